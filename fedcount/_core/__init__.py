@@ -1,0 +1,1 @@
+"""The plain values that every source becomes. Standard library only."""

@@ -1,0 +1,181 @@
+"""A list of tensors, with its totals."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, overload
+
+from fedcount._core import dtypes, paths
+from fedcount._core.display import Displayed
+from fedcount._core.errors import FedcountError, WrongKindError, kind_of
+from fedcount._core.tensor import FIELDS, PLACEMENTS, ROLES, Tensor, row_of
+
+SCHEMA = 1
+
+_ANY: Any = ...
+_CHOICES = {
+    "placement": (*PLACEMENTS, None),
+    "role": (*ROLES, None),
+    "trainable": (True, False, None),
+}
+
+
+@dataclasses.dataclass(frozen=True, init=False, repr=False)
+class Inventory(Displayed, Sequence[Tensor]):
+    """A sequence of `Tensor`.
+
+        >>> held = fedcount.describe("<w=float32[784,10]@SERVER,n={int64}@CLIENTS>")
+        >>> held.where(placement="server").bytes
+        31360
+
+    Totals are ints. Where `exact` is false they leave out what is unknown, and so are
+    lower bounds.
+    """
+
+    _tensors: tuple[Tensor, ...]
+    warnings: tuple[str, ...]
+
+    def __init__(self, tensors: Iterable[Tensor] = (), *, warnings: Iterable[str] = ()) -> None:
+        object.__setattr__(self, "_tensors", paths.made_unique(tensors))
+        object.__setattr__(self, "warnings", tuple(dict.fromkeys(warnings)))
+
+    def __len__(self) -> int:
+        return len(self._tensors)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter(self._tensors)
+
+    @overload
+    def __getitem__(self, index: int) -> Tensor: ...
+    @overload
+    def __getitem__(self, index: slice) -> Inventory: ...
+    def __getitem__(self, index: int | slice) -> Tensor | Inventory:
+        if isinstance(index, slice):
+            return Inventory(self._tensors[index], warnings=self.warnings)
+        return self._tensors[index]
+
+    @functools.cached_property
+    def parameters(self) -> int:
+        """The elements of role "model"."""
+        return sum(t.elements or 0 for t in self if t.role == "model")
+
+    @functools.cached_property
+    def elements(self) -> int:
+        """The elements of every role."""
+        return sum(t.elements or 0 for t in self)
+
+    @functools.cached_property
+    def bytes(self) -> int:
+        """Each tensor's elements × its dtype's size, added up."""
+        return sum(t.bytes or 0 for t in self)
+
+    @functools.cached_property
+    def packed_bytes(self) -> int:
+        """⌈Σ elements × bits ÷ 8⌉: a floor, which a secure protocol adds to."""
+        return (sum((t.elements or 0) * (t.bits or 0) for t in self) + 7) // 8
+
+    @functools.cached_property
+    def secure_elements(self) -> int:
+        """The elements that go up through a secure sum."""
+        return sum(t.elements or 0 for t in self if t.secure)
+
+    @functools.cached_property
+    def unspecified_tensors(self) -> int:
+        """How many tensors have an unknown number of elements."""
+        return sum(t.elements is None for t in self)
+
+    @functools.cached_property
+    def exact(self) -> bool:
+        """Whether the elements and bytes of every tensor are known."""
+        return all(t.bytes is not None for t in self)
+
+    def where(
+        self,
+        predicate: Callable[[Tensor], object] | None = None,
+        *,
+        placement: str | None = _ANY,
+        role: str | None = _ANY,
+        trainable: bool | None = _ANY,
+        dtype: object = _ANY,
+        path: str | None = _ANY,
+    ) -> Inventory:
+        """Returns the tensors that meet every condition given.
+
+        `None` selects the unknown: `where(trainable=None)` gives the tensors of which
+        the source doesn't say. `path` is a glob, with `*`, which crosses "/", and `?`.
+        `dtype` is a name, or a dtype of NumPy, TensorFlow or JAX.
+        """
+        if predicate is not None and not callable(predicate):
+            raise WrongKindError(
+                f"predicate must be a function of a Tensor, not {kind_of(predicate)};"
+                " for a glob, pass path=..."
+            )
+        kept = list(filter(predicate, self) if predicate else self)
+        wanted = {"placement": placement, "role": role, "trainable": trainable}
+        for field, value in wanted.items():
+            if value is _ANY:
+                continue
+            if value not in _CHOICES[field]:
+                raise FedcountError(f"{field} must be one of {_CHOICES[field]}, not {value!r}")
+            kept = [t for t in kept if getattr(t, field) == value]
+        if dtype is not _ANY:
+            name = dtypes.name_of(dtype)
+            kept = [t for t in kept if t.dtype == name]
+        if path is not _ANY:
+            if not isinstance(path, str | None):
+                raise WrongKindError(f"path must be a glob, not {kind_of(path)}")
+            matches = paths.matcher([] if path is None else [path])
+            kept = [t for t in kept if matches(t.path)]
+        return Inventory(kept, warnings=self.warnings)
+
+    def group_by(self, key: str | Callable[[Tensor], Any]) -> dict[Any, Inventory]:
+        """Splits by a field of `Tensor`, or by a function of one, keeping the order."""
+        if isinstance(key, str):
+            if key not in FIELDS:
+                raise FedcountError(f"a Tensor has no field {key!r}; it has {', '.join(FIELDS)}")
+            key = operator.attrgetter(key)
+        groups: dict[Any, list[Tensor]] = {}
+        for tensor in self:
+            groups.setdefault(key(tensor), []).append(tensor)
+        return {name: Inventory(group, warnings=self.warnings) for name, group in groups.items()}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Returns what `fedcount count --json` prints."""
+        model = self.where(role="model")
+        trainable = None
+        if knows_trainable(self):
+            trainable = totals(model.where(trainable=True))
+            trainable["exact"] &= not model.where(trainable=None)
+        return {
+            "schema": SCHEMA,
+            "kind": "inventory",
+            "total": totals(self),
+            "model": totals(model),
+            "trainable": trainable,
+            "tensors": [row_of(tensor) for tensor in self],
+            "warnings": list(self.warnings),
+        }
+
+
+def knows_trainable(inventory: Inventory) -> bool:
+    return any(tensor.trainable is not None for tensor in inventory)
+
+
+def totals(inventory: Inventory) -> dict[str, Any]:
+    return {
+        "tensors": len(inventory),
+        "parameters": inventory.parameters,
+        "elements": inventory.elements,
+        "bytes": inventory.bytes,
+        "packed_bytes": inventory.packed_bytes,
+        "secure_elements": inventory.secure_elements,
+        "unspecified_tensors": inventory.unspecified_tensors,
+        "exact": inventory.exact,
+    }
+
+
+def total_size(inventory: Inventory, packed: bool) -> int:
+    return inventory.packed_bytes if packed else inventory.bytes

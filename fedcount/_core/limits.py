@@ -1,0 +1,41 @@
+"""How much fedcount takes on. docs/limits.md lists the same figures."""
+
+from typing import NamedTuple
+
+from fedcount._core.errors import FedcountError
+
+_MIB = 1 << 20
+
+
+class Limit(NamedTuple):
+    most: int
+    what: str
+
+    def check(self, amount: int) -> None:
+        if amount > self.most:
+            raise self.error()
+
+    def error(self) -> FedcountError:
+        return FedcountError(f"past fedcount's limit of {self.most:,} {self.what}")
+
+
+TEXT_BYTES = Limit(32 * _MIB, "bytes of type text, or of a budget file")
+TYPE_DEPTH = Limit(20_000, "levels of nesting in a type")
+TYPE_PARTS = Limit(3_000_000, "parts in a type")
+TENSORS = Limit(1_000_000, "tensors")
+PATH_CHARACTERS = Limit(256 * _MIB, "characters in all paths together")
+RANK = Limit(254, "dimensions in a tensor")
+ELEMENT_BITS = Limit(256, "bits in a tensor's number of elements")
+
+COMPUTATION_DEPTH = Limit(20_000, "levels of nesting in a computation")
+COMPUTATION_STEPS = Limit(2_000_000, "steps in a computation")
+REPARSED_BYTES = Limit(512 * _MIB, "bytes parsed again in a deeply nested computation")
+
+PROTO_BYTES = Limit(2048 * _MIB - 1, "bytes in a protobuf file")
+TEXT_PROTO_BYTES = Limit(256 * _MIB, "bytes in a protobuf text file")
+HEADER_BYTES = Limit(100_000_000, "bytes in a header, index, config or manifest")
+REPORT_BYTES = Limit(512 * _MIB, "bytes in a JSON report")
+BLOCK_BYTES = Limit(2048 * _MIB, "bytes in one block of a checkpoint")
+EXPANSION = Limit(2048 * _MIB, "bytes of values that a file declares but doesn't store")
+UNZIPPED_BYTES = Limit(16_384 * _MIB, "bytes in a compressed member of an archive")
+BINS = Limit(100_000, "bins")

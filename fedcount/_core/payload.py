@@ -1,0 +1,96 @@
+"""What one client receives and sends in one round."""
+
+import dataclasses
+import functools
+from typing import Any
+
+from fedcount._core.display import Displayed
+from fedcount._core.inventory import SCHEMA, Inventory, totals
+from fedcount._core.tensor import row_of
+
+DIRECTIONS = ("down", "up")
+
+
+@dataclasses.dataclass(frozen=True)
+class Transfer:
+    """One crossing between the server and a client.
+
+    Attributes:
+      direction: "down" to the client, or "up" to the server.
+      intrinsic: The intrinsic that sends it, such as "federated_sum".
+      phase: The phase that it belongs to, from 1.
+      tensors: What crosses, for one client.
+    """
+
+    direction: str
+    intrinsic: str
+    phase: int
+    tensors: Inventory
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Payload(Displayed):
+    """What **one client** receives and sends in **one round**.
+
+        >>> sent = fedcount.payload(tff.learning.robust_aggregator(), "float32[200,300]")
+        >>> sent.down.elements, sent.up.elements
+        (4, 60007)
+
+    Attributes:
+      transfers: Every `Transfer`, in order.
+      warnings: What the figures assume or leave out.
+    """
+
+    transfers: tuple[Transfer, ...]
+    _: dataclasses.KW_ONLY
+    warnings: tuple[str, ...] = ()
+
+    @functools.cached_property
+    def down(self) -> Inventory:
+        """What the server sends to one client."""
+        return self._going("down")
+
+    @functools.cached_property
+    def up(self) -> Inventory:
+        """What one client sends to the server."""
+        return self._going("up")
+
+    @property
+    def phases(self) -> int:
+        """The longest chain of uploads that each need the one before; 0 if none."""
+        return max((t.phase for t in self.transfers if t.direction == "up"), default=0)
+
+    def _going(self, direction: str) -> Inventory:
+        going = (t.tensors for t in self.transfers if t.direction == direction)
+        return Inventory(tensor for tensors in going for tensor in tensors)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Returns what `fedcount payload --json` prints."""
+        return {
+            "schema": SCHEMA,
+            "kind": "payload",
+            "down": totals(self.down),
+            "up": totals(self.up),
+            "phases": self.phases,
+            "transfers": [
+                {
+                    "direction": transfer.direction,
+                    "intrinsic": transfer.intrinsic,
+                    "phase": transfer.phase,
+                    "tensors": [row_of(tensor) for tensor in transfer.tensors],
+                }
+                for transfer in self.transfers
+            ],
+            "warnings": list(self.warnings),
+        }
+
+
+def sides(value: Inventory | Payload) -> dict[str | None, Inventory]:
+    """Returns a round's tensors by direction, and a model's under `None`."""
+    if isinstance(value, Payload):
+        return {"down": value.down, "up": value.up}
+    return {None: value}
+
+
+def noun(value: Inventory | Payload) -> str:
+    return "a round" if isinstance(value, Payload) else "a model or type"

@@ -1,0 +1,60 @@
+"""From one client's round to the server's traffic, the run's total, and time."""
+
+import dataclasses
+from fractions import Fraction
+from typing import Any
+
+from fedcount._core.inventory import total_size
+from fedcount._core.payload import Payload
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """How a round is run. Links are in bytes a second."""
+
+    clients: int | None = None
+    rounds: int | None = None
+    downlink: Fraction | None = None
+    uplink: Fraction | None = None
+    packed: bool = False
+
+    def scopes(self) -> dict[str, int]:
+        """Returns each total that was asked for, with its multiple of one client's round."""
+        scopes = {}
+        if self.clients:
+            scopes["server_per_round"] = self.clients
+        if self.rounds:
+            scopes["client_per_run"] = self.rounds
+        if self.clients and self.rounds:
+            scopes["server_per_run"] = self.clients * self.rounds
+        return scopes
+
+    def seconds(self, payload: Payload) -> dict[str, float | None]:
+        """Returns one client's transfer time in a round, where the link is known."""
+        links = {"down": (payload.down, self.downlink), "up": (payload.up, self.uplink)}
+        return {
+            direction: float(total_size(tensors, self.packed) / link) if link else None
+            for direction, (tensors, link) in links.items()
+        }
+
+    def to_dict(self, payload: Payload) -> dict[str, Any]:
+        """Returns the "traffic" entry of a payload's JSON, if any was asked for."""
+        down = total_size(payload.down, self.packed)
+        up = total_size(payload.up, self.packed)
+        figures: dict[str, Any] = {
+            scope: {"down": down * times, "up": up * times}
+            for scope, times in self.scopes().items()
+        }
+        if self.downlink or self.uplink:
+            figures["client_seconds_per_round"] = self.seconds(payload)
+        if not figures:
+            return {}
+        return {
+            "traffic": {
+                "clients": self.clients,
+                "rounds": self.rounds,
+                "basis": "packed_bytes" if self.packed else "bytes",
+                "exact": payload.down.exact and payload.up.exact,
+                **figures,
+            }
+        }
