@@ -1,0 +1,1 @@
+"""Live objects and type text, as an `Inventory`."""

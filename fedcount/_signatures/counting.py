@@ -1,0 +1,115 @@
+"""`count_tensors_in_type`."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from math import prod
+from operator import index
+from typing import Any
+
+from fedcount._core.errors import WrongKindError, kind_of
+from fedcount._signatures import libraries
+
+_TENSOR, _STRUCT, _OTHER = range(3)
+
+
+class _Kinds(dict[type, int]):
+    """What each class of type is. `isinstance` on these abstract classes is slow."""
+
+    def learn(self, value: object) -> int:
+        library = libraries.of_type(value)
+        if library is None:
+            raise _not_a_type(value)
+        kind = _OTHER
+        if isinstance(value, library.types.TensorType):
+            kind = _TENSOR
+        elif isinstance(value, library.types.StructType):
+            kind = _STRUCT
+        self[type(value)] = kind
+        return kind
+
+
+_KINDS = _Kinds()
+
+
+def count_tensors_in_type(
+    type_spec: Any, tensor_filter: Callable[[Any], object] | None = None
+) -> OrderedDict[str, int]:
+    """Counts the tensors in a type of TFF or federated-language.
+
+        >>> count_tensors_in_type(tff.to_type([(np.int32, [2, 2]), (np.int32, [None, 1])]))
+        OrderedDict(num_tensors=2, parameters=4, num_unspecified_tensors=1)
+
+    It replaces TFF's private function of the same name, and counts as that did: a
+    sequence as one of its elements, and a function as its parameter and its result.
+
+    Args:
+      type_spec: The type. For a computation, pass its `type_signature`.
+      tensor_filter: Says whether to count a `TensorType`. It is called once for each
+        occurrence, from left to right.
+
+    Returns:
+      `num_tensors`; `parameters`, the elements of those whose shape is fully known;
+      and `num_unspecified_tensors`, the number of the others.
+    """
+    kinds = _KINDS
+    tensors = parameters = unspecified = 0
+    # Types are interned, so a repeated subtree is one object, and is counted once.
+    known: dict[int, tuple[int, int, int]] = {}
+    stack: list[tuple[Iterator[Any], int, int, int, int]] = []
+    siblings: Iterator[Any] = iter((type_spec,))
+    while True:
+        for node in siblings:
+            try:
+                kind = kinds[type(node)]
+            except KeyError:
+                kind = kinds.learn(node)
+            if not kind:
+                if tensor_filter is None or tensor_filter(node):
+                    tensors += 1
+                    try:
+                        # `index` makes a NumPy dimension an int, which can't overflow.
+                        parameters += prod(map(index, node.shape))
+                    except TypeError:
+                        unspecified += 1
+            elif (key := id(node)) in known:
+                more_tensors, more_parameters, more_unspecified = known[key]
+                tensors += more_tensors
+                parameters += more_parameters
+                unspecified += more_unspecified
+            else:
+                stack.append((siblings, key, tensors, parameters, unspecified))
+                siblings = iter(node) if kind == _STRUCT else node.children()
+                break
+        else:
+            if not stack:
+                return counts(tensors, parameters, unspecified)
+            siblings, key, had_tensors, had_parameters, had_unspecified = stack.pop()
+            if tensor_filter is None:
+                known[key] = (
+                    tensors - had_tensors,
+                    parameters - had_parameters,
+                    unspecified - had_unspecified,
+                )
+
+
+def counts(tensors: int, parameters: int, unspecified: int) -> OrderedDict[str, int]:
+    result: OrderedDict[str, int] = OrderedDict()
+    result["num_tensors"] = tensors
+    result["parameters"] = parameters
+    result["num_unspecified_tensors"] = unspecified
+    return result
+
+
+def _not_a_type(value: object) -> WrongKindError:
+    if libraries.is_a(value, libraries.TFF, "templates.IterativeProcess"):
+        advice = "pass its `next.type_signature`"
+    elif hasattr(value, "type_signature"):
+        advice = "pass its `type_signature`"
+    else:
+        advice = (
+            "for a computation, pass its `type_signature`; for type text, a model or"
+            " arrays, use `fedcount.describe`"
+        )
+    return WrongKindError(
+        f"type_spec must be a type of TFF or federated-language, not {kind_of(value)}; {advice}"
+    )

@@ -1,0 +1,141 @@
+"""Flattens anything nested into tensors with paths.
+
+A source takes part by saying of each of its nodes whether it is a `Leaf` or a `Branch`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from fedcount._core import dtypes, limits
+from fedcount._core.errors import some, suggestion
+from fedcount._core.inventory import Inventory
+from fedcount._core.tensor import Shape, Tensor
+
+LONE_PATH = "value"
+NO_TENSORS = "the source holds no tensors"
+FLAGS = {"trainable": True, "non_trainable": False}
+
+
+class Leaf(NamedTuple):
+    dtype: str
+    shape: Shape
+    role: str = "model"
+    trainable: bool | None = None
+
+
+class Branch(NamedTuple):
+    """Children by name. The name `None` adds nothing to the path."""
+
+    children: Iterable[tuple[str | None, Any]]
+    placement: str | None = None
+    is_sequence: bool = False
+    is_function: bool = False
+
+
+Expand = Callable[[Any], Leaf | Branch]
+
+
+def struct(fields: Iterable[tuple[str | None, Any]]) -> Branch:
+    return Branch((name or str(at), child) for at, (name, child) in enumerate(fields))
+
+
+def function(parameter: Any | None, result: Any) -> Branch:
+    first = [] if parameter is None else [("parameter", parameter)]
+    return Branch([*first, ("result", result)], is_function=True)
+
+
+def placed(member: Any, placement: str) -> Branch:
+    return Branch([(None, member)], placement=placement)
+
+
+def sequence(element: Any) -> Branch:
+    return Branch([(None, element)], is_sequence=True)
+
+
+class Walk:
+    """Holds any number of flattenings to one set of limits."""
+
+    def __init__(self, expand: Expand) -> None:
+        self._expand = expand
+        self._parts = self._tensors = self._characters = 0
+        self._met_function = self._met_placement = False
+        self.path = ""  # Of the node being expanded, for messages.
+
+    def tensors(
+        self,
+        root: Any,
+        prefix: str = "",
+        placement: str | None = None,
+        leading: tuple[int | None, ...] = (),
+    ) -> list[Tensor]:
+        """Lists the tensors under `root`, with `leading` before each shape."""
+        trainable = flag_in(prefix)
+        found = []
+        children: Iterator[tuple[str | None, Any]] = iter([(None, root)])
+        stack = [(children, prefix, placement, leading, trainable)]
+        while stack:
+            children, prefix, placement, leading, trainable = stack[-1]
+            for name, child in children:
+                path, flag = prefix, trainable
+                if name is not None:
+                    path = f"{prefix}/{name}" if prefix else name
+                    flag = FLAGS.get(name, trainable)
+                self.charge(path)
+                node = self._expand(child)
+                if isinstance(node, Branch):
+                    self._met_function |= node.is_function
+                    self._met_placement |= node.placement is not None
+                    longer = (*leading, None) if node.is_sequence else leading
+                    limits.TYPE_DEPTH.check(len(stack))
+                    stack.append(
+                        (iter(node.children), path, node.placement or placement, longer, flag)
+                    )
+                    break
+                self._tensors += 1
+                limits.TENSORS.check(self._tensors)
+                found.append(
+                    Tensor(
+                        path or LONE_PATH,
+                        None if node.shape is None else leading + node.shape,
+                        node.dtype,
+                        placement=placement,
+                        role=node.role,
+                        trainable=node.trainable if flag is None else flag,
+                    )
+                )
+            else:
+                stack.pop()
+        return found
+
+    def inventory(self, root: Any) -> Inventory:
+        tensors = self.tensors(root)
+        warnings = unknown_dtypes(tensors) if tensors else [NO_TENSORS]
+        if self._met_function and self._met_placement:
+            warnings.append(
+                "a signature shows what is held, not what is sent; for that, use `payload`"
+            )
+        return Inventory(tensors, warnings=warnings)
+
+    def charge(self, path: str) -> None:
+        self.path = path
+        self._parts += 1
+        self._characters += len(path)
+        if self._parts > limits.TYPE_PARTS.most:
+            raise limits.TYPE_PARTS.error()
+        if self._characters > limits.PATH_CHARACTERS.most:
+            raise limits.PATH_CHARACTERS.error()
+
+
+def flag_in(path: str) -> bool | None:
+    """Says whether `path` lies under `trainable` or `non_trainable`, the inner one deciding."""
+    return next((FLAGS[name] for name in reversed(path.split("/")) if name in FLAGS), None)
+
+
+def unknown_dtypes(tensors: Iterable[Tensor]) -> list[str]:
+    names = list(dict.fromkeys(t.dtype for t in tensors if t.dtype not in dtypes.BITS))
+    if not names:
+        return []
+    return [
+        f"no size is known for {some(names)}: an abstract type, or no known dtype"
+        + suggestion(names[0], dtypes.BITS)
+    ]
