@@ -1,0 +1,1 @@
+"""The few protobuf messages of TFF and TensorFlow that fedcount reads."""

@@ -1,0 +1,1 @@
+"""What a computation sends, read from its serialized form."""

@@ -1,0 +1,45 @@
+"""TFF's own `MapReduceForm`, and the scalars in it."""
+
+import sys
+from typing import Any
+
+from fedcount._core.errors import FedcountError, WrongKindError, some
+from fedcount._signatures import libraries, nests
+
+
+def compile_form(source: Any) -> Any:
+    if not libraries.is_a(libraries.computation_of(source), libraries.TFF, "Computation"):
+        raise WrongKindError("only TFF compiles to a MapReduceForm; for this source, use `payload`")
+    tff = sys.modules[libraries.TFF]
+    is_aggregation = isinstance(source, tff.templates.AggregationProcess)
+    computation = _as_round(tff, source) if is_aggregation else libraries.computation_of(source)
+    try:
+        return tff.backends.mapreduce.get_map_reduce_form_for_computation(computation)
+    except Exception as error:  # The compiler's own errors share no narrower base.
+        reason = str(error).strip().partition("\n")[0][:300]
+        raise FedcountError(
+            f"TFF can't compile this to a MapReduceForm, though `payload` may count it: {reason}"
+        ) from error
+
+
+def _as_round(tff: Any, process: Any) -> Any:
+    """The compiler takes two arguments and two results, and drops what they don't need."""
+    state_type, *client_types = process.next.type_signature.parameter
+    inputs_type = tff.FederatedType([type_.member for type_ in client_types], tff.CLIENTS)
+
+    def one_round(state: Any, inputs: Any) -> Any:
+        output = process.next(state, *(inputs[at] for at in range(len(client_types))))
+        return output.state, tff.federated_zip((output.result, output.measurements))
+
+    return tff.federated_computation(one_round, state_type, inputs_type)
+
+
+def scalars_in(form: Any) -> int:
+    aggregated = nests.inventory(form.work.type_signature.result)
+    if unknown := [tensor.path for tensor in aggregated if tensor.elements is None]:
+        raise FedcountError(
+            f"the number of aggregated scalars is unknown: there are at least"
+            f" {aggregated.elements:,}, and an unknown shape or a sequence at {some(unknown)}"
+            " of the form's work result; `payload` lists what is known"
+        )
+    return aggregated.elements
