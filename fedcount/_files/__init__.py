@@ -1,0 +1,1 @@
+"""Model files: their tensors, and for `graph` and `hist` their values."""

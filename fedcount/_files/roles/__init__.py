@@ -1,0 +1,1 @@
+"""What each stored tensor is for. Nothing here reads a file."""

@@ -1,0 +1,126 @@
+"""What a Keras config says of its layers, and what Keras's own layers hold."""
+
+import dataclasses
+import functools
+import re
+from typing import Any
+
+from fedcount._core import dtypes
+from fedcount._core.errors import some
+from fedcount._core.tensor import Tensor
+
+_LINEAR = ("kernel", "bias")
+_RECURRENT = ("kernel", "recurrent_kernel", "bias")
+# A pattern of class names: its variables, in the order that Keras saves them.
+_VARIABLES = {
+    r"Dense|EinsumDense|(Depthwise)?Conv\dD(Transpose)?|LocallyConnected\dD": _LINEAR,
+    r"SeparableConv\dD": ("depthwise_kernel", "pointwise_kernel", "bias"),
+    r"(Conv|CuDNN)?(LSTM|GRU|SimpleRNN)(\dD)?(Cell)?": _RECURRENT,
+    r"(Sync)?BatchNormalization(V\d)?": ("gamma", "beta", "moving_mean", "moving_variance"),
+    r"(Layer|Group)Normalization": ("gamma", "beta"),
+    r"Normalization": ("mean", "variance", "count"),
+    r"SpectralNormalization": ("vector_u",),
+    r"Embedding": ("embeddings",),
+    r"PReLU": ("alpha",),
+    r"RMSNormalization|(Additive)?Attention": ("scale",),
+}
+# These hold other layers, which all follow their flag unless they have a config too.
+_COMPOSITE = re.compile(
+    r"Functional|Sequential|Model|Bidirectional|TimeDistributed|RNN|StackedRNNCells"
+    r"|MultiHeadAttention|Group(ed)?QueryAttention"
+)
+_OPTIONAL = {"gamma": "scale", "beta": "center", "bias": "use_bias"}
+_STATISTICS = re.compile(r"(moving|renorm|running)_.*|.*_running_(mean|std)|vector_u|sn_u")
+
+
+@dataclasses.dataclass(eq=False)
+class Layer:
+    class_name: str
+    config: dict[str, Any]
+    trainable: bool
+    children: dict[str, list["Layer"]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return str(self.config.get("name", ""))
+
+    @functools.cached_property
+    def is_known(self) -> bool:
+        return bool(_COMPOSITE.fullmatch(self.class_name) or variables_of(self.class_name))
+
+    @functools.cached_property
+    def inside(self) -> dict[str, list["Layer"]]:
+        """Every layer at any depth in this one, by name."""
+        found: dict[str, list[Layer]] = {}
+        pending = [self]
+        for layer in pending:
+            for child in (child for group in layer.children.values() for child in group):
+                found.setdefault(child.name, []).append(child)
+                pending.append(child)
+        return found
+
+    @functools.cached_property
+    def flags_inside(self) -> set[bool]:
+        leaves = (one for same in self.inside.values() for one in same if not one.children)
+        return {layer.trainable for layer in leaves if layer.class_name != "InputLayer"}
+
+    def variables(self, count: int) -> tuple[str, ...] | None:
+        """Names this layer's own `count` variables, if they are the usual ones."""
+        usual = variables_of(self.class_name)
+        names = tuple(n for n in usual if self.config.get(_OPTIONAL.get(n, ""), True))
+        if self.config.get("renorm"):
+            names += ("moving_stddev", "renorm_mean", "renorm_stddev")
+        return names if len(names) == count else None
+
+    def flag(self, variable: str, tensor: Tensor) -> bool | None:
+        if not self.trainable or dtypes.kind(tensor.dtype) not in ("float", "complex"):
+            return False
+        if self.class_name == "Normalization" or _STATISTICS.fullmatch(variable):
+            return False
+        # These train other variables than the ones that they save.
+        is_rewritten = self.config.get("lora_rank") or "Quantized" in str(self.config.get("dtype"))
+        return None if is_rewritten else True
+
+
+@functools.lru_cache(maxsize=1024)
+def variables_of(class_name: str) -> tuple[str, ...]:
+    return next(
+        (names for pattern, names in _VARIABLES.items() if re.fullmatch(pattern, class_name)), ()
+    )
+
+
+def parse(config: Any, keras_version: str) -> Layer | None:
+    """Reads a model's config. Each layer's `trainable` has freezing from above applied."""
+    root = _layer(config, True)
+    # In Keras 3, a layer that is thawed inside a frozen one trains. In Keras 2 it doesn't.
+    inherits = not keras_version.startswith("3")
+    pending = [root] if root else []
+    for parent in pending:
+        above = parent.trainable if inherits or parent is root else pending[0].trainable
+        for key, value in parent.config.items():
+            entries = value if isinstance(value, list) else [value]
+            if children := [child for entry in entries if (child := _layer(entry, above, key))]:
+                parent.children[key] = children
+                pending += children
+    return root
+
+
+def _layer(entry: Any, above: bool, key: str = "layers") -> Layer | None:
+    if not isinstance(entry, dict) or not isinstance(entry.get("class_name"), str):
+        return None
+    config = entry.get("config")
+    if isinstance(config, list):  # An early Sequential is only its layers.
+        config = {"layers": config}
+    if not isinstance(config, dict) or (key != "layers" and "trainable" not in config):
+        return None
+    class_name = entry["class_name"].rpartition(">")[2]
+    return Layer(class_name, config, above and config.get("trainable", True) is not False)
+
+
+def assumed(custom: set[str]) -> list[str]:
+    if not custom:
+        return []
+    return [
+        f"the weights of the custom layer {some(sorted(custom))} follow its trainable flag;"
+        " the file wouldn't show one that the layer itself keeps frozen"
+    ]

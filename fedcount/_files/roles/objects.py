@@ -1,0 +1,186 @@
+"""Roles in a TF2 checkpoint or SavedModel, from its graph of Python objects.
+
+A key is only the shortest path to a variable, which may well lead through the optimizer.
+So roles go by what each object is, and by what can be reached without passing it.
+"""
+
+import collections
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from fedcount._core import dtypes
+from fedcount._core.tensor import Tensor
+from fedcount._files.object_graph import ATTRIBUTES, SLOT, VALUE, Graph, Object
+from fedcount._signatures import graph_roles, walk
+
+_OPTIMIZER_CLASSES = frozenset(["optimizer", "experimentalOptimizer"])
+_METRIC_CLASSES = frozenset(["_tf_keras_metric"])
+_METRIC_LISTS = frozenset(["metrics", "_metrics", "_compile_metrics"])
+_METRIC_VARIABLES = frozenset(
+    [
+        *("total", "count", "true_positives", "false_positives", "true_negatives"),
+        *("false_negatives", "total_cm", "accumulator", "squared_sum", "sum", "total_mse"),
+        *("num_samples", "intermediate_weights", "_reduction_sum"),
+    ]
+)
+_SEED = re.compile(r"(.*/)?(seed_generator_state|StateVar|_state_var|seed_generator/state)(_\d+)?")
+_UNNAMED = re.compile(r"(.*/)?[Vv]ariable(_\d+)?|")
+_PROGRAM_WEIGHTS = "global_model_weights"
+
+
+def with_roles(tensors: Sequence[Tensor], graph: Graph) -> tuple[list[Tensor], list[str]]:
+    """Takes tensors named by their keys. Returns them with real names, and any warnings."""
+    holders = [graph.object_of(tensor.path) for tensor in tensors]
+    for holder, tensor in zip(holders, tensors, strict=True):
+        holder.tensor = tensor
+    keys = [tensor.path.removesuffix(ATTRIBUTES + VALUE) for tensor in tensors]
+    warnings = []
+    if any(_PROGRAM_WEIGHTS in key.split("/") for key in keys):
+        verdicts = list(map(_in_program_state, keys))
+    elif {"_value", "__call__"} <= graph.objects[0].children.keys():
+        verdicts = [("model", walk.flag_in(key)) for key in keys]
+        if any(flag is None for _, flag in verdicts):
+            warnings.append(
+                f"TFF program state with no {_PROGRAM_WEIGHTS}: nothing marks the model,"
+                " so every tensor counts as model"
+            )
+    else:
+        judge = _Judge(graph)
+        verdicts = [judge.verdict(*pair) for pair in zip(holders, tensors, strict=True)]
+    uses = collections.Counter(
+        holder.name
+        for holder, (role, _) in zip(holders, verdicts, strict=True)
+        if role != "duplicate"
+    )
+    result = []
+    for tensor, holder, key, (role, flag) in zip(tensors, holders, keys, verdicts, strict=True):
+        is_real = (
+            role != "duplicate" and uses[holder.name] == 1 and not _UNNAMED.fullmatch(holder.name)
+        )
+        path = holder.name if is_real else key or tensor.path
+        result.append(Tensor(path, tensor.shape, tensor.dtype, role=role, trainable=flag))
+    return result, warnings
+
+
+def _in_program_state(key: str) -> tuple[str, bool | None]:
+    names = key.split("/")
+    if _PROGRAM_WEIGHTS in names:
+        return "model", walk.flag_in(key)
+    return "optimizer" if "finalizer" in names else "state", False
+
+
+def _reachable(
+    roots: Iterable[Object], follow: Callable[[Object, str, Object], bool]
+) -> dict[Object, None]:
+    """Returns the objects in order of distance."""
+    order = list(roots)
+    found = dict.fromkeys(order)
+    for parent in order:
+        for name, child in parent.children.items():
+            if child not in found and follow(parent, name, child):
+                found[child] = None
+                order.append(child)
+    return found
+
+
+def _is_optimizer(found: Object) -> bool:
+    if found.has_slots or found.saved_class in _OPTIMIZER_CLASSES:
+        return True
+    names = found.children.keys()
+    if "_iterations" in names or ("iterations" in names and "_learning_rate" in names):
+        return True
+    if {"current_loss_scale", "good_steps"} <= names:
+        return True
+    # A training loop's own `iter` and `learning_rate` have a model beside them.
+    return (
+        "iter" in names
+        and not names.isdisjoint(["learning_rate", "decay"])
+        and all(
+            _holds_no_weights(child)
+            for name, child in found.children.items()
+            if name != "loss_scale"
+        )
+    )
+
+
+def _holds_no_weights(found: Object) -> bool:
+    return not found.children and (found.tensor is None or found.tensor.shape == ())
+
+
+def _is_metric(found: Object) -> bool:
+    if found.saved_class in _METRIC_CLASSES:
+        return True
+    names = [name for name, child in found.children.items() if child.tensor]
+    telling = not _METRIC_VARIABLES.isdisjoint(
+        set(names) - {"count", "sum", "total", "accumulator"}
+    )
+    return _METRIC_VARIABLES.issuperset(names) and (telling or {"total", "count"} <= set(names))
+
+
+class _Judge:
+    def __init__(self, graph: Graph) -> None:
+        root = graph.objects[0]
+        parents = [found for found in graph.objects if found.children or found.has_slots]
+        optimizers = set(filter(_is_optimizer, parents))
+        metrics = set(filter(_is_metric, parents))
+        # Keras 3's optimizer holds the weights that it trains.
+        trained = [w for optimizer in optimizers for w in optimizer.items("_trainable_variables")]
+        outside = _reachable(
+            [root, *trained],
+            lambda parent, name, _: parent not in optimizers and name not in _METRIC_LISTS,
+        )
+        self._optimizer = _reachable(
+            optimizers, lambda _, __, child: child not in outside
+        ).keys() | {item for optimizer in optimizers for item in optimizer.items("_variables")}
+        self._state = {child for metric in metrics for child in metric.children.values()}
+        self._outside = outside
+        self._knows_flags = graph.is_saved_model
+        self._listed: dict[Object, bool] = {}
+        self._duplicates: set[Object] = set()
+        for found in outside:
+            if {"variables", "trainable_variables"} <= found.children.keys():
+                self._read_lists(found)
+        # Normalization's count is a weight, though an integer scalar.
+        self._of_layers = {
+            child
+            for parent in parents
+            if {"mean", "variance"} <= parent.children.keys() or "adapt_mean" in parent.children
+            for child in parent.children.values()
+        }
+
+    def _read_lists(self, model: Object) -> None:
+        """The outermost model's lists are right. A variable's own flag ignores freezing."""
+        trainable = set(model.items("trainable_variables"))
+        variables = model.items("variables")
+        for variable in variables:
+            self._listed.setdefault(variable, variable in trainable)
+        names = {variable.name for variable in variables}
+        self._duplicates.update(
+            copy
+            for copy in model.items("_all_variables")
+            if copy.name in names and copy not in self._listed
+        )
+
+    def verdict(self, holder: Object, tensor: Tensor) -> tuple[str, bool | None]:
+        role = self._role(holder, tensor)
+        if not self._knows_flags:
+            return role, None
+        return role, role == "model" and self._listed.get(holder, holder.trainable)
+
+    def _role(self, holder: Object, tensor: Tensor) -> str:
+        path, _, attribute = tensor.path.partition(ATTRIBUTES)
+        last = path.rpartition("/")[2]
+        if SLOT in path or holder in self._optimizer:
+            return "optimizer"
+        if holder in self._duplicates:
+            return "duplicate"
+        if holder in self._state or holder not in self._outside or attribute not in (VALUE, ""):
+            return "state"
+        if _SEED.fullmatch(holder.name) or _SEED.fullmatch(path):
+            return "state"
+        if tensor.shape == () and holder not in self._listed and holder not in self._of_layers:
+            if graph_roles.is_optimizer_scalar(last):
+                return "optimizer"
+            if graph_roles.is_counter(last) or dtypes.kind(tensor.dtype) in ("int", "bool"):
+                return "state"
+        return "model"

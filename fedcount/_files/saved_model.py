@@ -1,0 +1,35 @@
+"""A SavedModel: meta graphs that share the checkpoint `variables/variables`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fedcount._core.errors import MissingFileError
+from fedcount._files import checkpoint, checkpoint_names, graph_def, meta_graph, object_graph
+from fedcount._files.roles import objects
+from fedcount._files.stored import Contents
+from fedcount._signatures import graph_roles
+
+
+def read(folder: Path, metas: Sequence[Any]) -> Contents:
+    found = variables(folder, metas)
+    if found.stored:
+        return found
+    frozen = graph_def.read(metas[0])
+    frozen.warnings.append("the SavedModel has no variables, so its constants are counted")
+    return frozen
+
+
+def variables(folder: Path, metas: Sequence[Any]) -> Contents:
+    prefix = folder / "variables" / "variables"
+    if not checkpoint_names.exists(prefix):
+        nodes = (node for meta in metas for node in meta.graph_def.node)
+        if any(node.op in graph_roles.VARIABLE_OPS for node in nodes):
+            raise MissingFileError(f"the SavedModel has variables, but {prefix}.index is missing")
+        return Contents([])
+    contents = checkpoint.tensors_only(prefix)
+    for meta in metas:
+        if meta.object_graph_def.nodes:
+            graph = object_graph.Graph.from_saved_model(meta.object_graph_def)
+            return contents.with_tensors(*objects.with_roles(contents.tensors, graph))
+    return meta_graph.with_roles(contents, meta_graph.evidence(metas))

@@ -1,0 +1,91 @@
+"""What every format's reader returns."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fedcount._core import limits
+from fedcount._core.errors import some
+from fedcount._core.inventory import Inventory, knows_trainable
+from fedcount._core.tensor import Tensor
+from fedcount._signatures import walk
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Chunks = Iterator[NDArray[Any]]
+
+
+class Piece(NamedTuple):
+    """A box within a tensor, and its values as flat chunks. No `box` means all of it."""
+
+    chunks: Chunks
+    box: tuple[slice, ...] | None = None
+
+
+class Stored(NamedTuple):
+    """A tensor, under the file's own `key`, with a way to read its values.
+
+    `pieces` is `None` where the file declares a tensor but doesn't hold its values.
+    """
+
+    key: str
+    tensor: Tensor
+    pieces: Callable[[], Iterator[Piece]] | None
+
+
+@dataclasses.dataclass
+class Contents:
+    stored: list[Stored]
+    warnings: list[str] = dataclasses.field(default_factory=list)
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [item.tensor for item in self.stored]
+
+    def with_tensors(self, tensors: Sequence[Tensor], warnings: Iterable[str] = ()) -> Contents:
+        pairs = zip(self.stored, tensors, strict=True)
+        stored = [Stored(item.key, tensor, item.pieces) for item, tensor in pairs]
+        return Contents(stored, [*self.warnings, *warnings])
+
+    def inventory(self) -> Inventory:
+        """Lists `stored`, in the same order."""
+        limits.TENSORS.check(len(self.stored))
+        tensors, warnings = self.tensors, list(self.warnings)
+        inventory = Inventory(tensors)
+        unflagged = [t.path for t in tensors if t.role == "model" and t.trainable is None]
+        if unflagged and knows_trainable(inventory):
+            # Half an answer would pass for the whole of it.
+            inventory = Inventory(dataclasses.replace(t, trainable=None) for t in inventory)
+            warnings.append(
+                f"the file doesn't say whether {some(unflagged, 3)} can be trained, so no"
+                " tensor is marked either way"
+            )
+        warnings += walk.unknown_dtypes(tensors) if tensors else [walk.NO_TENSORS]
+        return Inventory(inventory, warnings=warnings)
+
+
+class Graphs(NamedTuple):
+    """A "SavedModel", a "MetaGraphDef" or a "GraphDef", as meta graphs."""
+
+    file: Path
+    kind: str
+    metas: list[Any]
+    is_whole: bool  # False if its text had fields that aren't declared.
+
+
+class Expansion:
+    """Holds to a limit the values that a file declares, but that reading would make up."""
+
+    def __init__(self) -> None:
+        self._counted: set[str] = set()
+        self._total = 0
+
+    def add(self, key: str, unstored_bytes: int) -> None:
+        if key not in self._counted:
+            self._counted.add(key)
+            self._total += max(0, unstored_bytes)
+        limits.EXPANSION.check(self._total)
