@@ -1,0 +1,74 @@
+"""What a federated computation holds and sends, before you run it."""
+
+import importlib as _importlib
+import typing as _typing
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Comparison",
+    "FedcountError",
+    "Inventory",
+    "Payload",
+    "Tensor",
+    "Transfer",
+    "__version__",
+    "aggregated_scalar_count",
+    "compare",
+    "count_tensors_in_type",
+    "describe",
+    "map_reduce_form",
+    "parameter_count_from_model",
+    "payload",
+    "read",
+    "save_computation",
+]
+
+# Each name loads on first use, so that a command pays only for what it runs.
+_HOMES = {
+    "Comparison": "_core.comparison",
+    "FedcountError": "_core.errors",
+    "Inventory": "_core.inventory",
+    "Payload": "_core.payload",
+    "Tensor": "_core.tensor",
+    "Transfer": "_core.payload",
+    "aggregated_scalar_count": "_sources",
+    "compare": "_core.comparison",
+    "count_tensors_in_type": "_signatures.counting",
+    "describe": "_signatures.describe",
+    "map_reduce_form": "_sources",
+    "parameter_count_from_model": "_signatures.models",
+    "payload": "_sources",
+    "read": "_sources",
+    "save_computation": "_sources",
+}
+
+if _typing.TYPE_CHECKING:
+    from fedcount._core.comparison import Comparison, compare
+    from fedcount._core.errors import FedcountError
+    from fedcount._core.inventory import Inventory
+    from fedcount._core.payload import Payload, Transfer
+    from fedcount._core.tensor import Tensor
+    from fedcount._signatures.counting import count_tensors_in_type
+    from fedcount._signatures.describe import describe
+    from fedcount._signatures.models import parameter_count_from_model
+    from fedcount._sources import (
+        aggregated_scalar_count,
+        map_reduce_form,
+        payload,
+        read,
+        save_computation,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "testing":
+            return _importlib.import_module("fedcount.testing")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'fedcount' has no attribute {name!r}")
+        value = getattr(_importlib.import_module(f"fedcount.{_HOMES[name]}"), name)
+        globals()[name] = value
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,6 @@
+"""`python -m fedcount`."""
+
+from fedcount._cli import main
+
+if __name__ == "__main__":
+    main()

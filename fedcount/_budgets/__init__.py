@@ -1,0 +1,1 @@
+"""Limits, and their check against a value."""

@@ -1,0 +1,152 @@
+"""Finds and reads `fedcount.toml` or `pyproject.toml`."""
+
+import dataclasses
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from fedcount import _sources
+from fedcount._budgets import budget, checks
+from fedcount._core import disk, limits, text
+from fedcount._core.errors import FedcountError, WrongKindError, excerpt, naming, suggestion
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_NAMES = ("fedcount.toml", "pyproject.toml")
+_TEXT_KEYS = ("name", "source", "value_type", "baseline")
+_SLIPS = (
+    (r"[“”‘’„]", "the line has curly quotes, where TOML needs straight ones"),
+    (r"[\u00a0\u202f\u3000\u200b]", "the line has a no-break or other unusual space"),
+    (r'"[^"]*\\', "write a path with /, as a backslash in double quotes starts an escape"),
+    (r"=\s*(True|False|TRUE|FALSE)", "write true or false in lower case"),
+    (r"=\s*[0-9][0-9_.]*[ ,A-Za-z%]", 'a size or a percentage needs quotes, as in "2 MB"'),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    name: str
+    source: str
+    value_type: str | None
+    baseline: str | None
+    budget: budget.Budget
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    name: str
+    results: list[checks.Result]
+    warnings: tuple[str, ...]
+
+
+def nearest(start: Path) -> tuple[Path, list[str]]:
+    """Returns the file, and any warnings. A `pyproject.toml` with no budgets is passed over."""
+    for folder in (start, *start.parents):
+        own, shared = (folder / name for name in _NAMES)
+        is_shared = shared.is_file() and _section(shared) is not None
+        if own.is_file():
+            return own, [
+                f"the budgets in {shared} are not checked, as {own.name} comes first"
+            ] * is_shared
+        if is_shared:
+            return shared, []
+    raise FedcountError(
+        "no budgets found: there is no fedcount.toml, and no pyproject.toml with"
+        " [[tool.fedcount.budget]], here or in a folder above"
+    )
+
+
+def load(path: Path) -> list[Entry]:
+    section = _section(path) or {}
+    with naming(path):
+        _check_keys(section, ["budget"])
+        tables = section.get("budget")
+        if not tables:
+            raise FedcountError(
+                "no budgets found; add [[budget]], or in pyproject.toml [[tool.fedcount.budget]]"
+            )
+        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+            raise FedcountError("a budget's heading needs double brackets, as in [[budget]]")
+        return [_entry(table, number) for number, table in enumerate(tables, start=1)]
+
+
+def run(entry: Entry, path: Path) -> Outcome:
+    def resolved(source: str | None) -> Any:
+        return None if source is None else _sources.resolve(_portable(source), path.parent)
+
+    with naming(path), naming(f"budget {excerpt(entry.name)}"):
+        try:
+            value = _sources.value_of(resolved(entry.source), resolved(entry.value_type))
+            baseline = (
+                None if entry.baseline is None else _sources.value_of(resolved(entry.baseline))
+            )
+        except WrongKindError as error:
+            raise FedcountError(str(error)) from None
+        return Outcome(entry.name, checks.check(value, entry.budget, baseline), value.warnings)
+
+
+def _portable(source: str) -> str:
+    """A path written on Windows has backslashes."""
+    return source if source.lstrip().startswith(("<", "(", "{")) else source.replace("\\", "/")
+
+
+def _section(path: Path) -> dict[str, Any] | None:
+    with naming(path):
+        content = text.decode(disk.read_bytes(path, limits.TEXT_BYTES))
+        try:
+            document = tomllib.loads(content)
+        except RecursionError:
+            raise FedcountError("the TOML is nested too deeply") from None
+        except ValueError as error:
+            raise FedcountError(
+                f"not valid TOML: {error}{_likely_cause(content, str(error))}"
+            ) from None
+        tool = document.get("tool")
+        section = tool.get("fedcount") if isinstance(tool, dict) else None
+        if section is None:
+            return None if path.name == "pyproject.toml" else document
+        if not isinstance(section, dict):
+            raise FedcountError("tool.fedcount must be a table")
+        if "budget" in document:
+            raise FedcountError("it has both [[budget]] and [[tool.fedcount.budget]]; keep to one")
+        return section
+
+
+def _likely_cause(content: str, error: str) -> str:
+    """Names what word processors and habit do to the line that TOML refuses."""
+    number = re.search(r"line (\d+)", error)
+    line = content.split("\n")[int(number[1]) - 1] if number else ""
+    return next((f"; {cause}" for pattern, cause in _SLIPS if re.search(pattern, line)), "")
+
+
+def _entry(table: dict[str, Any], number: int) -> Entry:
+    with naming(f"budget {excerpt(table['name']) if 'name' in table else number}"):
+        _check_keys(table, [*_TEXT_KEYS, *budget.SETTINGS])
+        for key in _TEXT_KEYS:
+            if key in table and (
+                not isinstance(table[key], str) or table[key].strip() in ("", "-")
+            ):
+                raise FedcountError(f"{key} must be a name in quotes, not {excerpt(table[key])}")
+        if "source" not in table:
+            raise FedcountError("it has no source")
+        if ("baseline" in table) != ("max_growth" in table):
+            raise FedcountError("baseline and max_growth go together; it has only one of them")
+        try:
+            limits_ = budget.parse({key: table[key] for key in table if key in budget.SETTINGS})
+        except WrongKindError as error:
+            raise FedcountError(str(error)) from None
+    source = table["source"]
+    return Entry(
+        table.get("name", source), source, table.get("value_type"), table.get("baseline"), limits_
+    )
+
+
+def _check_keys(table: dict[str, Any], known: list[str]) -> None:
+    for key in table:
+        if key not in known:
+            advice = suggestion(key, known) or f"; the keys are {', '.join(known)}"
+            raise FedcountError(f"unknown key {excerpt(key)}{advice}")

@@ -1,0 +1,41 @@
+"""`fedcount check`."""
+
+from pathlib import Path
+
+import click
+
+from fedcount._budgets import budget_file, verdict
+from fedcount._cli import options, output
+
+_BROKEN = 1
+
+
+@click.command("check")
+@click.argument("file", required=False, type=options.FILE)
+@options.forms()
+@click.pass_context
+def command(context: click.Context, file: Path | None, form: str) -> None:
+    """Hold rounds and models to their budgets.
+
+    With no FILE, it takes the nearest fedcount.toml or pyproject.toml. It exits 1 if a
+    limit is broken, or an unknown size makes it unprovable.
+
+    \b
+      [[budget]]
+      source = "rounds/fedavg.pb"
+      max_up = "2 MB"
+    """
+    path, warnings = (file, []) if file else budget_file.nearest(Path.cwd())
+    outcomes = [budget_file.run(entry, path) for entry in budget_file.load(path)]
+    warnings += [
+        f"{outcome.name}: {warning}" for outcome in outcomes for warning in outcome.warnings
+    ]
+    output.show(
+        form,
+        document=lambda: verdict.to_dict(path, outcomes, warnings),
+        tables=lambda: verdict.tables(outcomes),
+        records=lambda: (verdict.CSV_HEADER, verdict.records(outcomes)),
+    )
+    output.warn(warnings)
+    if not verdict.passed(outcomes):
+        context.exit(_BROKEN)

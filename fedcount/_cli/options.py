@@ -1,0 +1,96 @@
+"""The options that several subcommands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+_FORMS = {"json": "JSON", "csv": "CSV", "markdown": "Markdown"}
+
+POSITIVE = click.IntRange(1, 10**18)
+FILE = click.Path(path_type=Path)
+
+
+def forms(*names: str) -> Callable[[_Command], _Command]:
+    """Adds `--json` and the like, as the one parameter `form`."""
+
+    def choose(context: click.Context, option: click.Parameter, is_given: bool) -> None:
+        chosen = context.params.setdefault("form", "table")
+        if is_given and chosen != "table":
+            raise click.UsageError(
+                f"--{chosen} and --{option.name} can't be used together", context
+            )
+        context.params["form"] = option.name if is_given else chosen
+
+    return _all(
+        *(
+            click.option(
+                f"--{name}",
+                is_flag=True,
+                expose_value=False,
+                callback=choose,
+                help=f"Print {_FORMS[name]}.",
+            )
+            for name in names or _FORMS
+        )
+    )
+
+
+def _all(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    def decorate(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def globs() -> Callable[[_Command], _Command]:
+    return _all(
+        click.option(
+            "--include",
+            multiple=True,
+            metavar="GLOB",
+            help="Keep only the paths that match. Repeatable.",
+        ),
+        click.option(
+            "--exclude",
+            multiple=True,
+            metavar="GLOB",
+            help="Drop the paths that match. Repeatable.",
+        ),
+    )
+
+
+def rounds() -> Callable[[_Command], _Command]:
+    return _all(
+        click.option(
+            "--value-type", metavar="SOURCE", help="What an aggregator factory aggregates."
+        ),
+        click.option(
+            "--clients",
+            type=POSITIVE,
+            metavar="N",
+            help="Clients per round: adds the server's traffic.",
+        ),
+        click.option(
+            "--rounds", type=POSITIVE, metavar="N", help="Rounds in the run: adds the run's total."
+        ),
+    )
+
+
+def top(rows: str) -> Callable[[_Command], _Command]:
+    return click.option(
+        "--top",
+        type=POSITIVE,
+        metavar="N",
+        help=f"Show the N heaviest {rows}, and one row for the rest.",
+    )
+
+
+def chart() -> Callable[[_Command], _Command]:
+    return click.option(
+        "--output", "chart", type=FILE, metavar="FILE", help="Draw a chart, as .png or .svg."
+    )

@@ -1,0 +1,1 @@
+"""Tables, in every form that they are shown in, and charts."""

@@ -1,0 +1,128 @@
+"""PNG and SVG charts. They use no colour, so that they read the same in grey."""
+
+import contextlib
+import io
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from fedcount._core import disk, units
+from fedcount._core.comparison import Comparison, Figure, figures
+from fedcount._core.errors import FedcountError
+from fedcount._core.payload import Payload
+from fedcount._core.text import visible
+from fedcount._core.traffic import Run
+from fedcount._report import payloads
+
+_FORMATS = ("png", "svg")
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fedcount",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "hatch.linewidth": 0.6,
+}
+# A figure: its legend, its fill and its hatching.
+_SERIES = {
+    "down": ("down (server to client)", "0.82", ""),
+    "up": ("up (client to server)", "0.25", ""),
+    "packed_up": ("up, packed", "1.0", "////"),
+    "bytes": ("weights", "0.55", ""),
+}
+
+
+def check_can_draw(path: Path) -> None:
+    """Fails before any long work is done."""
+    if path.suffix[1:].lower() not in _FORMATS:
+        raise FedcountError(f"{path}: a chart's name must end in .png or .svg")
+    try:
+        import matplotlib  # noqa: F401
+    except ImportError:
+        raise FedcountError(
+            "charts need matplotlib; install it, or fedcount with its `plot` extra"
+        ) from None
+
+
+def draw_histogram(
+    path: Path, edges: Sequence[float], counts: Sequence[int], title: str, caption: Sequence[str]
+) -> list[str]:
+    notes: list[str] = []
+    with _chart(path, 3.6, notes) as axes:
+        axes.stairs(counts, edges, fill=True, facecolor="0.55", edgecolor="0.1", linewidth=0.8)
+        axes.set_title(_label(title, 70))
+        axes.set_xlabel("weight\n\n" + "\n".join(caption))
+        axes.set_ylabel("number of weights")
+        axes.yaxis.get_major_locator().set_params(integer=True)
+        axes.yaxis.set_major_formatter("{x:,.0f}")
+        axes.grid(axis="y", color="0.9")
+    return notes
+
+
+def draw_comparison(path: Path, comparison: Comparison, run: Run) -> list[str]:
+    entries = [figures(value) for value in comparison.entries.values()]
+    series = [key for key in _SERIES if key in entries[0]]
+    if all(entry.get("packed_up") == entry.get("up") for entry in entries):
+        series = [key for key in series if key != "packed_up"]
+    times, scope = 1, "of weights"
+    if isinstance(next(iter(comparison.entries.values())), Payload):
+        scope = "per client and round"
+        for key, times in run.scopes().items():  # noqa: B007
+            scope = f"({payloads.scope_label(key, run)})"
+    largest = max(entry[key].amount for entry in entries for key in series) * times
+    power = min((len(str(largest)) - 1) // 3, len(units.BYTE_UNITS) - 1)
+    notes: list[str] = []
+    with _chart(path, min(1.1 + len(entries) * (0.14 + 0.2 * len(series)), 60), notes) as axes:
+        thickness = 0.8 / len(series)
+        for at, key in enumerate(series):
+            label, fill, hatch = _SERIES[key]
+            scaled = [Figure(entry[key].amount * times, entry[key].exact) for entry in entries]
+            bars = axes.barh(
+                [row + (at - (len(series) - 1) / 2) * thickness for row in range(len(entries))],
+                [figure.amount / 1000**power for figure in scaled],
+                thickness,
+                label=label,
+                color=fill,
+                hatch=hatch,
+                edgecolor="0.1",
+                linewidth=0.6,
+            )
+            axes.bar_label(bars, [units.size(*figure) for figure in scaled], padding=3, fontsize=8)
+        axes.set_yticks(range(len(entries)), [_label(name, 26) for name in comparison.entries])
+        axes.tick_params(axis="y", length=0)
+        axes.invert_yaxis()
+        axes.set_xlim(0, (largest or 1) / 1000**power * 1.15)
+        axes.set_xlabel(f"{units.BYTE_UNITS[power]} {scope}")
+        axes.grid(axis="x", color="0.9")
+        if len(series) > 1:
+            axes.figure.legend(loc="outside upper center", ncols=len(series), frameon=False)
+    return notes
+
+
+def _label(text: str, width: int) -> str:
+    return "\n".join(textwrap.wrap(visible(text), width))
+
+
+@contextlib.contextmanager
+def _chart(path: Path, height: float, notes: list[str]) -> Iterator[Any]:
+    """Yields axes to draw on, then saves them, and adds any warnings to `notes`."""
+    check_can_draw(path)
+    import matplotlib
+    import matplotlib.figure
+
+    kind, output = path.suffix[1:].lower(), io.BytesIO()
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        figure = matplotlib.figure.Figure(figsize=(6.4, height), layout="constrained")
+        yield figure.add_subplot()
+        figure.savefig(
+            output, format=kind, dpi=200, metadata={"Date": None} if kind == "svg" else None
+        )
+    if kind == "png" and any("missing from" in str(warning.message) for warning in caught):
+        notes.append("the chart's font lacks some characters; an SVG keeps them")
+    disk.write_file(path, output.getvalue())

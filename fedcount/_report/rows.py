@@ -1,0 +1,66 @@
+"""Folds tensors into rows. Whatever is folded away gets a row, so rows add up to the total."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from fedcount._core import units
+from fedcount._core.tensor import FIELDS, Tensor, shape_text, weight
+
+
+class Row(NamedTuple):
+    """One tensor, or with `is_group` any number of them."""
+
+    name: str
+    tensors: Sequence[Tensor]
+    is_group: bool = False
+
+    @property
+    def shape(self) -> str:
+        if self.is_group:
+            return units.plural(len(self.tensors), "tensor")
+        return shape_text(self.tensors[0].shape)
+
+    def common(self, field: str) -> Any:
+        """Returns the value that all its tensors have, or else "mixed"."""
+        values = {getattr(tensor, field) for tensor in self.tensors}
+        return values.pop() if len(values) == 1 else "mixed"
+
+    def total(self, field: str) -> tuple[int | None, bool]:
+        """Returns the known part, `None` if there is none, and whether that is all."""
+        known = [size for tensor in self.tensors if (size := getattr(tensor, field)) is not None]
+        is_exact = len(known) == len(self.tensors)
+        return sum(known) if known or is_exact else None, is_exact
+
+    def heft(self) -> float:
+        size, is_exact = self.total("bytes")
+        return weight(size if is_exact else None)
+
+
+def fold(tensors: Iterable[Tensor], depth: int | None = None, top: int | None = None) -> list[Row]:
+    """Joins paths that share their first `depth` parts, then keeps the `top` heaviest."""
+    if depth is None:
+        rows = [Row(tensor.path, [tensor]) for tensor in tensors]
+    else:
+        groups: dict[str, list[Tensor]] = {}
+        for tensor in tensors:
+            groups.setdefault("/".join(tensor.path.split("/")[:depth]), []).append(tensor)
+        rows = [
+            Row(name, group, [t.path for t in group] != [name]) for name, group in groups.items()
+        ]
+    if top is None:
+        return rows
+    rows.sort(key=lambda row: -row.heft())
+    rest = [tensor for row in rows[top:] for tensor in row.tensors]
+    return rows[:top] + ([Row("(the rest)", rest, is_group=True)] if rest else [])
+
+
+def records(rows: Iterable[Row]) -> Iterator[list[object]]:
+    """Gives each row the fields of `Tensor`, for CSV. A sum with an unknown part is unknown."""
+    for row in rows:
+        record = {field: row.common(field) for field in FIELDS}
+        record["path"] = row.name
+        record["shape"] = None if row.is_group or record["shape"] is None else row.shape
+        for field in ("elements", "bytes"):
+            size, is_exact = row.total(field)
+            record[field] = size if is_exact else None
+        yield list(record.values())

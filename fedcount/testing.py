@@ -1,0 +1,97 @@
+"""Assertions for your own tests. They read well in absltest, unittest and pytest."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fedcount import _sources
+from fedcount._budgets import budget, checks
+from fedcount._core.errors import FedcountError
+from fedcount._core.payload import Payload
+from fedcount._rounds import map_reduce
+
+__all__ = ["assert_aggregated_scalar_count", "assert_payload"]
+
+# These keep this module's frames out of the tracebacks of unittest and pytest.
+__unittest = True
+__tracebackhide__ = True
+
+
+def assert_aggregated_scalar_count(
+    source: Any, max_scalars: float, min_scalars: float = 0, *, value_type: Any = None
+) -> Any:
+    """Asserts `min_scalars <= n < max_scalars`, for the `n` of `aggregated_scalar_count`.
+
+        >>> assert_aggregated_scalar_count(
+        ...     tff.learning.robust_aggregator(), 60_600, 60_000, value_type="float32[200,300]")
+
+    Returns:
+      The `MapReduceForm`, for further assertions.
+
+    Raises:
+      AssertionError: If `n` is out of range, or unknown.
+    """
+    form = _sources.map_reduce_form(source, value_type)
+    wanted = f"expected {min_scalars:,} <= n < {max_scalars:,}"
+    try:
+        count = map_reduce.scalars_in(form)
+    except FedcountError as error:
+        raise AssertionError(f"{wanted}, which is unprovable: {error}") from None
+    if not min_scalars <= count < max_scalars:
+        side = "too few" if count < min_scalars else "too many"
+        raise AssertionError(f"{count:,} scalars are aggregated, which is {side}: {wanted}")
+    return form
+
+
+def assert_payload(
+    source: Any,
+    *,
+    value_type: Any = None,
+    max_up: int | str | None = None,
+    max_down: int | str | None = None,
+    max_tensor: int | str | None = None,
+    packed: bool = False,
+    secure: bool = False,
+    include: str | Sequence[str] = (),
+    exclude: str | Sequence[str] = (),
+) -> Payload:
+    """Asserts limits on what one client receives and sends in one round.
+
+        >>> assert_payload(process, max_up="2 MB", max_down="6.5 MiB")
+
+    Limits are inclusive, and are bytes or text such as "2 MB".
+
+    Args:
+      source: Anything that `fedcount.payload` takes, or a `Payload`.
+      value_type: What a factory aggregates, as for `fedcount.payload`.
+      max_up: The most that a client may send.
+      max_down: The most that a client may receive.
+      max_tensor: The largest that one tensor may be, in either direction.
+      packed: Holds packed bytes to these limits.
+      secure: Requires everything sent up to go through a secure sum.
+      include: Globs of the only paths that count.
+      exclude: Globs of paths that don't count.
+
+    Returns:
+      The whole `Payload`.
+
+    Raises:
+      AssertionError: With every limit that is broken, or that an unknown size makes
+        unprovable.
+      FedcountError: If nothing could fail: there is no limit, or a glob matches nothing.
+    """
+    limits = budget.parse(
+        {
+            "max_up": max_up,
+            "max_down": max_down,
+            "max_tensor": max_tensor,
+            "packed": packed,
+            "secure": secure,
+            "include": include,
+            "exclude": exclude,
+        }
+    )
+    sent = _sources.payload(source, value_type)
+    failures = [result.message() for result in checks.check(sent, limits) if not result.passed]
+    if failures:
+        raise AssertionError("\n".join(failures))
+    return sent
