@@ -42,6 +42,7 @@ TABLE = (
     Dtype("float8_e4m3fnuz", 8, "float", ("DT_FLOAT8_E4M3FNUZ", 26), "F8_E4M3FNUZ"),
     Dtype("float8_e5m2", 8, "float", ("DT_FLOAT8_E5M2", 24), "F8_E5M2"),
     Dtype("float8_e5m2fnuz", 8, "float", ("DT_FLOAT8_E5M2FNUZ", 28), "F8_E5M2FNUZ"),
+    Dtype("float8_e5m3fnu", 8, "float"),
     Dtype("float8_e8m0fnu", 8, "float", None, "F8_E8M0"),
     Dtype("bfloat16", 16, "float", ("DT_BFLOAT16", 14), "BF16"),
     Dtype("float16", 16, "float", ("DT_HALF", 19), "F16"),

@@ -37,7 +37,7 @@ class Bundle:
                 limits.TENSORS.check(len(self._entries))
 
     def contents(self) -> Contents:
-        stored = []
+        stored, partial = [], []
         with naming(self.index):
             for key, entry in self._entries.items():
                 dtype = dtypes.from_number(entry.dtype)
@@ -46,7 +46,14 @@ class Bundle:
                 name = key.decode(errors="backslashreplace")
                 tensor = Tensor(name, tensor_proto.known_shape(entry.shape, name), dtype)
                 stored.append(Stored(name, tensor, functools.partial(self._pieces, tensor, entry)))
-        return Contents(stored, self._short_shards())
+                if entry.slices and _elements_in_slices(entry, name) != tensor.elements:
+                    partial.append(name)
+        warnings = self._short_shards()
+        if partial:
+            warnings.append(
+                f"only some slices are stored of {some(partial)}; the whole shape counts"
+            )
+        return Contents(stored, warnings)
 
     def has(self, key: str) -> bool:
         return key.encode() in self._entries
@@ -123,3 +130,9 @@ class Bundle:
                     yield block
             if leveldb.masked(crc) != entry.crc32c:
                 raise damaged(f"{name} fails its checksum")
+
+
+def _elements_in_slices(entry: Any, name: str) -> int:
+    shape = tensor_proto.known_shape(entry.shape, name)
+    boxes = (tensor_proto.box_of(part, shape) for part in entry.slices)
+    return sum(math.prod(tensor_proto.sides(box)) for box in boxes)

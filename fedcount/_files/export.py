@@ -69,8 +69,8 @@ def _write_npz(path: Path, contents: Contents, progress: Callable[[str, int], Ad
 
 def _member_name(path: str) -> str:
     """Keeps a name from leading outside the folder that someone unzips it into."""
-    name = re.sub(r"[\x00\\]|^/|(?<=^.):", lambda match: f"%{ord(match[0]):02X}", path)
-    name = re.sub(r"(?<![^/])\.\.(?![^/])", "%2E%2E", name)
+    name = re.sub(r"(?<![^/])\.\.(?![^/])", "%2E%2E", path)
+    name = re.sub(r"[\x00\\]|^/|(?<=^.):", lambda match: f"%{ord(match[0]):02X}", name)
     if len(name.encode()) > 60_000:
         raise FedcountError("a tensor's name is too long for an npz file")
     return name

@@ -19,7 +19,13 @@ def evidence(metas: Iterable[Any]) -> graph_roles.Evidence:
         for name, _ in _collection(meta, "variables"):
             flags.setdefault(name, False)
         flags |= {name: True for name, _ in _collection(meta, "trainable_variables")}
-        optimizer |= graph_roles.optimizer_state(meta.graph_def.node)
+        saved_as = {
+            variable.variable_name.removesuffix(":0"): name
+            for name, variable in _collection(meta, "variables")
+            if variable is not None
+        }
+        for name in graph_roles.optimizer_state(meta.graph_def.node):
+            optimizer |= {name, saved_as.get(name, name)}
     # Exporters that strip the collections don't mean that nothing can be trained.
     return graph_roles.Evidence(flags if any(flags.values()) else {}, optimizer)
 

@@ -20,6 +20,7 @@ class Object:
     children: dict[str, "Object"] = dataclasses.field(default_factory=dict)
     has_slots: bool = False
     saved_class: str = ""
+    metadata: str = ""  # The JSON of a Keras 2 layer.
     name: str = ""
     trainable: bool | None = None
     tensor: Tensor | None = None
@@ -58,13 +59,14 @@ class Graph:
         return graph
 
     @classmethod
-    def from_saved_model(cls, proto: Any) -> "Graph":
+    def from_saved_model(cls, proto: Any, keras_metadata: dict[int, str]) -> "Graph":
         graph = cls(is_saved_model=True)
-        for found, node in graph._link(proto.nodes):
+        for number, (found, node) in enumerate(graph._link(proto.nodes)):
             if node.HasField("variable"):
                 found.name, found.trainable = (node.variable.name, node.variable.trainable)
             else:
                 found.saved_class = node.user_object.identifier
+                found.metadata = keras_metadata.get(number, node.user_object.metadata)
         return graph
 
     def object_of(self, key: str) -> Object:

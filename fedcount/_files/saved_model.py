@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from fedcount._core import disk, limits
 from fedcount._core.errors import MissingFileError
 from fedcount._files import checkpoint, checkpoint_names, graph_def, meta_graph, object_graph
 from fedcount._files.roles import objects
 from fedcount._files.stored import Contents
+from fedcount._protos import tensorflow
 from fedcount._signatures import graph_roles
 
 
@@ -30,6 +32,16 @@ def variables(folder: Path, metas: Sequence[Any]) -> Contents:
     contents = checkpoint.tensors_only(prefix)
     for meta in metas:
         if meta.object_graph_def.nodes:
-            graph = object_graph.Graph.from_saved_model(meta.object_graph_def)
+            graph = object_graph.Graph.from_saved_model(
+                meta.object_graph_def, _keras_metadata(folder)
+            )
             return contents.with_tensors(*objects.with_roles(contents.tensors, graph))
     return meta_graph.with_roles(contents, meta_graph.evidence(metas))
+
+
+def _keras_metadata(folder: Path) -> dict[int, str]:
+    """Only flags come from it, so without a sound one they are merely unknown."""
+    path = folder / "keras_metadata.pb"
+    data = disk.read_bytes(path, limits.PROTO_BYTES) if path.is_file() else b""
+    parsed = tensorflow.graphs().try_parse("SavedMetadata", data)
+    return {node.node_id: node.metadata for node in parsed.nodes} if parsed else {}

@@ -93,7 +93,10 @@ _GRAPH = {
     "SavedObject": """repeated ObjectReference children=1;
         repeated SlotVariableReference slot_variables=3; kind: SavedUserObject user_object=4;
         kind: SavedVariable variable=7""",
-    "SavedUserObject": "string identifier=1",
+    "SavedUserObject": "string identifier=1; string metadata=3",
+    # keras_metadata.pb, which Keras 2 writes beside saved_model.pb.
+    "SavedMetadata": "repeated KerasObject nodes=1",
+    "KerasObject": "int32 node_id=2; string metadata=5",
     "SavedVariable": "bool trainable=3; string name=6",
 }
 

@@ -68,8 +68,9 @@ def _amount(inventory: Inventory, noun: str) -> str:
     elements = units.bound(
         units.plural(inventory.elements, noun), not inventory.unspecified_tensors
     )
-    is_known = inventory.exact or inventory.bytes
-    return f"{elements} ({units.size(inventory.bytes, inventory.exact) if is_known else 'size unknown'})"
+    if not inventory.exact and not inventory.bytes:
+        return f"{elements} (size unknown)"
+    return f"{elements} ({units.size(inventory.bytes, inventory.exact)})"
 
 
 def _notes(inventory: Inventory, details: list[str]) -> Iterator[str]:
@@ -94,5 +95,5 @@ def _notes(inventory: Inventory, details: list[str]) -> Iterator[str]:
             where = "at the server" if placement == "server" else "at each client"
             yield f"{where}: {_amount(held, 'element')}"
     if unknown := sum(tensor.bytes is None for tensor in inventory):
-        yield f"The size of {units.plural(unknown, 'tensor')} is unknown (?): totals are lower bounds."
-        yield "Shares are of the bytes that are known."
+        yield f"The size of {units.plural(unknown, 'tensor')} is unknown, and shown as ?."
+        yield "Totals are lower bounds, and shares are of the bytes that are known."

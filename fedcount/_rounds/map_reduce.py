@@ -12,8 +12,8 @@ def compile_form(source: Any) -> Any:
         raise WrongKindError("only TFF compiles to a MapReduceForm; for this source, use `payload`")
     tff = sys.modules[libraries.TFF]
     is_aggregation = isinstance(source, tff.templates.AggregationProcess)
-    computation = _as_round(tff, source) if is_aggregation else libraries.computation_of(source)
     try:
+        computation = _as_round(tff, source) if is_aggregation else libraries.computation_of(source)
         return tff.backends.mapreduce.get_map_reduce_form_for_computation(computation)
     except Exception as error:  # The compiler's own errors share no narrower base.
         reason = str(error).strip().partition("\n")[0][:300]
@@ -24,12 +24,17 @@ def compile_form(source: Any) -> Any:
 
 def _as_round(tff: Any, process: Any) -> Any:
     """The compiler takes two arguments and two results, and drops what they don't need."""
+    # Wrapped as it is, the distributed DP aggregator would nest past protobuf's limit.
+    # Flattening is the compiler's own first step, so it changes nothing that is sent.
+    compiler = sys.modules[f"{libraries.TFF}.python.core.impl.compiler.transformations"]
+    flat = compiler.to_call_dominant(process.next.to_building_block())
+    next_round = tff.framework.ConcreteComputation.from_building_block(flat)
     state_type, *client_types = process.next.type_signature.parameter
     inputs_type = tff.FederatedType([type_.member for type_ in client_types], tff.CLIENTS)
 
     def one_round(state: Any, inputs: Any) -> Any:
-        output = process.next(state, *(inputs[at] for at in range(len(client_types))))
-        return output.state, tff.federated_zip((output.result, output.measurements))
+        output = next_round(state, *(inputs[at] for at in range(len(client_types))))
+        return output[0], tff.federated_zip((output[1], output[2]))
 
     return tff.federated_computation(one_round, state_type, inputs_type)
 

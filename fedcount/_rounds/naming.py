@@ -4,8 +4,9 @@ An intrinsic's operand has no name of its own, and the compiler's names for refe
 change from build to build. So a value takes the first of these that it has:
 
 1. its path in the argument, if it is a part of that, unchanged;
-2. its path in the result, if it gets there unchanged;
-3. the name of what it was made from, as an update is clipped and then quantized;
+2. the name of what it was made from, as an update is clipped and then quantized;
+3. its path in the result, if it gets there unchanged (for a scalar, this comes before 2:
+   a count of clipped weights is made from the weights, but isn't one);
 4. its field in the struct that is sent;
 5. the part of the result that it feeds, or the state of the process that sends it.
 """
@@ -68,12 +69,13 @@ class Namer:
         if type(spot.root) is Argument:
             return join(spot.root.path, spot.path)
         unchanged = value if crossing.rule.action == "broadcast" else arrival
-        if returned := self._in_result(unchanged):
+        are_scalars = self._types.bulk(type_) == "scalars"
+        if are_scalars and (returned := self._in_result(unchanged)):
             return returned
         origin, is_whole = self._made_from(value)
-        if origin and not is_whole and self._types.bulk(type_) == "scalars":
+        if origin and not is_whole and are_scalars:
             return join(self._fed_by(crossing), origin)
-        return origin or field or self._by_use(value, type_, crossing)
+        return origin or self._in_result(unchanged) or field or self._by_use(value, type_, crossing)
 
     def _spot(self, value: Value) -> _Spot:
         spots, chain = self._spots, []

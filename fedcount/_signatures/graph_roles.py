@@ -145,7 +145,9 @@ def _role(tensor: Tensor, by_name: Mapping[str, Tensor], evidence: Evidence) -> 
         return "optimizer"
     if last == "biased":  # Of a moving average with zero_debias.
         parent, _, last = parent.rpartition("/")
-    if _SLOT.fullmatch(last) and any(map(is_like, _without_scopes(parent))):
+    if _SLOT.fullmatch(last) and any(
+        is_like(owner) or is_like(whole_name(owner)) for owner in _without_scopes(parent)
+    ):
         return "optimizer"
     if name in evidence.local or kind == "opaque" or (scalar and kind in ("int", "bool")):
         return "state"

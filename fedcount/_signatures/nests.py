@@ -56,7 +56,7 @@ class _Nest:
     def _expand(self, value: Any) -> Leaf | Branch:
         if library := libraries.of_type(value):
             return _expand_type(value, library)
-        if value is None:
+        if value is None and self.walk.path:
             return Branch(())
         if is_array(value):
             return self._leaf(value)

@@ -144,8 +144,12 @@ class _Finder:
                 ).append(member)
             matches: dict[str, Layer] = {}
             for class_name, members in numbered.items():
-                if len(members) == len(by_class.get(class_name, [])):
-                    matches |= dict(zip(members, by_class[class_name], strict=True))
+                layers = by_class.get(class_name, [])
+                if len(layers) > len(members) and self._model:
+                    # A shared layer is saved only where it is first met.
+                    layers = [one for one in layers if len(self._model.inside[one.name]) == 1]
+                if len(layers) == len(members):
+                    matches |= dict(zip(members, layers, strict=True))
             by_name = {entry.name: entry for entry in entries}
             for member in self._members.get(key, []):
                 if (name := self._groups[f"{key}/{member}"].name) and name in by_name:

@@ -6,9 +6,9 @@ So roles go by what each object is, and by what can be reached without passing i
 
 import collections
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
-from fedcount._core import dtypes
+from fedcount._core import dtypes, text
 from fedcount._core.tensor import Tensor
 from fedcount._files.object_graph import ATTRIBUTES, SLOT, VALUE, Graph, Object
 from fedcount._signatures import graph_roles, walk
@@ -117,6 +117,31 @@ def _is_metric(found: Object) -> bool:
     return _METRIC_VARIABLES.issuperset(names) and (telling or {"total", "count"} <= set(names))
 
 
+def _layer_flags(
+    objects: Collection[Object], listed: Collection[Object]
+) -> tuple[Collection[Object], Collection[Object]]:
+    """Returns what lies in a frozen Keras layer, and in one that doesn't say if it is.
+
+    This matters where Keras wrote no lists: Keras 2 with `save_traces=False`, and Keras 3
+    through `tf.saved_model.save`.
+    """
+    if all(found in listed for found in objects if found.trainable):
+        return (), ()
+    frozen, silent = [], []
+    for found in objects:
+        if found.saved_class.startswith("_tf_keras") or "_inbound_nodes" in found.children:
+            flag = text.json_object(found.metadata or "{}", "a layer's metadata").get("trainable")
+            if flag is False:
+                frozen.append(found)
+            elif flag is None and found.saved_class != "_tf_keras_input_layer":
+                silent.append(found)
+
+    def is_inside(parent: Object, name: str, child: Object) -> bool:
+        return child in objects
+
+    return _reachable(frozen, is_inside), _reachable(silent, is_inside)
+
+
 class _Judge:
     def __init__(self, graph: Graph) -> None:
         root = graph.objects[0]
@@ -140,6 +165,7 @@ class _Judge:
         for found in outside:
             if {"variables", "trainable_variables"} <= found.children.keys():
                 self._read_lists(found)
+        self._frozen, self._in_doubt = _layer_flags(outside, self._listed)
         # Normalization's count is a weight, though an integer scalar.
         self._of_layers = {
             child
@@ -165,7 +191,11 @@ class _Judge:
         role = self._role(holder, tensor)
         if not self._knows_flags:
             return role, None
-        return role, role == "model" and self._listed.get(holder, holder.trainable)
+        if role != "model" or holder in self._listed:
+            return role, role == "model" and self._listed[holder]
+        if holder.trainable is False or holder in self._frozen:
+            return role, False
+        return role, None if holder in self._in_doubt else holder.trainable
 
     def _role(self, holder: Object, tensor: Tensor) -> str:
         path, _, attribute = tensor.path.partition(ATTRIBUTES)

@@ -1,0 +1,47 @@
+"""Runs the reference cases in the folder that FEDCOUNT_CASES names, if it names one.
+
+It holds `rounds/` and `models/`, each with its inputs and an `expected.json`.
+"""
+
+import json
+import os
+from pathlib import Path
+
+from absl.testing import absltest
+
+import fedcount
+
+FOLDER = os.environ.get("FEDCOUNT_CASES")
+
+
+@absltest.skipUnless(FOLDER, "FEDCOUNT_CASES names no folder")
+class CasesTest(absltest.TestCase):
+    def cases(self, kind):
+        found = json.loads(Path(FOLDER, kind, "expected.json").read_text())
+        self.assertNotEmpty(found)
+        return found.items()
+
+    def assert_totals(self, report, case, keys):
+        for key in keys:
+            totals = report[key] and {name: report[key][name] for name in case[key] or report[key]}
+            self.assertEqual(totals, case[key], key)
+
+    def test_rounds(self):
+        for name, case in self.cases("rounds"):
+            with self.subTest(name):
+                sent = fedcount.payload(Path(FOLDER, "rounds", f"{name}.pb"))
+                self.assert_totals(sent.to_dict(), case, ["down", "up"])
+                self.assertEqual(
+                    (sent.phases, sent.down.exact and sent.up.exact),
+                    (case["phases"], case["exact"]),
+                )
+
+    def test_models(self):
+        for name, case in self.cases("models"):
+            with self.subTest(name):
+                report = fedcount.read(Path(FOLDER, "models", case["path"])).to_dict()
+                self.assert_totals(report, case, ["total", "model", "trainable"])
+
+
+if __name__ == "__main__":
+    absltest.main()

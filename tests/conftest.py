@@ -1,0 +1,34 @@
+"""Chooses the test files for an environment, by the ends of their names.
+
+`--suite` names the environment, so a library that it lacks is a failure, never a skip.
+"""
+
+import importlib.util
+import os
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+# The end of a file's name: the suites that run it. Any other file runs in all three.
+_NEEDS = {
+    "_tff_test.py": {"tff"},
+    "_language_test.py": {"language"},
+    "_live_test.py": {"tff", "language"},
+}
+
+
+def _installed_suite():
+    for suite, module in (("tff", "tensorflow_federated"), ("language", "federated_language")):
+        if importlib.util.find_spec(module):
+            return suite
+    return "bare"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--suite", choices=["bare", "tff", "language"], default=_installed_suite())
+
+
+def pytest_ignore_collect(collection_path, config):
+    for ending, suites in _NEEDS.items():
+        if collection_path.name.endswith(ending) and config.getoption("suite") not in suites:
+            return True
+    return None
