@@ -1,7 +1,6 @@
 """What a federated computation holds and sends, before you run it."""
 
 import importlib as _importlib
-import typing as _typing
 
 __version__ = "0.1.0"
 
@@ -43,7 +42,8 @@ _HOMES = {
     "save_computation": "_sources",
 }
 
-if _typing.TYPE_CHECKING:
+TYPE_CHECKING = False  # Importing it from `typing` would take longer than all the rest.
+if TYPE_CHECKING:
     from fedcount._core.comparison import Comparison, compare
     from fedcount._core.errors import FedcountError
     from fedcount._core.inventory import Inventory
@@ -71,4 +71,4 @@ else:
         return value
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted([*__all__, "testing"])

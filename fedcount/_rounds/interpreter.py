@@ -121,15 +121,20 @@ class Interpreter:
         self._steps += cost
         limits.COMPUTATION_STEPS.check(self._steps)
 
-    def _selection(self, selection: Any, scope: _Scope) -> _Task:
-        source = self._visit(selection.source, scope)
-        if not isinstance(source, Value):
-            source = yield source
-        if not selection.index and getattr(selection, "name", None):
+    def _selection(self, selection: Any, scope: _Scope) -> Value | _Task:
+        index, source = selection.index, selection.source
+        if not index and getattr(selection, "name", None):
             raise FedcountError(
                 "the computation selects by name, as only early TFF did; save it again"
             )
-        return values.select(source, selection.index)
+        # `x[1]` is the commonest node of all, and needs no task.
+        if type(source) is not bytes and (name := source.reference.name):
+            return values.select(self._look_up(name, scope), index)
+        return self._select_from(source, index, scope)
+
+    def _select_from(self, node: Any, index: int, scope: _Scope) -> _Task:
+        source = self._visit(node, scope)
+        return values.select(source if isinstance(source, Value) else (yield source), index)
 
     def _struct(self, struct: Any, scope: _Scope) -> _Task:
         names, items = [], []
@@ -175,16 +180,23 @@ class Interpreter:
             raise damaged("the computation calls an intrinsic with no argument")
         return self._intrinsic(function, function.rule, argument)
 
-    def _lambda(self, function: Function, argument: Value | None) -> _Task:
-        scope, outer_state = function.scope, self._state
+    def _lambda(self, function: Function, argument: Value | None) -> Value | _Task:
+        scope = function.scope
         if argument is not None:
             scope = ({function.node.parameter_name: (0, argument)}, 1, scope)
-            if type(argument) is Struct and argument.names[:1] == ["state"]:
-                self._state = argument.after[0]
-        result = self._visit(function.node.result, scope)
-        if not isinstance(result, Value):
-            result = yield result
-        self._state = outer_state
+        body = self._visit(function.node.result, scope)
+        if (
+            isinstance(body, Value)
+            or type(argument) is not Struct
+            or argument.names[:1] != ["state"]
+        ):
+            return body
+        return self._with_state(argument.after[0], body)
+
+    def _with_state(self, state: Value, body: _Task) -> _Task:
+        outer, self._state = self._state, state
+        result = yield body
+        self._state = outer
         return result
 
     def _intrinsic(
@@ -193,7 +205,9 @@ class Interpreter:
         if rule.action == "place":
             return Placed(argument, rule.result, (argument,))
         operands: tuple[Value, ...] = (argument,)
-        if rule.operands:
+        if type(argument) is Struct and len(argument.after) == rule.operands > 0:
+            operands = argument.after
+        elif rule.operands:
             operands = tuple([values.select(argument, at) for at in range(rule.operands)])
         if rule.action == "apply":
             return self._apply(rule, operands)
@@ -225,7 +239,8 @@ class Interpreter:
         results = []
         for operand in operands:
             if type(operand) is Function and operand.scope is not None:
-                results.append((yield self._lambda(operand, Opaque())))
+                result = self._lambda(operand, Opaque())
+                results.append(result if isinstance(result, Value) else (yield result))
         return Opaque(tuple(results))
 
 

@@ -34,12 +34,16 @@ class Struct(Value):
 
 
 class Placed(Value):
-    """`member` at the server or the clients. Any part of it needs all of it."""
+    """`member` at the server or the clients, `after` one value or two.
+
+    Any part of it needs all of it.
+    """
 
     __slots__ = ("member", "placement")
 
     def __init__(self, member: Value, placement: str | None, after: tuple[Value, ...]) -> None:
-        Value.__init__(self, after)
+        self.after = after
+        self.phase = max(after[0].phase, after[-1].phase)
         self.member: Value = member.member if type(member) is Placed else member
         self.placement = placement
 

@@ -2,33 +2,17 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from math import prod
 from operator import index
 from typing import Any
 
 from fedcount._core.errors import WrongKindError, kind_of
 from fedcount._signatures import libraries
 
-_TENSOR, _STRUCT, _OTHER = range(3)
-
-
-class _Kinds(dict[type, int]):
-    """What each class of type is. `isinstance` on these abstract classes is slow."""
-
-    def learn(self, value: object) -> int:
-        library = libraries.of_type(value)
-        if library is None:
-            raise _not_a_type(value)
-        kind = _OTHER
-        if isinstance(value, library.types.TensorType):
-            kind = _TENSOR
-        elif isinstance(value, library.types.StructType):
-            kind = _STRUCT
-        self[type(value)] = kind
-        return kind
-
-
-_KINDS = _Kinds()
+# An open class keeps its content in an attribute that is a third quicker to read than its
+# public accessor. A release that drops the attribute is read through the accessor.
+_OPEN_TENSOR, _OPEN_STRUCT, _TENSOR, _OTHER = "open tensor", "open struct", "tensor", "other"
+# The kind of each class met so far, as `isinstance` on these abstract classes is slow.
+_KINDS: dict[type, str] = {}
 
 
 def count_tensors_in_type(
@@ -56,20 +40,23 @@ def count_tensors_in_type(
     # Types are interned, so a repeated subtree is one object, and is counted once.
     known: dict[int, tuple[int, int, int]] = {}
     stack: list[tuple[Iterator[Any], int, int, int, int]] = []
-    siblings: Iterator[Any] = iter((type_spec,))
+    is_struct = kinds.get(type(type_spec)) is _OPEN_STRUCT
+    siblings: Iterator[Any] = iter(type_spec._element_array if is_struct else (type_spec,))
     while True:
         for node in siblings:
             try:
                 kind = kinds[type(node)]
             except KeyError:
-                kind = kinds.learn(node)
-            if not kind:
+                kind = _learn(node)
+            if kind is _OPEN_TENSOR or kind is _TENSOR:
                 if tensor_filter is None or tensor_filter(node):
                     tensors += 1
+                    size = 1
                     try:
-                        # `index` makes a NumPy dimension an int, which can't overflow.
-                        parameters += prod(map(index, node.shape))
-                    except TypeError:
+                        for dimension in node._shape if kind is _OPEN_TENSOR else node.shape:
+                            size *= index(dimension)  # A NumPy integer could overflow.
+                        parameters += size
+                    except TypeError:  # The shape, or a dimension, is None.
                         unspecified += 1
             elif (key := id(node)) in known:
                 more_tensors, more_parameters, more_unspecified = known[key]
@@ -78,7 +65,7 @@ def count_tensors_in_type(
                 unspecified += more_unspecified
             else:
                 stack.append((siblings, key, tensors, parameters, unspecified))
-                siblings = iter(node) if kind == _STRUCT else node.children()
+                siblings = iter(node._element_array) if kind is _OPEN_STRUCT else node.children()
                 break
         else:
             if not stack:
@@ -90,6 +77,19 @@ def count_tensors_in_type(
                     parameters - had_parameters,
                     unspecified - had_unspecified,
                 )
+
+
+def _learn(node: object) -> str:
+    library = libraries.of_type(node)
+    if library is None:
+        raise _not_a_type(node)
+    kind = _OTHER
+    if isinstance(node, library.types.TensorType):
+        kind = _OPEN_TENSOR if hasattr(node, "_shape") else _TENSOR
+    elif hasattr(type(node), "_element_array"):
+        kind = _OPEN_STRUCT
+    _KINDS[type(node)] = kind
+    return kind
 
 
 def counts(tensors: int, parameters: int, unspecified: int) -> OrderedDict[str, int]:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib
 import importlib.util
+import logging
 import os
 import re
 import sys
@@ -69,10 +70,16 @@ def _module(where: str) -> ModuleType:
     return module
 
 
+def _is_not_noise(record: logging.LogRecord) -> bool:
+    """Building a secure sum makes TensorFlow log pages of harmless errors."""
+    return "Object was never used" not in str(record.msg)
+
+
 @contextlib.contextmanager
 def _running(folder: Path) -> Iterator[None]:
     """Runs users' code as a script in `folder` would, but keeps stdout for results."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    logging.getLogger("tensorflow").addFilter(_is_not_noise)
     arguments, sys.argv = sys.argv, sys.argv[:1]
     sys.path.insert(0, str(folder))
     try:
