@@ -1,10 +1,8 @@
 """Learning algorithms and random programs, against TFF's own compiler."""
 
-import collections
 import functools
 import random
 
-import keras
 import numpy as np
 import tensorflow as tf
 from absl.testing import absltest, parameterized
@@ -17,36 +15,7 @@ from tests.support.live import lang as tff
 algorithms = tff.learning.algorithms
 sgd = tff.learning.optimizers.build_sgdm
 model_fn = learning.variable_model
-RECONSTRUCTION = {"loss_fn": keras.losses.SparseCategoricalCrossentropy}
-
-
-def personalization(build):
-    def evaluate(model, data, *_):
-        return collections.OrderedDict(batches=data.reduce(0, lambda count, _: count + 1))
-
-    return build(model_fn, collections.OrderedDict(plain=lambda: evaluate), evaluate)
-
-
-BUILDERS = {
-    "build_weighted_fed_avg": lambda build: build(model_fn, sgd(0.1)),
-    "build_unweighted_fed_avg": lambda build: build(model_fn, sgd(0.1)),
-    "build_weighted_fed_avg_with_optimizer_schedule": lambda build: build(
-        model_fn, lambda _: 0.1, sgd
-    ),
-    "build_weighted_fed_prox": lambda build: build(model_fn, 0.1, sgd(0.1)),
-    "build_unweighted_fed_prox": lambda build: build(model_fn, 0.1, sgd(0.1)),
-    "build_weighted_mime_lite": lambda build: build(model_fn, sgd(0.1, 0.9)),
-    "build_unweighted_mime_lite": lambda build: build(model_fn, sgd(0.1, 0.9)),
-    "build_mime_lite_with_optimizer_schedule": lambda build: build(
-        model_fn, lambda _: 0.1, sgd(0.1, 0.9)
-    ),
-    "build_fed_sgd": lambda build: build(model_fn),
-    "build_fed_eval": lambda build: build(model_fn),
-    "build_fed_recon": lambda build: build(learning.reconstruction_model, **RECONSTRUCTION),
-    "build_fed_recon_eval": lambda build: build(learning.reconstruction_model, **RECONSTRUCTION),
-    "build_fed_kmeans": lambda build: build(3, (5,), random_seed=(1, 2)),
-    "build_personalization_eval_computation": personalization,
-}
+BUILDERS = learning.algorithms(model_fn, learning.reconstruction_model)
 
 
 def random_program(chance):
@@ -88,7 +57,7 @@ class AlgorithmsTest(base.TestCase):
 
     @parameterized.parameters(*BUILDERS)
     def test_algorithm(self, name):
-        process = compilable = BUILDERS[name](getattr(algorithms, name))
+        process = compilable = BUILDERS[name]()
         if isinstance(process, tff.Computation):
             compilable = tff.federated_computation(
                 lambda weights, data: (weights, process(weights, data)),
