@@ -112,7 +112,7 @@ def build(name: str) -> Path:
         sys.exit(f"The {name} environment needs Python {wanted}.")
     say(f"Building .venvs/{name} from requirements/{pins.name}")
     run(uv(), "venv", "-q", "--clear", "--python", python, folder)
-    install = ("pip", "install", "-q", "--no-deps", "--compile-bytecode")
+    install = ("pip", "install", "-q", "--no-deps")
     run(uv(), *install, "--python", folder / "bin/python", "-r", pins, "-e", ROOT)
     (folder / "stamp").write_text(stamp)
     return folder

@@ -1,0 +1,76 @@
+# Run with `make bazel-test`, which supplies Python and its packages.
+
+package(default_visibility = ["//visibility:public"])
+
+licenses(["notice"])
+
+py_library(
+    name = "fedcount_lib",
+    srcs = glob(["fedcount/**/*.py"]),
+    data = ["fedcount/py.typed"],
+)
+
+py_binary(
+    name = "fedcount_cli",
+    srcs = ["fedcount/__main__.py"],
+    main = "fedcount/__main__.py",
+    deps = [":fedcount_lib"],
+)
+
+SHARED_BY_EXAMPLES = [
+    "examples/models.py",
+    "examples/rounds.py",
+]
+
+py_library(
+    name = "examples_lib",
+    srcs = SHARED_BY_EXAMPLES,
+    imports = ["examples"],
+    deps = [":fedcount_lib"],
+)
+
+[
+    py_binary(
+        name = script[:-3].replace("/", "_"),
+        srcs = [script],
+        main = script,
+        deps = [":examples_lib"],
+    )
+    for script in glob(
+        ["examples/*.py"],
+        exclude = SHARED_BY_EXAMPLES + ["examples/*_test.py"],
+    )
+]
+
+py_library(
+    name = "test_support",
+    testonly = True,
+    srcs = glob(["tests/support/*.py"]) + ["fuzz/targets.py"],
+    data = ["README.md"] + glob([
+        "docs/*",
+        "examples/*.py",
+    ]),
+    deps = [":fedcount_lib"],
+)
+
+# The end of a test's name: the only environment that can run it.
+ONLY_IN = {
+    "_language_test.py": "language",
+    "_limit_test.py": "tff",
+    "_tff_test.py": "tff",
+}
+
+[
+    py_test(
+        name = test[:-3].replace("/_", "_").replace("/", "_"),
+        timeout = "long",
+        srcs = [test],
+        main = test,
+        tags = [tag for ending, tag in ONLY_IN.items() if test.endswith(ending)],
+        deps = [":test_support"],
+    )
+    for test in glob([
+        "examples/*_test.py",
+        "tests/**/*_test.py",
+    ])
+]

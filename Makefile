@@ -1,0 +1,55 @@
+# Each target builds the environments it needs, under .venvs/, from requirements/.
+PYTHON ?= python3
+ENV := $(PYTHON) tools/envs.py
+FUZZ_SECONDS ?= 180
+# Without it, every run would compile TensorFlow's modules again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint bench fuzz bazel-test install-test docs pins clean
+.PHONY: test-tff test-language test-oldest test-newest
+
+demo:
+	@env=$$($(ENV) --best) && "$$env/bin/python" examples/demo.py
+
+test:
+	@for name in --best language oldest newest; do $(ENV) $$name >/dev/null || exit; done
+	@$(MAKE) --no-print-directory -k -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) \
+		test-tff test-language test-oldest test-newest
+
+# In CI, a machine that can't have TFF is a failure.
+test-tff:
+	@if $(ENV) --has-tff; then env=$$($(ENV) tff) && echo "== TFF 0.87" && \
+		"$$env/bin/python" -m pytest tests --suite=tff examples; else test -z "$$CI"; fi
+
+test-language:
+	@env=$$($(ENV) language) && echo "== federated-language, TensorFlow and Keras 3" && \
+		"$$env/bin/python" -m pytest tests --suite=language
+
+test-oldest test-newest: test-%:
+	@env=$$($(ENV) $*) && echo "== No TensorFlow, $$("$$env/bin/python" --version)" && \
+		"$$env/bin/python" -m pytest tests --suite=bare
+
+lint:
+	@env=$$($(ENV) lint) && PATH="$$env/bin:$$PATH" && set -x && \
+		ruff check . && ruff format --check . && mypy && lint-imports
+
+bench:
+	@$(ENV) --has-tff && env=$$($(ENV) tff) && "$$env/bin/python" -m benchmarks $(BENCH)
+
+fuzz:
+	@env=$$($(ENV) fuzz) && "$$env/bin/python" -m fuzz $(FUZZ_SECONDS) $(FUZZ)
+
+bazel-test:
+	@env=$$($(ENV) --best) && sh tools/bazel_test.sh "$$env"
+
+install-test:
+	@uv=$$($(ENV) uv) && PYTHON="$(PYTHON)" sh tools/install_test.sh "$$uv/bin/uv"
+
+docs:
+	@$(ENV) --has-tff && env=$$($(ENV) tff) && "$$env/bin/python" -m tools.update_docs
+
+pins:
+	@uv=$$($(ENV) uv) && sh tools/update_pins.sh "$$uv/bin/uv"
+
+clean:
+	rm -rf .venvs .fuzz

@@ -1,0 +1,19 @@
+#!/bin/sh
+# Resolves requirements/*.in to the newest versions that fit. Usage: update_pins.sh UV
+set -eu
+uv=$1
+
+# With no config, as the project's own would apply TFF's overrides to every environment.
+pin() {
+  name=$1
+  shift
+  "$uv" --no-config pip compile --quiet --upgrade --no-header --no-annotate \
+    pyproject.toml "requirements/$name.in" --output-file "requirements/$name.txt" "$@"
+}
+
+pin tff --python-version 3.10 --python-platform x86_64-manylinux_2_31 \
+  --override requirements/tff-overrides.txt
+pin fuzz --python-version 3.11
+for name in language bare lint; do
+  pin "$name" --python-version 3.10 --universal
+done
