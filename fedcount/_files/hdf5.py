@@ -2,8 +2,8 @@
 
 import contextlib
 import math
+import weakref
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5py
@@ -13,6 +13,7 @@ from fedcount._core import dtypes, limits
 from fedcount._core.errors import FedcountError, damaged
 from fedcount._core.tensor import Tensor
 from fedcount._files import arrays
+from fedcount._files.hdf5_guard import Guarded
 from fedcount._files.stored import Expansion, Piece, Stored
 
 Opener = Callable[[], contextlib.AbstractContextManager[Any]]
@@ -29,20 +30,21 @@ class Listing(NamedTuple):
 class File:
     """Opens on first use, and again after `close`, so that values can be read later."""
 
-    def __init__(self, source: Path | Opener) -> None:
-        self._source = source
-        self._stack: contextlib.ExitStack | None = None
+    def __init__(self, opener: Opener) -> None:
+        self._opener = opener
+        self._stack = contextlib.ExitStack()
         self._root: Any = None
         self._expansion = Expansion()
+        # HDF5 crashes if it outlives Python with a Python file still open.
+        weakref.finalize(self, self._stack.close)
 
     @contextlib.contextmanager
     def root(self) -> Iterator[Any]:
         try:
-            if self._stack is None:
-                self._stack = contextlib.ExitStack()
-                source = self._source
-                handle = source if isinstance(source, Path) else self._stack.enter_context(source())
-                self._root = self._stack.enter_context(h5py.File(handle, "r", locking=False))
+            if self._root is None:
+                # Through a Python file, HDF5 takes no lock that a writer or h5py may hold.
+                stream = self._stack.enter_context(self._opener())
+                self._root = self._stack.enter_context(h5py.File(Guarded(stream), "r"))
             yield self._root
         except FedcountError:
             raise
@@ -59,12 +61,8 @@ class File:
             raise damaged(f"the HDF5 file can't be read ({str(error)[:200]})") from None
 
     def close(self) -> None:
-        if self._stack is not None:
-            self._stack.close()
-        self._stack = self._root = None
-
-    def __del__(self) -> None:
-        self.close()
+        self._stack.close()
+        self._root = None
 
     def listing(self) -> Listing:
         stored: dict[str, Stored] = {}

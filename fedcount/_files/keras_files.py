@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -72,7 +71,8 @@ def _shards(paths: Iterable[Path]) -> list[hdf5.Listing]:
 
 
 def _listing(source: Path | hdf5.Opener) -> hdf5.Listing:
-    with contextlib.closing(hdf5.File(source)) as file:
+    opener = functools.partial(source.open, "rb") if isinstance(source, Path) else source
+    with contextlib.closing(hdf5.File(opener)) as file:
         return file.listing()
 
 
@@ -102,7 +102,10 @@ def _v3(listings: list[hdf5.Listing], model: keras_layers.Layer | None) -> Conte
         in_order = [item for _, item in sorted(items, key=lambda pair: (len(pair[0]), pair[0]))]
         groups[key] = keras_v3.Group([item.tensor for item in in_order], names.get(key, ""))
         stored += in_order
-    return Contents(stored).with_tensors(*keras_v3.with_roles(groups, model))
+    by_tensor = {item.tensor: item for item in stored}
+    return Contents(stored).with_tensors(
+        *keras_v3.with_roles(groups, model, lambda tensor: by_tensor[tensor].fingerprint())
+    )
 
 
 def _legacy(listing: hdf5.Listing, root: str) -> Contents:
@@ -114,7 +117,8 @@ def _legacy(listing: hdf5.Listing, root: str) -> Contents:
         )
     rest = dict(listing.datasets)
     weights: dict[keras_legacy.Weight, Stored] = {}
-    for layer in dict.fromkeys([*_names(listing, root, "layer_names"), "top_level_model_weights"]):
+    layers = dict.fromkeys([*_names(listing, root, "layer_names"), "top_level_model_weights"])
+    for layer in layers:
         group = f"{root}/{layer}".strip("/")
         if group not in listing.attributes and layer != "top_level_model_weights":
             raise damaged(f"the layer {layer} is listed, but isn't there")
@@ -127,9 +131,11 @@ def _legacy(listing: hdf5.Listing, root: str) -> Contents:
             elif key not in listing.others:
                 raise damaged(f"the weight {name} is listed, but isn't there")
     contents = Contents(list(weights.values())).with_tensors(
-        *keras_legacy.with_roles(list(weights), model, lambda weight: _fingerprint(weights[weight]))
+        *keras_legacy.with_roles(list(weights), model, lambda weight: weights[weight].fingerprint())
     )
     for key, item in rest.items():
+        if key.removeprefix(f"{root}/").partition("/")[0] in layers:
+            raise damaged(f"the weight {key} is there, but its layer doesn't list it")
         role = "optimizer" if key.startswith("optimizer_weights/") else "state"
         shape, dtype = item.tensor.shape, item.tensor.dtype
         tensor = Tensor(
@@ -145,14 +151,3 @@ def _names(listing: hdf5.Listing, group: str, key: str) -> list[str]:
     parts = [key] if key in attributes else [f"{key}{at}" for at in range(len(attributes))]
     values = (attributes.get(part, []) for part in parts)
     return [name for value in values for name in (value if isinstance(value, list) else [value])]
-
-
-def _fingerprint(item: Stored) -> keras_legacy.Fingerprint:
-    assert item.pieces
-    digest, firsts, is_constant = hashlib.sha256(), set(), True
-    for chunk in (chunk for piece in item.pieces() for chunk in piece.chunks):
-        data = chunk.tobytes()
-        digest.update(data)
-        firsts.add(data[: chunk.itemsize])
-        is_constant &= len(firsts) == 1 and data == data[: chunk.itemsize] * chunk.size
-    return keras_legacy.Fingerprint(digest.digest(), is_constant)

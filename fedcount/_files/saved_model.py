@@ -18,7 +18,10 @@ def read(folder: Path, metas: Sequence[Any]) -> Contents:
     if found.stored:
         return found
     frozen = graph_def.read(metas[0])
-    frozen.warnings.append("the SavedModel has no variables, so its constants are counted")
+    frozen.warnings.append(
+        "the SavedModel has no variables, so its constants count, once for each function"
+        " that holds them"
+    )
     return frozen
 
 

@@ -26,6 +26,11 @@ class Piece(NamedTuple):
     box: tuple[slice, ...] | None = None
 
 
+class Fingerprint(NamedTuple):
+    digest: bytes
+    is_constant: bool
+
+
 class Stored(NamedTuple):
     """A tensor, under the file's own `key`, with a way to read its values.
 
@@ -35,6 +40,19 @@ class Stored(NamedTuple):
     key: str
     tensor: Tensor
     pieces: Callable[[], Iterator[Piece]] | None
+
+    def fingerprint(self) -> Fingerprint:
+        """Reads all the values, to check a suspected tie."""
+        import hashlib
+
+        assert self.pieces
+        digest, firsts, is_constant = hashlib.sha256(), set(), True
+        for chunk in (chunk for piece in self.pieces() for chunk in piece.chunks):
+            data = chunk.tobytes()
+            digest.update(data)
+            firsts.add(data[: chunk.itemsize])
+            is_constant &= len(firsts) == 1 and data == data[: chunk.itemsize] * chunk.size
+        return Fingerprint(digest.digest(), is_constant)
 
 
 @dataclasses.dataclass

@@ -23,7 +23,7 @@ _SLOT = re.compile(rf"({'|'.join(_SLOTS)})(_\d+)?")
 _KERAS_SCOPE = re.compile(
     r"(?:.*/)?(?:Adadelta|Adagrad|Adamax|Adam|Ftrl|Nadam|RMSprop|SGD)(?:_\d+)?/(.+)"
 )
-_OPTIMIZER_SCALAR = re.compile(r"(beta\d*_power|learning_rate|lr)(_\d+)?")
+_OPTIMIZER_SCALAR = re.compile(r"(beta\d*_power|learning_rate|lr|current_loss_scale)(_\d+)?")
 _COUNTER = re.compile(r"(global_step|save_counter|local_step|step|epoch|global_epoch)(_\d+)?")
 _APPLY = re.compile(r"(Resource)?(Sparse)?Apply[A-Z].*")
 _READS = frozenset(
@@ -149,6 +149,8 @@ def _role(tensor: Tensor, by_name: Mapping[str, Tensor], evidence: Evidence) -> 
         is_like(owner) or is_like(whole_name(owner)) for owner in _without_scopes(parent)
     ):
         return "optimizer"
+    if name.endswith(("-keys", "-values")):  # Of a lookup table.
+        return "state"
     if name in evidence.local or kind == "opaque" or (scalar and kind in ("int", "bool")):
         return "state"
     return "model"

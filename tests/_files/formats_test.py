@@ -103,6 +103,23 @@ class FormatsTest(base.TestCase):
         self.assert_refused("leads outside", "hist", "raw.h5")
         self.assert_refused("not of Keras weights", "count", "data.h5")
 
+    def test_hdf5_that_the_caller_has_open(self):
+        with h5py.File("w.weights.h5", "w") as file:
+            file["vars/0"] = np.ones(3)
+        with h5py.File("w.weights.h5"):
+            self.assertEqual(fedcount.read("w.weights.h5").elements, 3)
+
+    def test_hdf5_with_damaged_names(self):
+        with h5py.File("m.h5", "w") as file:
+            file.attrs["layer_names"] = ["dense"]
+            file["dense/kernel"] = np.ones(3)
+        self.assert_refused("its layer doesn't list it", "count", "m.h5")
+        data = (self.folder / "m.h5").read_bytes()
+        at = data.index(b"GCOL") + 16
+        self.write("m.h5", data[:at] + bytes(64) + data[at + 64 :])
+        # In a process of its own, since the fault that this guards against is a hang.
+        self.assertRegex(self.spawn(*base.COMMAND, "count", "m.h5").err, "heap .* damaged")
+
     def test_a_manifest_never_leaves_its_folder(self):
         self.write("m/.source.json", json.dumps({"files": {"../secret": "00"}}))
         self.assert_refused(

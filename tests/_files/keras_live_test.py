@@ -100,6 +100,58 @@ class KerasFilesTest(base.TestCase):
             # A subclass has no config for its layers, so any of them may be frozen.
             self.assertIsNone(held.to_dict()["trainable"])
 
+    def test_custom_layers_that_borrow_a_weight_or_start_with_a_counter(self):
+        class Head(keras.layers.Layer):
+            def __init__(self, table):
+                super().__init__()
+                self.table = table
+
+            def call(self, inputs):
+                return inputs
+
+            def get_config(self):
+                return {"name": self.name, "trainable": True}
+
+        class Queue(keras.layers.Layer):
+            def build(self, shape):
+                self.at = self.add_weight(
+                    name="at", shape=(), dtype="int64", initializer="zeros", trainable=False
+                )
+                self.queue = self.add_weight(name="queue", shape=(9, 2), trainable=False)
+
+            def call(self, inputs):
+                return inputs
+
+        inputs, embedding = keras.Input([4], dtype="int32"), keras.layers.Embedding(9, 2)
+        embedded = embedding(inputs)
+        model = keras.Model(inputs, Queue()(Head(embedding.embeddings)(embedded)))
+        for name in ("m.keras", "m.weights.h5", "m.h5"):
+            FORMATS[name][0](model, name)
+            self.assertEqual(fedcount.read(name).parameters, 18 + 1 + 18, name)
+
+    def test_a_stateful_layers_state_and_a_wrappers_copy_are_not_weights(self):
+        layers = keras.layers
+        inputs = keras.Input([3, 4], batch_size=5)
+        wrapped = layers.SpectralNormalization(layers.Dense(3))
+        keras.Model(inputs, wrapped(inputs)).save("m.keras")
+        held = fedcount.read("m.keras")
+        self.assertEqual((held.parameters, held.where(trainable=True).elements), (15 + 3, 15))
+        model = keras.Model(inputs, layers.SimpleRNN(2, stateful=True)(inputs))
+        self.assertEqual(fedcount.read(save_saved_model(model, "saved")).parameters, 8 + 4 + 2)
+
+    def test_a_frozen_twin_is_not_tied(self):
+        def network(name):
+            return keras.Sequential(
+                [keras.Input([4]), keras.layers.Dense(4, name="same")], name=name
+            )
+
+        online, target = network("online"), network("target")
+        target.set_weights(online.get_weights())
+        target.trainable = False
+        keras.Sequential([keras.Input([4]), online, target]).save("m.h5")
+        held = fedcount.read("m.h5")
+        self.assertEqual((held.parameters, held.where(trainable=True).elements), (40, 20))
+
     def test_layers_that_only_share_a_name_are_not_tied(self):
         def branch(name):
             return keras.Sequential(

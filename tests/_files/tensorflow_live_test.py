@@ -119,6 +119,24 @@ class CheckpointTest(base.TestCase):
             train.Saver().save(session, "./model", write_meta_graph=False)
         self.assertEqual(fedcount.read(".").parameters, MODEL)
 
+    def test_a_lookup_table_is_not_weights(self):
+        with tf.Graph().as_default(), v1.Session() as session:
+            build()
+            table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, 0.0)
+            session.run([v1.global_variables_initializer(), table.insert([1, 2], [1.0, 2.0])])
+            train.Saver().save(session, "./model")
+        self.assertEqual(fedcount.read(".").parameters, MODEL)
+
+    def test_tf1_names_inside_a_tf2_checkpoint(self):
+        net = tf.Module()
+        net.w = tf.Variable(tf.ones([3, 4]), name="w")
+        average = tf.train.ExponentialMovingAverage(0.9)
+        average.apply([net.w])
+        net.shadow = average.average(net.w)
+        self.assertEqual(
+            fedcount.read(tf.train.Checkpoint(net=net).save("run/ckpt")).parameters, 12
+        )
+
     def test_a_meta_graph_alone_gives_declared_shapes(self):
         with tf.Graph().as_default():
             build(train.AdamOptimizer, v1.fixed_size_partitioner(3))

@@ -19,7 +19,7 @@ _VARIABLES = {
     r"(Sync)?BatchNormalization(V\d)?": ("gamma", "beta", "moving_mean", "moving_variance"),
     r"(Layer|Group)Normalization": ("gamma", "beta"),
     r"Normalization": ("mean", "variance", "count"),
-    r"SpectralNormalization": ("vector_u",),
+    r"SpectralNormalization": ("kernel", "vector_u"),
     r"Embedding": ("embeddings",),
     r"PReLU": ("alpha",),
     r"RMSNormalization|(Additive)?Attention": ("scale",),
@@ -68,6 +68,8 @@ class Layer:
         """Names this layer's own `count` variables, if they are the usual ones."""
         usual = variables_of(self.class_name)
         names = tuple(n for n in usual if self.config.get(_OPTIONAL.get(n, ""), True))
+        if self.class_name == "SpectralNormalization":  # Some releases save no kernel.
+            names = names[-count:]
         if self.config.get("renorm"):
             names += ("moving_stddev", "renorm_mean", "renorm_stddev")
         return names if len(names) == count else None
@@ -87,6 +89,14 @@ def variables_of(class_name: str) -> tuple[str, ...]:
     return next(
         (names for pattern, names in _VARIABLES.items() if re.fullmatch(pattern, class_name)), ()
     )
+
+
+@functools.lru_cache(maxsize=1024)
+def may_borrow(snake_case: str) -> bool:
+    """Says whether a class of layer may hold, as its own, a variable of another layer."""
+    name = snake_case.replace("_", "")
+    is_keras = any(re.fullmatch(pattern, name, re.IGNORECASE) for pattern in _VARIABLES)
+    return not is_keras or name == "spectralnormalization"
 
 
 def parse(config: Any, keras_version: str) -> Layer | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fedcount._core.tensor import Tensor
 from fedcount._files.roles import keras_layers
 from fedcount._files.roles.keras_layers import Layer
+from fedcount._files.stored import Fingerprint
 
 _METRIC_VARIABLE = re.compile(r"(total|count|(true|false)_(positives|negatives))(_\d+)?")
 
@@ -17,16 +18,11 @@ class Weight(NamedTuple):
     tensor: Tensor
 
 
-class Fingerprint(NamedTuple):
-    digest: bytes
-    is_constant: bool
-
-
 def with_roles(
     weights: list[Weight], model: Layer | None, fingerprint: Callable[[Weight], Fingerprint]
 ) -> tuple[list[Tensor], list[str]]:
-    copies = _tied(weights, fingerprint)
     layers = {layer.name: layer for layer in model.children.get("layers", [])} if model else {}
+    copies = _tied(weights, layers, fingerprint)
     tensors, custom = [], set()
     for weight in weights:
         role, flag = "model", None
@@ -36,7 +32,9 @@ def with_roles(
             role = "state"
         if role != "model":
             flag = False if model else None
-        elif model and (owner := _owner(layers.get(weight.layer, model), weight.name)):
+        elif (top := layers.get(weight.layer) if weight.layer else model) and (
+            owner := _owner(top, weight.name)
+        ):
             flag = owner.flag(weight.name.rpartition("/")[2], weight.tensor)
             if flag and not owner.is_known:
                 custom.add(owner.class_name)
@@ -66,13 +64,17 @@ def _owner(layer: Layer, name: str) -> Layer | None:
     return Layer(layer.class_name, layer.config, layer.trainable and all(layer.flags_inside))
 
 
-def _tied(weights: list[Weight], fingerprint: Callable[[Weight], Fingerprint]) -> set[Weight]:
+def _tied(
+    weights: list[Weight], layers: dict[str, Layer], fingerprint: Callable[[Weight], Fingerprint]
+) -> set[Weight]:
     """Finds the later copies of one name with the same bytes under several layers."""
     suspects: dict[object, list[Weight]] = {}
     for weight in weights:
-        suspects.setdefault((weight.name, weight.tensor.shape, weight.tensor.dtype), []).append(
-            weight
-        )
+        # A frozen model beside its trainable twin is a target network, with its own weights.
+        top = layers.get(weight.layer)
+        is_frozen_model = bool(top and top.children and top.flags_inside == {False})
+        key = (weight.name, weight.tensor.shape, weight.tensor.dtype, is_frozen_model)
+        suspects.setdefault(key, []).append(weight)
     copies, constant_copies, reusing = set(), [], set()
     for same_name in (group for group in suspects.values() if len(group) > 1):
         seen: set[Fingerprint] = set()

@@ -3,14 +3,16 @@
 OBJECT is a path of attribute names, and within a list, of class names in snake case.
 """
 
+import collections
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from fedcount._core import dtypes
-from fedcount._core.tensor import Tensor
+from fedcount._core.tensor import Shape, Tensor
 from fedcount._files.roles import keras_layers
 from fedcount._files.roles.keras_layers import Layer
+from fedcount._files.stored import Fingerprint
 
 _LAYER_LISTS = (
     "layers",
@@ -20,9 +22,8 @@ _LAYER_LISTS = (
     "_operations",
 )
 _STATE = re.compile(r"_?(compiled?_)?metrics|_?seed_generators?|_?loss_tracker")
-_METRIC_HINT = re.compile(
-    r"metric|tracker|loss|acc|mean|error|precision|recall|auc|mae|mse", re.IGNORECASE
-)
+_CONFUSION_HINT = re.compile(r"metric|precision|recall|auc", re.IGNORECASE)
+_MEAN_HINT = re.compile(r"metric|tracker|loss|acc|mean|error|mae|mse", re.IGNORECASE)
 _OPTIMIZER_HINT = re.compile(r"opt|adam|sgd|rms_?prop|ada[gdf]|ftrl|lion|lamb|muon", re.IGNORECASE)
 
 
@@ -39,22 +40,32 @@ class _Place(NamedTuple):
     is_that_layer: bool
 
 
-def with_roles(groups: Mapping[str, Group], model: Layer | None) -> tuple[list[Tensor], list[str]]:
+def with_roles(
+    groups: Mapping[str, Group], model: Layer | None, fingerprint: Callable[[Tensor], Fingerprint]
+) -> tuple[list[Tensor], list[str]]:
     """Returns the tensors of all `groups`, in order, and any warnings."""
+    shapes = collections.Counter(
+        s for group in groups.values() for s in {t.shape for t in group.tensors}
+    )
+    roles = {key: _role(key, group, shapes) for key, group in groups.items() if group.tensors}
+    copies = _tied({key: groups[key] for key in roles if roles[key] == "model"}, fingerprint)
     finder = _Finder(groups, model)
     tensors, custom = [], set()
-    for key, group in groups.items():
-        if not group.tensors:
-            continue
-        role = _role(key, group)
+    for key, group_role in roles.items():
+        group = groups[key]
         layer, path, is_that_layer = (
-            finder.place(key) if role == "model" else _Place(None, key, False)
+            finder.place(key) if group_role == "model" else _Place(None, key, False)
         )
         names = layer.variables(len(group.tensors)) if layer and is_that_layer else None
         for at, tensor in enumerate(group.tensors):
             name = names[at] if names else tensor.path.rpartition("/")[2]
+            role = "duplicate" if tensor in copies else group_role
             flag = False if model and role != "model" else None
-            if layer and (is_that_layer or layer.is_known or not layer.trainable):
+            if (
+                role == "model"
+                and layer
+                and (is_that_layer or layer.is_known or not layer.trainable)
+            ):
                 flag = layer.flag(name, tensor)
                 if flag and not layer.is_known:
                     custom.add(layer.class_name)
@@ -72,22 +83,57 @@ def with_roles(groups: Mapping[str, Group], model: Layer | None) -> tuple[list[T
     return tensors, keras_layers.assumed(custom)
 
 
-def _role(key: str, group: Group) -> str:
-    parts, first = key.split("/"), group.tensors[0]
-    hint = f"{parts[-1]} {group.name}"
-    # Under any name, an optimizer's first variable is its count of steps.
-    counts_steps = first.shape == () and dtypes.kind(first.dtype) == "int"
-    if "optimizer" in parts or (
-        counts_steps and (len(group.tensors) > 1 or _OPTIMIZER_HINT.search(hint))
-    ):
+def _role(key: str, group: Group, shapes: Mapping[Shape, int]) -> str:
+    """`shapes` says how many objects hold a tensor of each shape."""
+    parts, (first, *rest) = key.split("/"), group.tensors
+    if "optimizer" in parts:
         return "optimizer"
     if any(map(_STATE.fullmatch, parts)):
         return "state"
-    is_in_layers = len(parts) > 1 and parts[-2] in _LAYER_LISTS
-    is_mean = [tensor.shape for tensor in group.tensors] == [(), ()]
-    return (
-        "state" if key and is_mean and not is_in_layers and _METRIC_HINT.search(hint) else "model"
+    if not key or _class_of(key):
+        return "model"
+    # Under any name, an optimizer has a count of steps, and then slots shaped like weights.
+    hint = f"{parts[-1]} {group.name}"
+    has_slots = rest and all(t.shape == () or shapes[t.shape] > 1 for t in rest)
+    counts_steps = first.shape == () and dtypes.kind(first.dtype) == "int"
+    if counts_steps and (has_slots or _OPTIMIZER_HINT.search(hint)):
+        return "optimizer"
+    is_mean = [tensor.shape for tensor in group.tensors] == [(), ()] and _MEAN_HINT.search(hint)
+    is_confusion = (
+        len(rest) in (1, 3)
+        and {t.shape for t in rest} == {first.shape}
+        and _CONFUSION_HINT.search(hint)
     )
+    return "state" if is_mean or is_confusion else "model"
+
+
+def _class_of(key: str) -> str | None:
+    """Returns a listed layer's class, in snake case. An attribute's name doesn't show it."""
+    *parents, name = key.split("/")
+    return re.sub(r"_\d+$", "", name) if parents and parents[-1] in _LAYER_LISTS else None
+
+
+def _tied(groups: Mapping[str, Group], fingerprint: Callable[[Tensor], Fingerprint]) -> set[Tensor]:
+    """Finds another layer's variable that a custom layer holds, and so saves again.
+
+    There are no names to go by. Equal values in a layer of the same class prove nothing,
+    as in a target network, nor do values that are all alike.
+    """
+    alike: dict[object, list[tuple[str | None, Tensor]]] = {}
+    for key, group in groups.items():
+        for tensor in group.tensors:
+            alike.setdefault((tensor.shape, tensor.dtype), []).append((_class_of(key), tensor))
+    copies: set[Tensor] = set()
+    for held in alike.values():
+        suspects = [(name, t) for name, t in held if name and keras_layers.may_borrow(name)]
+        if not suspects or len({name for name, _ in held}) == 1:
+            continue
+        holders = {fingerprint(t): name for name, t in set(held).difference(suspects)}
+        for name, tensor in suspects:
+            found = fingerprint(tensor)
+            if holders.setdefault(found, name) != name and not found.is_constant:
+                copies.add(tensor)
+    return copies
 
 
 def _snake_case(name: str) -> str:

@@ -6,7 +6,7 @@ So roles go by what each object is, and by what can be reached without passing i
 
 import collections
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from fedcount._core import dtypes, text
 from fedcount._core.tensor import Tensor
@@ -19,11 +19,21 @@ _METRIC_LISTS = frozenset(["metrics", "_metrics", "_compile_metrics"])
 _METRIC_VARIABLES = frozenset(
     [
         *("total", "count", "true_positives", "false_positives", "true_negatives"),
-        *("false_negatives", "total_cm", "accumulator", "squared_sum", "sum", "total_mse"),
+        *(
+            "false_negatives",
+            "total_cm",
+            "total_confusion_matrix",
+            "accumulator",
+            "squared_sum",
+            "sum",
+            "total_mse",
+        ),
         *("num_samples", "intermediate_weights", "_reduction_sum"),
     ]
 )
 _SEED = re.compile(r"(.*/)?(seed_generator_state|StateVar|_state_var|seed_generator/state)(_\d+)?")
+_RECURRENT_STATE = re.compile(r"(.*/)?(rnn_state(_\d+)?|_?states/\d+)")
+_REPLICA = re.compile(r"(.+)/replica_\d+")
 _UNNAMED = re.compile(r"(.*/)?[Vv]ariable(_\d+)?|")
 _PROGRAM_WEIGHTS = "global_model_weights"
 
@@ -47,6 +57,7 @@ def with_roles(tensors: Sequence[Tensor], graph: Graph) -> tuple[list[Tensor], l
     else:
         judge = _Judge(graph)
         verdicts = [judge.verdict(*pair) for pair in zip(holders, tensors, strict=True)]
+        verdicts = list(_by_real_names(holders, verdicts))
     uses = collections.Counter(
         holder.name
         for holder, (role, _) in zip(holders, verdicts, strict=True)
@@ -60,6 +71,35 @@ def with_roles(tensors: Sequence[Tensor], graph: Graph) -> tuple[list[Tensor], l
         path = holder.name if is_real else key or tensor.path
         result.append(Tensor(path, tensor.shape, tensor.dtype, role=role, trainable=flag))
     return result, warnings
+
+
+def _by_real_names(
+    holders: Sequence[Object], verdicts: Sequence[tuple[str, bool | None]]
+) -> Iterator[tuple[str, bool | None]]:
+    """A TF1 model that was loaded into TF2, or a moving average, has only its names."""
+    named = [Tensor(h.name, h.tensor.shape, h.tensor.dtype) for h in holders if h.tensor]
+    names = {tensor.path for tensor in named}
+    by_tf1 = graph_roles.with_roles(named, graph_roles.Evidence())
+    for holder, tensor, (role, flag) in zip(holders, by_tf1, verdicts, strict=True):
+        replica = _REPLICA.fullmatch(holder.name)
+        if role == "model" and replica and replica[1] in names:
+            yield "duplicate", flag and False
+        elif role == "model" and not flag and tensor.role == "optimizer":
+            yield "optimizer", flag
+        elif role == "model" and (
+            holder.name == "global_step" or (flag is False and _is_of_a_metric(tensor))
+        ):
+            yield "state", flag and False
+        else:
+            yield role, flag
+
+
+def _is_of_a_metric(tensor: Tensor) -> bool:
+    """Keras 2's `export` lists a metric's variables with the weights, under bare names."""
+    return (
+        re.sub(r"_\d+$", "", tensor.path) in _METRIC_VARIABLES
+        and dtypes.kind(tensor.dtype) == "float"
+    )
 
 
 def _in_program_state(key: str) -> tuple[str, bool | None]:
@@ -206,7 +246,14 @@ class _Judge:
             return "duplicate"
         if holder in self._state or holder not in self._outside or attribute not in (VALUE, ""):
             return "state"
-        if _SEED.fullmatch(holder.name) or _SEED.fullmatch(path):
+        names = (holder.name, path)
+        if any(map(_SEED.fullmatch, names)):
+            return "state"
+        if holder not in self._listed and (
+            any(map(_RECURRENT_STATE.fullmatch, names))
+            # Keras 2's `export` leaves a stateful layer's state only here, with no name.
+            or (path.startswith("_all_variables/") and _UNNAMED.fullmatch(holder.name))
+        ):
             return "state"
         if tensor.shape == () and holder not in self._listed and holder not in self._of_layers:
             if graph_roles.is_optimizer_scalar(last):
