@@ -42,7 +42,7 @@ def with_tff():
 def with_federated_language(weights):
     import federated_language as fl
 
-    model = fl.StructType([(t.path, fl.TensorType(t.dtype, t.shape)) for t in weights])
+    model = fl.StructType([(t.path, fl.TensorType(np.float32, t.shape)) for t in weights])
 
     @fl.federated_computation(
         fl.FederatedType(model, fl.SERVER),

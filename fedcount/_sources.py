@@ -6,6 +6,7 @@ Each kind of source imports its own reader, so that a command starts quickly.
 import os
 import sys
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,7 +31,7 @@ class Held(NamedTuple):
 
     source: str
     inventory: Inventory
-    is_model: bool
+    text: str | None = None
 
 
 def read(path: _Path) -> Inventory:
@@ -93,7 +94,7 @@ def save_computation(source: Any, path: _Path, value_type: Any = None) -> None:
     source, notes = round_of(source, value_type)
     if isinstance(source, Payload):
         raise FedcountError("a report holds figures only, and no computation to save")
-    _warn(notes)
+    warn(notes)
     if isinstance(source, Saved):
         disk.write_file(target, source.data)
     else:
@@ -121,7 +122,7 @@ def map_reduce_form(source: Any, value_type: Any = None) -> Any:
     if isinstance(source, str | os.PathLike):
         raise WrongKindError("only a live process or factory compiles; for a file, use `payload`")
     source, notes = round_of(source, value_type)
-    _warn(notes)
+    warn(notes)
     return map_reduce.compile_form(source)
 
 
@@ -164,7 +165,7 @@ def resolve(source: str, folder: Path = Path()) -> Any:
             with naming(source):
                 return references.load(source, folder)
     if type_text.looks_like_a_type(source):
-        return Held("type text", type_text.parse(source), is_model=False)
+        return _typed("type text", source)
     return _open(path)
 
 
@@ -213,12 +214,16 @@ def _open(path: Path) -> Held | Saved | Inventory | Payload:
     with naming(path):
         found = formats.read(path)
         if not isinstance(found, formats.Other):
-            return Held(str(path), found.inventory(), is_model=True)
+            return Held(str(path), found.inventory())
         if found.kind == "computation":
             return Saved(path, found.content)
         if found.kind == "report":
             return stored_reports.from_dict(found.content)
-        return Held(str(path), type_text.parse(found.content), is_model=False)
+        return _typed(str(path), found.content)
+
+
+def _typed(source: str, content: str) -> Held:
+    return Held(source, type_text.parse(content), content)
 
 
 def _standard_input() -> Held | Saved | Inventory | Payload:
@@ -230,7 +235,7 @@ def _standard_input() -> Held | Saved | Inventory | Payload:
     if start is not None and foreign.is_json(start):
         return stored_reports.from_dict(text.json_object(data, "the report"))
     if start is not None:
-        return Held("stdin", type_text.parse(text.decode(data)), is_model=False)
+        return _typed("stdin", text.decode(data))
     from fedcount._protos import federated
 
     if not federated.is_computation(data):
@@ -285,11 +290,12 @@ def _aggregated(value_type: Any) -> tuple[Any, list[str]]:
     if not isinstance(value_type, Held):
         return value_types.of_object(value_type)
     with naming(value_type.source):
-        choose = value_types.of_model if value_type.is_model else value_types.as_it_is
-        return choose(value_type.inventory)
+        if value_type.text is None:
+            return value_types.of_model(value_type.inventory)
+        return value_types.of_object(value_type.text)
 
 
-def _warn(notes: list[str]) -> None:
+def warn(notes: Iterable[str]) -> None:
     """For the functions whose result has no place for warnings."""
     for note in notes:
         warnings.warn(note, stacklevel=3)

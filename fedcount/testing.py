@@ -1,5 +1,6 @@
 """Assertions for your own tests. They read well in absltest, unittest and pytest."""
 
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,6 +31,8 @@ def assert_aggregated_scalar_count(
     Raises:
       AssertionError: If `n` is out of range, or unknown.
     """
+    if not all(isinstance(bound, numbers.Real) for bound in (max_scalars, min_scalars)):
+        raise TypeError("max_scalars and min_scalars must be numbers")
     form = _sources.map_reduce_form(source, value_type)
     wanted = f"expected {min_scalars:,} <= n < {max_scalars:,}"
     try:
@@ -58,7 +61,8 @@ def assert_payload(
 
         >>> assert_payload(process, max_up="2 MB", max_down="6.5 MiB")
 
-    Limits are inclusive, and are bytes or text such as "2 MB".
+    Limits are inclusive, and are bytes or text such as "2 MB". If they hold, the
+    payload's warnings, which say what it leaves out, go to Python's `warnings`.
 
     Args:
       source: Anything that `fedcount.payload` takes, or a `Payload`.
@@ -94,4 +98,5 @@ def assert_payload(
     failures = [result.message() for result in checks.check(sent, limits) if not result.passed]
     if failures:
         raise AssertionError("\n".join(failures))
+    _sources.warn(sent.warnings)
     return sent

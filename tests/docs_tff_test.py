@@ -30,7 +30,7 @@ class DocsTest(base.TestCase):
         super().setUp()
         self.assertTrue(live.IS_TFF)
         os.symlink(base.ROOT / "examples", "examples")
-        self.enter_context(mock.patch.object(sys, "path", ["examples", *sys.path]))
+        self.enter_context(mock.patch.object(sys, "path", [str(base.ROOT / "examples"), *sys.path]))
 
     def assert_shown(self, output, shown):
         """A line of "..." stands for any lines."""

@@ -107,6 +107,8 @@ def _section(path: Path) -> dict[str, Any] | None:
             ) from None
         tool = document.get("tool")
         section = tool.get("fedcount") if isinstance(tool, dict) else None
+        if section is None and path.name == "pyproject.toml" and "budget" in document:
+            raise FedcountError("in pyproject.toml, a budget's heading is [[tool.fedcount.budget]]")
         if section is None:
             return None if path.name == "pyproject.toml" else document
         if not isinstance(section, dict):

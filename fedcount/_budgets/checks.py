@@ -174,6 +174,8 @@ def _growth(
     assert budget.max_growth is not None
     pairs = zip(_totals(selected, budget.packed), _totals(baseline, budget.packed), strict=True)
     for now, before in pairs:
+        if not now.tensors and not before.tensors:
+            continue
         yield dataclasses.replace(
             now,
             key=f"max_growth ({now.key.removeprefix('max_')})",

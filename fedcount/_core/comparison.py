@@ -37,6 +37,13 @@ class Comparison(Displayed):
 
     entries: Mapping[str, Inventory | Payload]
 
+    # A read-only mapping can be neither hashed nor pickled.
+    def __hash__(self) -> int:
+        return hash(frozenset(self.entries.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return compare, (dict(self.entries),)
+
     @functools.cached_property
     def changes(self) -> tuple[Change, ...]:
         """With two entries, the tensors that differ, heaviest first; else nothing.

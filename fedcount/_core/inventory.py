@@ -10,7 +10,7 @@ from typing import Any, overload
 
 from fedcount._core import dtypes, paths
 from fedcount._core.display import Displayed
-from fedcount._core.errors import FedcountError, WrongKindError, kind_of
+from fedcount._core.errors import FedcountError, WrongKindError, kind_of, suggestion
 from fedcount._core.tensor import FIELDS, PLACEMENTS, ROLES, Tensor, row_of
 
 SCHEMA = 1
@@ -123,6 +123,8 @@ class Inventory(Displayed, Sequence[Tensor]):
             kept = [t for t in kept if getattr(t, field) == value]
         if dtype is not _ANY:
             name = dtypes.name_of(dtype)
+            if dtype is not None and name not in {*dtypes.BITS, *(t.dtype for t in self)}:
+                raise FedcountError(f"{name!r} is no dtype{suggestion(name, dtypes.BITS)}")
             kept = [t for t in kept if t.dtype == name]
         if path is not _ANY:
             if not isinstance(path, str | None):

@@ -86,7 +86,8 @@ def _split(text: str, expected: str) -> tuple[Fraction, str]:
     # NFKC turns no-break spaces and full-width digits into the plain ones.
     clean = " ".join(unicodedata.normalize("NFKC", text[:200]).split())
     match = _QUANTITY.fullmatch(clean) if len(clean) <= 60 and len(text) <= 200 else None
-    if not match:
+    # It would also turn the power in 10⁷ into a plain digit.
+    if not match or any(unicodedata.category(character) == "No" for character in text):
         raise FedcountError(f"{excerpt(text)} is not {expected}")
     digits = match[1].strip()
     if digits.startswith("-"):

@@ -13,8 +13,10 @@ from fedcount._report.table import Table
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+#=]|:(?=\w+:|//)|(?<=www)\.")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 # No colour is set, so the table follows a notebook's light or dark theme.
-_CELL = "padding:2px 10px;overflow-wrap:anywhere;"
 _RULE = "1px solid rgba(128,128,128,.6)"
+_NAME = "text-align:left;overflow-wrap:anywhere"
+_TEXT = "text-align:left"
+_NUMBER = "text-align:right;white-space:nowrap"
 
 
 def as_markdown(tables: Iterable[Table]) -> str:
@@ -26,12 +28,17 @@ def as_markdown(tables: Iterable[Table]) -> str:
             lines = [
                 [_markdown(column.title) for column in table.columns],
                 ["--:" if column.is_number else ":--" for column in table.columns],
-                *(list(map(_markdown, row)) for row in table.rows),
-                *([cell and f"**{_markdown(cell)}**" for cell in row] for row in table.totals),
+                *(_markdown_cells(row, _is_heading(row)) for row in table.rows),
+                *(_markdown_cells(row, True) for row in table.totals),
             ]
             blocks.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
         blocks += map(_markdown, table.notes)
     return "\n\n".join(blocks)
+
+
+def _markdown_cells(row: Sequence[str], is_bold: bool) -> list[str]:
+    cells = [_markdown(cell.strip()) for cell in row]
+    return [f"**{cell}**" if cell and is_bold else cell for cell in cells]
 
 
 def _markdown(text: str) -> str:
@@ -48,7 +55,9 @@ def as_html(tables: Iterable[Table]) -> str:
             head = _row(
                 table, [column.title for column in table.columns], "th", f"border-bottom:{_RULE}"
             )
-            body = "".join(_row(table, row, "td", "") for row in table.rows)
+            body = "".join(
+                _row(table, row, "th" if _is_heading(row) else "td", "") for row in table.rows
+            )
             foot = "".join(_row(table, row, "th", f"border-top:{_RULE}") for row in table.totals)
             parts.append(
                 '<table style="border-collapse:collapse;table-layout:auto;margin-left:0;'
@@ -61,15 +70,16 @@ def as_html(tables: Iterable[Table]) -> str:
 
 
 def _row(table: Table, cells: Sequence[str], tag: str, style: str) -> str:
-    aligned = (
-        "text-align:right;white-space:nowrap" if c.is_number else "text-align:left"
-        for c in table.columns
-    )
+    layouts = [_NAME, *(_NUMBER if column.is_number else _TEXT for column in table.columns[1:])]
     inner = "".join(
-        f'<{tag} style="{_CELL}{align};{style}">{_html(cell)}</{tag}>'
-        for align, cell in zip(aligned, cells, strict=True)
+        f'<{tag} style="padding:2px 10px;{layout};{style}">{_html(cell)}</{tag}>'
+        for layout, cell in zip(layouts, cells, strict=True)
     )
     return f"<tr>{inner}</tr>"
+
+
+def _is_heading(row: Sequence[str]) -> bool:
+    return not any(row[1:])
 
 
 def _html(text: str) -> str:

@@ -15,6 +15,14 @@ from fedcount._signatures import libraries, nests, walk
 from fedcount._signatures.counting import counts
 
 _KERAS_MODULES = ("keras", "tf_keras")
+# What Keras 3 and Keras 2 set on a model that has seen an input.
+_SIGNS_OF_A_CALL = (
+    "_called",
+    "_functional",
+    "_nodes_by_depth",
+    "_inbound_nodes",
+    "_saved_model_inputs_spec",
+)
 _KINDS = (
     "a VariableModel, a FunctionalModel, a ReconstructionModel, a Keras model, or a"
     " function of no arguments that returns one"
@@ -113,20 +121,28 @@ def _keras_model(model: Any) -> Inventory:
 
 
 def _check_built(model: Any) -> list[str]:
-    # Keras calls a model built after `build(shape)` even if that reached no layer.
     waiting = [
         layer.name
         for layer in model._flatten_layers(include_self=False)
-        if not layer.built and not hasattr(layer, "update_state")
+        if not layer.built and not layer.weights and _makes_weights(layer)
     ]
-    if not model.built or (waiting and not model.weights):
+    # Keras calls a subclass built after `build(shape)` even if that reached no layer.
+    # Only once it has been called is a layer that still waits known to be unused.
+    has_run = any(getattr(model, sign, None) for sign in _SIGNS_OF_A_CALL)
+    if not model.built or (waiting and not (has_run and model.weights)):
         raise FedcountError(
-            f"the model {model.name!r} is not built yet, so it has no weights to count;"
+            f"the model {model.name!r} is not built yet, so its weights can't be counted;"
             " give it an Input, or call it on a batch"
         )
     if waiting:
-        return [f"these layers are not built, and have no weights yet: {some(waiting)}"]
+        return [f"these layers were never called, and have no weights: {some(waiting)}"]
     return []
+
+
+def _makes_weights(layer: Any) -> bool:
+    """A layer with no `build` of its own makes none later."""
+    owner = next(cls for cls in type(layer).__mro__ if "build" in vars(cls))
+    return owner.__name__ not in ("Layer", "Model") and not hasattr(layer, "update_state")
 
 
 def _tff_variables(model: Any, trainable: str, non_trainable: str) -> Inventory:

@@ -80,7 +80,11 @@ class _Nest:
         self._entered.remove(id(container))
 
     def _leaf(self, value: Any) -> Leaf:
-        shape = None if type(value).__name__ in _SPARSE else shape_of(value.shape)
+        # SciPy's sparse arrays have `nnz`, and JAX's have `nse`.
+        is_sparse = (
+            type(value).__name__ in _SPARSE or hasattr(value, "nnz") or hasattr(value, "nse")
+        )
+        shape = None if is_sparse else shape_of(value.shape)
         leaf = Leaf(dtypes.name_of(value.dtype), shape)
         if not hasattr(value, "assign"):
             return leaf
@@ -101,9 +105,9 @@ def _fields(value: Any) -> Iterable[tuple[str | None, Any]] | None:
     if isinstance(value, list | tuple):
         return ((None, item) for item in value)
     if dataclasses.is_dataclass(value):
-        return ((f.name, getattr(value, f.name)) for f in dataclasses.fields(value))
+        return ((f.name, getattr(value, f.name, None)) for f in dataclasses.fields(value))
     if hasattr(type(value), "__attrs_attrs__"):
-        return ((f.name, getattr(value, f.name)) for f in value.__attrs_attrs__)
+        return ((f.name, getattr(value, f.name, None)) for f in value.__attrs_attrs__)
     return libraries.struct_fields(value)
 
 

@@ -20,6 +20,11 @@ from fedcount._signatures import models, nests
 _DOTTED = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 _REFERENCE = re.compile(rf"([^<\n]+\.py|{_DOTTED}):({_DOTTED})")
 
+# Two checkouts may each have a `model.py`. So each folder has its own `sys.path`, and its
+# own modules, which leave `sys.modules` while another folder's code runs.
+_PATHS: dict[Path, list[str]] = {}
+_MODULES: dict[Path, dict[str, ModuleType]] = {}
+
 
 def is_reference(text: str) -> bool:
     return bool(_REFERENCE.fullmatch(text))
@@ -40,39 +45,32 @@ def load(text: str, folder: Path) -> Any:
 @functools.cache
 def _load(where: str, name: str, folder: Path) -> Any:
     with _running(folder):
-        value: Any = _module(where)
-    for part in name.split("."):
-        if not hasattr(value, part):
-            names = [name for name in dir(value) if not name.startswith("_")]
-            raise FedcountError(f"there is no name {part!r}{suggestion(part, names)}")
-        value = getattr(value, part)
-    if models.is_function(value) and not nests.is_container(value):
-        models.check_takes_no_arguments(value)
-        with _running(folder):
-            value = value()
+        value: Any = _script(where) if where.endswith(".py") else importlib.import_module(where)
+        for part in name.split("."):
+            if not hasattr(value, part):
+                names = [name for name in dir(value) if not name.startswith("_")]
+                raise FedcountError(f"there is no name {part!r}{suggestion(part, names)}")
+            value = getattr(value, part)
+        for _ in range(2):  # A function may return a model function.
+            if models.is_function(value) and not nests.is_container(value):
+                models.check_takes_no_arguments(value)
+                value = value()
     return value
 
 
 @functools.cache
-def _module(where: str) -> ModuleType:
-    if not where.endswith(".py"):
-        return importlib.import_module(where)
+def _script(file: str) -> ModuleType:
     # Under its own name if that is free, so that its neighbours import the same module.
-    name = Path(where).stem
-    if (loaded := sys.modules.get(name)) and getattr(loaded, "__file__", None) == where:
+    name = Path(file).stem
+    if (loaded := sys.modules.get(name)) and getattr(loaded, "__file__", None) == file:
         return loaded
     if name in sys.modules:
         name = f"{name}_{len(sys.modules)}"
-    spec = importlib.util.spec_from_file_location(name, where)
+    spec = importlib.util.spec_from_file_location(name, file)
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
-
-
-def _is_not_noise(record: logging.LogRecord) -> bool:
-    """Building a secure sum makes TensorFlow log pages of harmless errors."""
-    return "Object was never used" not in str(record.msg)
 
 
 @contextlib.contextmanager
@@ -80,18 +78,45 @@ def _running(folder: Path) -> Iterator[None]:
     """Runs users' code as a script in `folder` would, but keeps stdout for results."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     logging.getLogger("tensorflow").addFilter(_is_not_noise)
-    arguments, sys.argv = sys.argv, sys.argv[:1]
-    sys.path.insert(0, str(folder))
     try:
-        with contextlib.redirect_stdout(sys.stderr):
+        with _apart(folder), contextlib.redirect_stdout(sys.stderr):
             yield
     except (FedcountError, WrongKindError):
         raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        own = [f for f in frames if Path(f.filename).parent == folder]
+        own = [frame for frame in frames if Path(frame.filename).parent == folder]
         place = f" at {Path(own[-1].filename).name}, line {own[-1].lineno}" if own else ""
         raise FedcountError(f"raised {type(error).__name__}{place}: {error}") from error
+
+
+@contextlib.contextmanager
+def _apart(folder: Path) -> Iterator[None]:
+    """Keeps what the code does to the process from changing what a later source means."""
+    for name in (name for modules in _MODULES.values() for name in modules):
+        sys.modules.pop(name, None)
+    known = set(sys.modules)
+    sys.modules.update(_MODULES.get(folder, {}))
+    outer = sys.argv, sys.path, os.getcwd()
+    sys.argv, sys.path = sys.argv[:1], _PATHS.setdefault(folder, [str(folder), *sys.path])
+    try:
+        yield
     finally:
-        sys.argv = arguments
-        sys.path.remove(str(folder))
+        sys.argv, sys.path, directory = outer
+        os.chdir(directory)
+        new = {name: sys.modules[name] for name in sys.modules.keys() - known}
+        own = {name for name, module in new.items() if "." not in name and _is_users(module)}
+        _MODULES[folder] = {n: m for n, m in new.items() if n.partition(".")[0] in own}
+
+
+def _is_users(module: ModuleType) -> bool:
+    """A library stays loaded: TensorFlow can't be imported twice."""
+    attributes = getattr(module, "__dict__", {})
+    file = attributes.get("__file__") or next(iter(attributes.get("__path__", ())), "")
+    standard = os.path.dirname(os.__file__)
+    return bool(file) and not file.startswith(standard) and "-packages" not in file
+
+
+def _is_not_noise(record: logging.LogRecord) -> bool:
+    """Building a secure sum makes TensorFlow log pages of harmless errors."""
+    return "Object was never used" not in str(record.msg)

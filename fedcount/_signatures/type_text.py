@@ -19,8 +19,9 @@ from fedcount._signatures.walk import Branch, Leaf
 
 _SPACE = re.compile(r"[\s\u200b\ufeff]*")
 _WORD = re.compile(r"[^\W\d]\w*")
-_DIMENSION = re.compile(r"[0-9]{1,78}(?![0-9])|\?|None")
-_COMMON_SHAPE = re.compile(r"\[([0-9]{1,18}(?:,[0-9]{1,18}){0,31})\]")
+# No leading zeros: in `[10,000]`, someone meant ten thousand.
+_DIMENSION = re.compile(r"(?:0|[1-9][0-9]{0,77})(?![0-9])|\?|None")
+_COMMON_SHAPE = re.compile(r"\[([1-9][0-9]{0,17}(?:,[1-9][0-9]{0,17}){0,31})\]")
 # TFF prints any name as it is. The "=" of "(shape=None)" ends none.
 _NAME = re.compile(r"([^<>,=\n]+)=(?!\s*None\s*\))")
 _NAME_THEN_BREAK = re.compile(r"([^<>,=\s(]+)\s+=")
@@ -43,11 +44,16 @@ class _Open:
 
 
 def parse(text: str) -> Inventory:
+    return walk.Walk(lambda node: node).inventory(outline(text))
+
+
+def outline(text: str) -> Leaf | Branch:
+    """Returns the type as a tree, whose children can be gone through once."""
     limits.TEXT_BYTES.check(len(text))
     # A notebook shows `str(a_type)` in quotes.
     if quoted := _QUOTED.fullmatch(text.strip()):
         text = text.replace(quoted[1], " ", 1).rstrip()[:-1]
-    return walk.Walk(lambda node: node).inventory(_Parser(text).parse())
+    return _Parser(text).parse()
 
 
 def looks_like_a_type(text: str) -> bool:

@@ -1,6 +1,6 @@
 """What an aggregator aggregates, given a type, a model or an `Inventory`.
 
-Each function returns a live type or an `Inventory`, and any warnings.
+Each function returns a live type, type text or an `Inventory`, and any warnings.
 """
 
 from typing import Any
@@ -28,15 +28,16 @@ def of_object(value: Any) -> tuple[Any, list[str]]:
                 "the value type is a model's, so only its floating-point trainable weights count"
             ]
         return weights, warnings
-    as_it_is(inventory)
-    return value if libraries.of_type(value) else inventory, []
+    if not inventory:
+        raise FedcountError("the value type holds no tensors")
+    return value if isinstance(value, str) or libraries.of_type(value) else inventory, []
 
 
 def of_model(inventory: Inventory) -> tuple[Inventory, list[str]]:
     weights = inventory.where(lambda t: dtypes.kind(t.dtype) in ("float", "complex"), role="model")
     warnings = list(inventory.warnings)
     if knows_trainable(inventory):
-        weights = weights.where(trainable=True)
+        weights = weights.where(lambda tensor: tensor.trainable is not False)
     else:
         warnings.append(
             "the model's file doesn't say which weights are trainable, so all of its"
@@ -47,9 +48,3 @@ def of_model(inventory: Inventory) -> tuple[Inventory, list[str]]:
     if unsized := [t.path for t in inventory if t.role == "model" and t.dtype not in dtypes.BITS]:
         raise FedcountError(f"the dtype of {unsized[0]} is unknown, so it may be a weight too")
     return weights, warnings
-
-
-def as_it_is(inventory: Inventory) -> tuple[Inventory, list[str]]:
-    if not inventory:
-        raise FedcountError("the value type holds no tensors")
-    return inventory, []

@@ -119,6 +119,8 @@ update/n  float32              4 B
         os.chdir("deep/er")
         self.assert_refused("no budgets found", "check")
         self.assert_refused("no budgets found", "check", "pyproject.toml")
+        self.write("deep/pyproject.toml", "[[budget]]")
+        self.assert_refused("heading is .*tool.fedcount.budget", "check")
         self.write(
             "deep/pyproject.toml",
             "[[tool.fedcount.budget]]\nsource = '..\\round.pb'\nmax_down = 999",
@@ -155,6 +157,10 @@ secure: 2 tensors sent up in the clear:
     def test_an_unknown_size_is_unprovable(self):
         with self.assertRaisesRegex(AssertionError, r"unprovable:\n  update  float32\[\?\]"):
             testing.assert_payload("open.pb", max_up="1 GB")
+
+    def test_a_pass_does_not_hide_what_is_left_out(self):
+        with self.assertWarnsRegex(UserWarning, "size of update is unknown"):
+            testing.assert_payload("open.pb", max_down=4)
 
     def test_an_assertion_that_cannot_fail_is_an_error(self):
         with self.assertRaisesRegex(fedcount.FedcountError, "no limit"):

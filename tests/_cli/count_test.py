@@ -115,6 +115,18 @@ total, 2 tensors               7,850  31,400
         self.assert_refused("can't describe int", "count", "code/weights.py:number")
         self.assertEqual(self.json("count", "numpy:True_")["total"]["bytes"], 1)
 
+    def test_one_sources_code_does_not_change_what_the_next_means(self):
+        for folder, size in [("old", 1), ("new", 50)]:
+            self.write(f"{folder}/net.py", f"import numpy\nweights = numpy.zeros({size})")
+            self.write(
+                f"{folder}/train.py",
+                "import os, sys, net\nsys.path.pop(0)\nos.chdir(os.path.dirname(__file__))\n"
+                "def weights():\n    import net\n    return net.weights",
+            )
+        sources = ("old/train.py:weights", "new/train.py:weights", "old/net.py:weights")
+        entries = self.json("compare", *sources)["entries"]
+        self.assertEqual([entry["total"]["elements"] for entry in entries], [1, 50, 1])
+
 
 class ProcessTest(base.TestCase):
     def start(self, *arguments):

@@ -1,3 +1,5 @@
+import copy
+
 from absl.testing import absltest
 
 import fedcount
@@ -27,6 +29,7 @@ class ComparisonTest(base.TestCase):
             [{"parameters": 3, "bytes": 1.5}, {"parameters": None, "bytes": None}],
         )
         self.assertEmpty(comparison.changes)
+        self.assertLen({comparison, copy.deepcopy(comparison)}, 1)
 
     def test_bad_entries(self):
         model = fedcount.describe("int8")

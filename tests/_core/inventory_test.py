@@ -61,6 +61,8 @@ class InventoryTest(parameterized.TestCase):
     def test_a_mistyped_condition_is_an_error_not_an_empty_result(self):
         with self.assertRaisesRegex(FedcountError, "placement must be one of"):
             MIXED.where(placement="client")
+        with self.assertRaisesRegex(FedcountError, "did you mean 'float32'"):
+            MIXED.where(dtype="flaot32")
         with self.assertRaisesRegex(FedcountError, "no field 'size'"):
             MIXED.group_by("size")
 

@@ -39,6 +39,7 @@ class QuantitiesTest(parameterized.TestCase):
         (float("inf"), "not inf"),
         ("2 MB/s", "unknown unit"),
         ("1 2 MB", "not a size"),
+        ("10⁷ B", "not a size"),
     )
     def test_bad_size(self, value, cause):
         with self.assertRaisesRegex(FedcountError, cause):

@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 from absl.testing import absltest, parameterized
+from tensorflow_federated.python.analytics.heavy_hitters.iblt import iblt_factory
 
 import fedcount
 from fedcount import testing
@@ -167,6 +168,17 @@ class ValueTypeTest(base.TestCase):
         self.assert_refused("needs a value type", "payload", "means.py:mean")
         self.assert_refused("holds no tensors", "count", "means.py:mean")
 
+    def test_type_text_may_be_a_sequence(self):
+        factory = iblt_factory.IbltFactory(capacity=10, string_max_bytes=10, repetitions=3)
+        element = collections.OrderedDict(key=np.str_, value=tensor(1, dtype=np.int64))
+        live = fedcount.payload(factory, tff.SequenceType(element))
+        self.assertEqual(fedcount.payload(factory, "<key=str,value=int64[1]>*"), live)
+
+    def test_an_inventory_keeps_what_has_no_flag(self):
+        self.assertEqual(
+            self.up(fedcount.describe("<trainable=float32[3],extra=float32[9]>")).elements, 12
+        )
+
     def test_bad_value_types(self):
         for value_type, message in [
             ("<>", "no tensors"),
@@ -175,6 +187,8 @@ class ValueTypeTest(base.TestCase):
         ]:
             with self.assertRaisesRegex(fedcount.FedcountError, message):
                 self.up(value_type)
+        with self.assertRaisesRegex(fedcount.FedcountError, "can't aggregate"):
+            fedcount.payload(aggregators.HadamardTransformFactory(), "float32[0]")
 
 
 if __name__ == "__main__":

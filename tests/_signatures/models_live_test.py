@@ -42,6 +42,32 @@ class KerasTest(parameterized.TestCase):
             with self.assertRaisesRegex(fedcount.FedcountError, "not built"):
                 parameters(model)
 
+    def test_a_layer_that_waits_is_an_error_until_the_model_has_run(self):
+        class Spare(keras.Model):
+            def __init__(self):
+                super().__init__()
+                self.base, self.spare = keras_models.small(), keras.layers.Dense(1000)
+
+            def build(self, shape):
+                self.built = True
+
+            def call(self, inputs):
+                return self.base(inputs)
+
+        model = Spare()
+        model.build([None, 4])
+        with self.assertRaisesRegex(fedcount.FedcountError, "not built"):
+            parameters(model)
+        model(tf.zeros([1, 4]))
+        self.assertEqual(parameters(model), 63)
+        self.assertIn("never called", fedcount.describe(model).warnings[0])
+
+    @parameterized.parameters("recurrent", "nested", "frozen")
+    def test_keras_own_layers_never_seem_unbuilt(self, name):
+        model = getattr(keras_models, name)()
+        held = fedcount.describe(model)
+        self.assertEqual((held.parameters, held.warnings), (model.count_params(), ()))
+
     def test_a_model_function_leaves_no_variables(self):
         made = []
 

@@ -40,6 +40,7 @@ class TypeTextTest(parameterized.TestCase):
         ("<int32 b=int32>", "column 8: expected ',' or '>', found 'b'"),
         ("<int32[2]\nb=int32>", "line 2, column 1: expected ',' or '>'"),
         ("flaot32[3]", "expected a dtype, found 'flaot32'; did you mean 'float32'"),
+        ("int32[10,000]", "column 10: expected a dimension"),
         ("int32[-1]", "expected a dimension"),
         ("{int32}", "expected '@'"),
         ("int32@MOON", "expected SERVER or CLIENTS"),

@@ -4,6 +4,7 @@ import random
 import attrs
 import jax
 import numpy as np
+import scipy.sparse
 import tensorflow as tf
 from absl.testing import absltest, parameterized
 
@@ -101,7 +102,7 @@ class DescribeTest(absltest.TestCase):
             "jax": Batch(
                 jax.numpy.zeros(5, jax.numpy.bfloat16), jax.ShapeDtypeStruct((4,), np.int8)
             ),
-            "sparse": tf.SparseTensor([[0]], [1.0], [1000]),
+            "sparse": [tf.SparseTensor([[0]], [1.0], [1000]), scipy.sparse.eye(1000)],
         }
         self.assertEqual(
             [(t.path, t.bytes, t.role) for t in fedcount.describe(nest)],
@@ -112,7 +113,8 @@ class DescribeTest(absltest.TestCase):
                 ("tf/3", None, "model"),
                 ("jax/x", 10, "model"),
                 ("jax/y", 4, "model"),
-                ("sparse", None, "model"),
+                ("sparse/0", None, "model"),
+                ("sparse/1", None, "model"),
             ],
         )
 
