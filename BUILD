@@ -53,11 +53,14 @@ py_library(
     deps = [":fedcount_lib"],
 )
 
-# The end of a test's name: the only environment that can run it.
-ONLY_IN = {
+# By the end of a test's name: the only environment that can run it, and whether it is slow.
+TAGS = {
     "_language_test.py": "language",
     "_limit_test.py": "tff",
     "_tff_test.py": "tff",
+    "aggregators_tff_test.py": "slow",
+    "algorithms_tff_test.py": "slow",
+    "docs_tff_test.py": "slow",
 }
 
 [
@@ -66,7 +69,7 @@ ONLY_IN = {
         timeout = "long",
         srcs = [test],
         main = test,
-        tags = [tag for ending, tag in ONLY_IN.items() if test.endswith(ending)],
+        tags = [tag for ending, tag in TAGS.items() if test.endswith(ending)],
         deps = [":test_support"],
     )
     for test in glob([

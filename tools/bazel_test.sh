@@ -33,5 +33,7 @@ case $environment in
   */tff) other=language ;;
   *) other=tff ;;
 esac
+# `make test` runs the slow ones too.
+[ -n "${SLOW:-}" ] || other="$other,-slow"
 exec "$BAZEL" --batch test "$@" --python_path="$environment/bin/python" \
   --test_tag_filters="-$other" //...
