@@ -23,7 +23,7 @@ sys.exit(status != 0)
 
 
 def seconds(*functions: Callable[[], object], repeats: int = 7) -> list[float]:
-    """Takes turns, so that a busy spell hits all alike, and returns each one's median."""
+    """Takes turns, so that a busy spell hits all alike, and returns each one's best."""
     timers = [timeit.Timer(function, "gc.enable()") for function in functions]
     loops = []
     for function in functions:
@@ -31,7 +31,7 @@ def seconds(*functions: Callable[[], object], repeats: int = 7) -> list[float]:
         function()
         loops.append(max(1, int(0.1 / (time.perf_counter() - start))))
     rounds = [[t.timeit(n) / n for t, n in zip(timers, loops, strict=True)] for _ in range(repeats)]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def processes(*commands: Sequence[object], repeats: int = 7) -> list[tuple[float, float]]:

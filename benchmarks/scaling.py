@@ -43,7 +43,7 @@ def checkpoint(count: int, folder: Path) -> Callable[[], object]:
 def cell(make: Callable[[int, Path], Callable[[], object]], count: int) -> str:
     with tempfile.TemporaryDirectory() as folder:
         run = make(count, Path(folder))
-        (seconds,) = measure.seconds(run, repeats=3)
+        (seconds,) = measure.seconds(run, repeats=5)
         tracemalloc.start()
         run()
         _, peak = tracemalloc.get_traced_memory()

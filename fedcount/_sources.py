@@ -10,11 +10,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fedcount._core import disk, limits, stored_reports, text
+from fedcount._core import disk, limits, text
 from fedcount._core.errors import FedcountError, WrongKindError, kind_of, naming
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Payload
-from fedcount._signatures import libraries, type_text
+from fedcount._signatures import libraries
 
 _Path = str | os.PathLike[str]
 
@@ -164,6 +164,8 @@ def resolve(source: str, folder: Path = Path()) -> Any:
         if references.is_reference(source):
             with naming(source):
                 return references.load(source, folder)
+    from fedcount._signatures import type_text
+
     if type_text.looks_like_a_type(source):
         return _typed("type text", source)
     return _open(path)
@@ -218,11 +220,19 @@ def _open(path: Path) -> Held | Saved | Inventory | Payload:
         if found.kind == "computation":
             return Saved(path, found.content)
         if found.kind == "report":
-            return stored_reports.from_dict(found.content)
+            return _report(found.content)
         return _typed(str(path), found.content)
 
 
+def _report(document: dict[str, Any]) -> Inventory | Payload:
+    from fedcount._core import stored_reports
+
+    return stored_reports.from_dict(document)
+
+
 def _typed(source: str, content: str) -> Held:
+    from fedcount._signatures import type_text
+
     return Held(source, type_text.parse(content), content)
 
 
@@ -233,7 +243,7 @@ def _standard_input() -> Held | Saved | Inventory | Payload:
     limits.TEXT_BYTES.check(len(data))
     start = foreign.as_text(data[: foreign.HEAD_BYTES])
     if start is not None and foreign.is_json(start):
-        return stored_reports.from_dict(text.json_object(data, "the report"))
+        return _report(text.json_object(data, "the report"))
     if start is not None:
         return _typed("stdin", text.decode(data))
     from fedcount._protos import federated

@@ -216,7 +216,7 @@ class Interpreter:
         return self._cross(function, operands)
 
     def _apply(self, rule: intrinsics.Rule, operands: tuple[Value, ...]) -> _Task:
-        result = self._call(operands[0], operands[1] if rule.operands else None)
+        result = self._call(operands[0], values.member(operands[1]) if rule.operands else None)
         if not isinstance(result, Value):
             result = yield result
         return Placed(result, rule.result, (*operands[1:], result))

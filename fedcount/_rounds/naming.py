@@ -211,10 +211,13 @@ class Namer:
                 value, destinations = front.pop()
                 if value in feeds:
                     continue
-                known = reached.setdefault(value, [])
-                fresh = [d for d in destinations if all(d is not k for k in known)]
-                fresh = fresh[: _MOST_CANDIDATES - len(known)]
-                known += fresh
+                known = reached.get(value)
+                if known is None:
+                    fresh = reached[value] = destinations
+                else:
+                    fresh = [d for d in destinations if all(d is not k for k in known)]
+                    fresh = fresh[: _MOST_CANDIDATES - len(known)]
+                    reached[value] = known + fresh
                 if fresh:
                     steps = following if type(value) in (Computed, Crossing) else front
                     steps += [(member(source), fresh) for source in value.after]
