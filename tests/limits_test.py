@@ -1,7 +1,6 @@
 """Past a limit, the command refuses clearly, within a cap on memory."""
 
 import re
-import resource
 import sys
 import zipfile
 
@@ -11,7 +10,13 @@ from absl.testing import absltest, parameterized
 from fedcount._core import limits
 from tests.support import base, wire
 
-_CAP = 1 << 30
+_CAPPED = """
+import resource, sys
+if sys.platform == "linux":  # macOS doesn't enforce a cap.
+    resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+from fedcount._cli import main
+main()
+"""
 T = wire.tensor()
 ARG = wire.reference("arg")
 
@@ -86,12 +91,8 @@ class LimitsTest(base.TestCase):
     def test_refused_within_the_cap(self, command, make, limit):
         make(self.folder / "input") if make.__code__.co_argcount else self.write("input", make())
 
-        def cap():
-            if sys.platform == "linux":  # macOS doesn't enforce one.
-                resource.setrlimit(resource.RLIMIT_DATA, (_CAP, _CAP))
-
         environment = base.ENVIRONMENT | {"OPENBLAS_NUM_THREADS": "1"}
-        ran = self.spawn(*base.COMMAND, *command.split(), "input", preexec_fn=cap, env=environment)
+        ran = self.spawn(sys.executable, "-c", _CAPPED, *command.split(), "input", env=environment)
         self.assertEqual((ran.code, ran.out, self.listing()), (2, "", ["input"]), ran.err)
         self.assertRegex(ran.err, f"^error: input: past fedcount's limit of .*{limit}.*\n$")
 

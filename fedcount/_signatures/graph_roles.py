@@ -12,12 +12,11 @@ VARIABLE_OPS = frozenset(["Variable", "VariableV2", "VarHandleOp", "AutoReloadVa
 
 # The default names of tf.compat.v1.train's optimizers and moving averages, and of the
 # common ones from outside it.
-_SLOTS = (
-    *("Adadelta", "Adagrad", "AdagradDA", "Adam", "Ftrl", "GradientDescent", "Momentum"),
-    *("ProximalAdagrad", "ProximalGradientDescent", "RMSProp", "ExponentialMovingAverage"),
-    *("AdaMax", "Adamax", "AdamW", "LazyAdam", "MomentumW", "Nadam", "LAMB", "LARSOptimizer"),
-    *("EMA", "adam_m", "adam_v", "AdamWeightDecayOptimizer", "AccumGrad"),
-)
+_SLOTS = """
+    Adadelta Adagrad AdagradDA Adam Ftrl GradientDescent Momentum ProximalAdagrad
+    ProximalGradientDescent RMSProp ExponentialMovingAverage AdaMax Adamax AdamW LazyAdam
+    MomentumW Nadam LAMB LARSOptimizer EMA adam_m adam_v AdamWeightDecayOptimizer AccumGrad
+""".split()
 _SLOT = re.compile(rf"({'|'.join(_SLOTS)})(_\d+)?")
 # Keras's optimizers, in a graph, make `<optimizer>/<variable>/m` and `<optimizer>/decay`.
 _KERAS_SCOPE = re.compile(

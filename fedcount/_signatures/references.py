@@ -102,19 +102,22 @@ def _apart(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        # A library, which is on the outer path, stays loaded: TensorFlow can't load twice.
+        roots = {folder, *(Path(entry).resolve() for entry in sys.path if entry not in outer[1])}
         sys.argv, sys.path, directory = outer
         os.chdir(directory)
         new = {name: sys.modules[name] for name in sys.modules.keys() - known}
-        own = {name for name, module in new.items() if "." not in name and _is_users(module)}
+        own = {
+            name for name, module in new.items() if "." not in name and _found_in(module) in roots
+        }
         _MODULES[folder] = {n: m for n, m in new.items() if n.partition(".")[0] in own}
 
 
-def _is_users(module: ModuleType) -> bool:
-    """A library stays loaded: TensorFlow can't be imported twice."""
+def _found_in(module: ModuleType) -> Path | None:
+    """Returns the entry of `sys.path` that a top-level module or package came from."""
     attributes = getattr(module, "__dict__", {})
-    file = attributes.get("__file__") or next(iter(attributes.get("__path__", ())), "")
-    standard = os.path.dirname(os.__file__)
-    return bool(file) and not file.startswith(standard) and "-packages" not in file
+    place = next(iter(attributes.get("__path__", ())), None) or attributes.get("__file__")
+    return Path(place).parent.resolve() if isinstance(place, str) else None
 
 
 def _is_not_noise(record: logging.LogRecord) -> bool:

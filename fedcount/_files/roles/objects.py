@@ -17,19 +17,11 @@ _OPTIMIZER_CLASSES = frozenset(["optimizer", "experimentalOptimizer"])
 _METRIC_CLASSES = frozenset(["_tf_keras_metric"])
 _METRIC_LISTS = frozenset(["metrics", "_metrics", "_compile_metrics"])
 _METRIC_VARIABLES = frozenset(
-    [
-        *("total", "count", "true_positives", "false_positives", "true_negatives"),
-        *(
-            "false_negatives",
-            "total_cm",
-            "total_confusion_matrix",
-            "accumulator",
-            "squared_sum",
-            "sum",
-            "total_mse",
-        ),
-        *("num_samples", "intermediate_weights", "_reduction_sum"),
-    ]
+    """
+    total count true_positives false_positives true_negatives false_negatives total_cm
+    total_confusion_matrix accumulator squared_sum sum total_mse num_samples
+    intermediate_weights _reduction_sum
+    """.split()
 )
 _SEED = re.compile(r"(.*/)?(seed_generator_state|StateVar|_state_var|seed_generator/state)(_\d+)?")
 _RECURRENT_STATE = re.compile(r"(.*/)?(rnn_state(_\d+)?|_?states/\d+)")
