@@ -45,11 +45,11 @@ def forever():
     return wire.computation(T, T, wire.call(itself, itself))
 
 
-def lying_zip(path):
+def lying_zip(path, size):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("config.json", "{}")
         archive.writestr("model.weights.h5", "")
-        archive.filelist[1].file_size = 1 << 40
+        archive.filelist[1].file_size = size
 
 
 def unstored_dataset(path):
@@ -85,7 +85,8 @@ class LimitsTest(base.TestCase):
         ("export", "graph --output=out", lambda: wire.constant_graph([1 << 40]), "doesn't store"),
         ("histogram", "hist", lambda: wire.constant_graph([1 << 40]), "doesn't store"),
         ("dataset", "hist", unstored_dataset, "doesn't store"),
-        ("archive", "count", lying_zip, "compressed member"),
+        ("archive", "count", lambda path: lying_zip(path, 1 << 40), "compressed member"),
+        ("bomb", "count", lambda path: lying_zip(path, 1 << 30), "beyond 100 times"),
         ("bins", "hist --bins=1000000000", lambda: wire.constant_graph([1]), "bins"),
     )
     def test_refused_within_the_cap(self, command, make, limit):

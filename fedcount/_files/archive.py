@@ -60,8 +60,10 @@ class Archive:
             return stream.read(limits.HEADER_BYTES.most)
 
     def check_expansion(self, name: str) -> None:
-        if self.members[name].compress_type != zipfile.ZIP_STORED:
-            limits.UNZIPPED_BYTES.check(self.members[name].file_size)
+        info = self.members[name]
+        if info.compress_type != zipfile.ZIP_STORED:
+            limits.UNZIPPED_BYTES.check(info.file_size)
+            limits.UNZIPPED_BOMB_BYTES.check(info.file_size - 100 * info.compress_size)
 
     @contextlib.contextmanager
     def seekable(self, name: str) -> Iterator[Any]:
