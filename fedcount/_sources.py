@@ -71,16 +71,7 @@ def payload(source: Any, value_type: Any = None) -> Payload:
     Raises:
       FedcountError: If the computation is damaged, or uses an unknown intrinsic.
     """
-    from fedcount._rounds import transfers
-
-    source, notes = round_of(source, value_type)
-    if isinstance(source, Payload):
-        return source
-    if isinstance(source, Saved):
-        with naming(source.path):
-            return transfers.payload_of(source.data)
-    sent = transfers.payload_of(libraries.proto_of(libraries.computation_of(source)))
-    return Payload(sent.transfers, warnings=(*notes, *sent.warnings)) if notes else sent
+    return sent_by(*round_of(source, value_type))
 
 
 def save_computation(source: Any, path: _Path, value_type: Any = None) -> None:
@@ -276,6 +267,19 @@ def round_of(source: Any, value_type: Any) -> tuple[Any, list[str]]:
         "expected a process, a computation, an aggregator factory or the path of a saved"
         f" computation, not {kind_of(source)}"
     )
+
+
+def sent_by(built: Any, notes: Iterable[str]) -> Payload:
+    """Takes what `round_of` returns."""
+    from fedcount._rounds import transfers
+
+    if isinstance(built, Payload):
+        return built
+    if isinstance(built, Saved):
+        with naming(built.path):
+            return transfers.payload_of(built.data)
+    sent = transfers.payload_of(libraries.proto_of(libraries.computation_of(built)))
+    return Payload(sent.transfers, warnings=(*notes, *sent.warnings))
 
 
 def _check_no_value_type(value_type: Any) -> None:

@@ -8,7 +8,6 @@ from fedcount import _sources
 from fedcount._cli import options, output
 from fedcount._core import quantities
 from fedcount._core.errors import naming
-from fedcount._core.payload import Payload
 from fedcount._core.traffic import Run
 from fedcount._report import payloads
 
@@ -53,8 +52,7 @@ def command(
     built, notes = _sources.round_of(
         found, None if value_type is None else _sources.resolve(value_type)
     )
-    sent = _sources.payload(built)
-    sent = Payload(sent.transfers, warnings=(*notes, *sent.warnings))
+    sent = _sources.sent_by(built, notes)
     if save:
         _sources.save_computation(built, save)
     output.show(

@@ -16,12 +16,10 @@ from fedcount._core.errors import FedcountError, damaged, naming
 from fedcount._core.tensor import Tensor
 from fedcount._files import arrays, graph_def, tensor_proto
 from fedcount._files.graph_summary import Summary
-from fedcount._files.stored import Contents, Piece
-
-Advance = Callable[[int], None]
+from fedcount._files.stored import Contents, Piece, Progress
 
 
-def write(summary: Summary, folder: Path, progress: Callable[[str, int], Advance]) -> list[str]:
+def write(summary: Summary, folder: Path, progress: Progress) -> list[str]:
     """Writes all of the files or none. Returns any warnings."""
     graph = summary.meta.graph_def
     archives = {"constants.npz": graph_def.constants(graph), "variables.npz": summary.variables}
@@ -47,7 +45,7 @@ def _write_json(path: Path, value: object) -> None:
     path.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
 
 
-def _write_npz(path: Path, contents: Contents, progress: Callable[[str, int], Advance]) -> int:
+def _write_npz(path: Path, contents: Contents, progress: Progress) -> int:
     """Returns how many tensors had no values to write."""
     held = [
         (tensor, item.pieces)
@@ -124,14 +122,12 @@ def _string(data: bytes) -> Any:
         return {"base64": base64.b64encode(data).decode()}
 
 
-def _shape(proto: Any) -> list[int | None] | None:
-    shape = tensor_proto.shape_of(proto)
-    return None if shape is None else list(shape)
-
-
 def _tensor(proto: Any) -> dict[str, Any]:
     """Numbers are in constants.npz. Strings would need a pickle there, so they are here."""
-    described = {"dtype": dtypes.from_number(proto.dtype), "shape": _shape(proto.tensor_shape)}
+    described = {
+        "dtype": dtypes.from_number(proto.dtype),
+        "shape": tensor_proto.json_shape(proto.tensor_shape),
+    }
     return described | (
         {"values": list(map(_string, proto.string_val))} if proto.string_val else {}
     )
@@ -143,7 +139,7 @@ _PLAIN: dict[str, Callable[[Any], Any]] = {
     "f": lambda number: number if math.isfinite(number) else str(number),
     "b": bool,
     "type": dtypes.from_number,
-    "shape": _shape,
+    "shape": tensor_proto.json_shape,
     "tensor": _tensor,
     "placeholder": lambda name: {"placeholder": name},
     "func": lambda function: {"function": function.name, "attrs": _attrs(function.attr)},

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,7 @@ class Summary:
     def tags(self) -> list[str]:
         return list(self.meta.meta_info_def.tags)
 
-    @property
+    @functools.cached_property
     def inventory(self) -> Inventory:
         return self.variables.inventory() if self.variables.stored else Inventory()
 
@@ -124,13 +125,9 @@ def _pick(metas: list[Any], wanted: Sequence[str] | None) -> Any:
 
 def _port(info: Any) -> dict[str, Any]:
     """A sparse or composite tensor has no one name, and may have no dtype or shape."""
-    shape = (
-        tensor_proto.shape_of(info.tensor_shape)
-        if info.name or info.HasField("tensor_shape")
-        else None
-    )
+    has_shape = info.name or info.HasField("tensor_shape")
     return {
         "name": info.name or None,
         "dtype": dtypes.from_number(info.dtype) if info.dtype else None,
-        "shape": None if shape is None else list(shape),
+        "shape": tensor_proto.json_shape(info.tensor_shape) if has_shape else None,
     }

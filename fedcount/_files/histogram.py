@@ -13,9 +13,8 @@ from fedcount._core.inventory import SCHEMA
 from fedcount._core.tensor import Tensor
 from fedcount._files import percentiles
 from fedcount._files.percentiles import Floats
-from fedcount._files.stored import Contents, Piece
+from fedcount._files.stored import Contents, Piece, Progress
 
-Progress = Callable[[str, int], Callable[[int], None]]
 _BATCH = 1 << 17
 
 

@@ -16,14 +16,12 @@ def evidence(metas: Iterable[Any]) -> graph_roles.Evidence:
     flags: dict[str, bool] = {}
     optimizer: set[str] = set()
     for meta in metas:
-        for name, _ in _collection(meta, "variables"):
+        saved_as = {}
+        for name, variable in _collection(meta, "variables"):
             flags.setdefault(name, False)
+            if variable is not None:
+                saved_as[variable.variable_name.removesuffix(":0")] = name
         flags |= {name: True for name, _ in _collection(meta, "trainable_variables")}
-        saved_as = {
-            variable.variable_name.removesuffix(":0"): name
-            for name, variable in _collection(meta, "variables")
-            if variable is not None
-        }
         for name in graph_roles.optimizer_state(meta.graph_def.node):
             optimizer |= {name, saved_as.get(name, name)}
     # Exporters that strip the collections don't mean that nothing can be trained.

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     Chunks = Iterator[NDArray[Any]]
 
 
+# Starts a task of a label and a total, and returns a function that advances it.
+Progress = Callable[[str, int], Callable[[int], None]]
+
+
 class Piece(NamedTuple):
     """A box within a tensor, and its values as flat chunks. No `box` means all of it."""
 

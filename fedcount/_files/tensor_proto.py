@@ -27,6 +27,11 @@ def shape_of(proto: Any) -> Shape:
     return tuple([size if (size := dim.size) >= 0 else None for dim in proto.dim[:]])
 
 
+def json_shape(proto: Any) -> list[int | None] | None:
+    shape = shape_of(proto)
+    return None if shape is None else list(shape)
+
+
 def known_shape(proto: Any, name: str) -> tuple[int, ...]:
     shape = shape_of(proto)
     if shape is None or None in shape:
