@@ -49,6 +49,7 @@ py_library(
     data = ["README.md"] + glob([
         "docs/*",
         "examples/*.py",
+        "tests/releases/**",
     ]),
     deps = [":fedcount_lib"],
 )

@@ -70,6 +70,19 @@ class TestCase(parameterized.TestCase):
         self.assertEqual((ran.code, ran.out), (2, ""), ran.err)
         self.assertRegex(ran.err, pattern)
 
+    def assert_holds(self, now, then, place="report"):
+        """Asserts that `now` is `then`, but for keys that were added at any depth."""
+        if isinstance(then, dict) and isinstance(now, dict):
+            for key, value in then.items():
+                self.assertIn(key, now, place)
+                self.assert_holds(now[key], value, f"{place}/{key}")
+        elif isinstance(then, list) and isinstance(now, list):
+            self.assertLen(now, len(then), place)
+            for at, pair in enumerate(zip(now, then, strict=True)):
+                self.assert_holds(*pair, f"{place}/{at}")
+        else:
+            self.assertEqual((now, type(now)), (then, type(then)), place)
+
     def spawn(self, *command, **options):
         options = {"capture_output": True, "text": True, "env": ENVIRONMENT} | options
         done = subprocess.run(list(map(str, command)), check=False, timeout=300, **options)
