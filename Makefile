@@ -6,15 +6,15 @@ FUZZ_SECONDS ?= 180
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench fuzz bazel-test install-test docs pins clean
-.PHONY: test-tff test-language test-oldest test-newest
+.PHONY: test-tff test-language test-current test-flower-oldest test-oldest test-newest
 
 demo:
 	@env=$$($(ENV) --best) && "$$env/bin/python" examples/demo.py
 
 test:
-	@for name in --best language oldest newest; do $(ENV) $$name >/dev/null || exit; done
+	@for name in --best language current flower-oldest oldest newest; do $(ENV) $$name >/dev/null || exit; done
 	@$(MAKE) --no-print-directory -k -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) \
-		test-tff test-language test-oldest test-newest
+		test-tff test-current test-language test-flower-oldest test-oldest test-newest
 
 # In CI, a machine that can't have TFF is a failure.
 test-tff:
@@ -24,6 +24,14 @@ test-tff:
 test-language:
 	@env=$$($(ENV) language) && echo "== federated-language, TensorFlow and Keras 3" && \
 		"$$env/bin/python" -m pytest tests --suite=language
+
+test-current:
+	@env=$$($(ENV) current) && echo "== PyTorch, JAX and the newest Flower" && \
+		"$$env/bin/python" -m pytest tests --suite=current
+
+test-flower-oldest:
+	@env=$$($(ENV) flower-oldest) && echo "== Flower 1.22" && \
+		"$$env/bin/python" -m pytest tests --suite=flower-oldest
 
 test-oldest test-newest: test-%:
 	@env=$$($(ENV) $*) && echo "== No TensorFlow, $$("$$env/bin/python" --version)" && \

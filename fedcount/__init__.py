@@ -31,34 +31,34 @@ _HOMES = {
     "Payload": "_core.payload",
     "Tensor": "_core.tensor",
     "Transfer": "_core.payload",
-    "aggregated_scalar_count": "_sources",
+    "aggregated_scalar_count": "_api",
     "compare": "_core.comparison",
     "count_tensors_in_type": "_signatures.counting",
-    "describe": "_signatures.describe",
-    "map_reduce_form": "_sources",
-    "parameter_count_from_model": "_signatures.models",
-    "payload": "_sources",
-    "read": "_sources",
-    "save_computation": "_sources",
+    "describe": "_api",
+    "map_reduce_form": "_api",
+    "parameter_count_from_model": "_api",
+    "payload": "_api",
+    "read": "_api",
+    "save_computation": "_api",
 }
 
 TYPE_CHECKING = False  # Importing it from `typing` would take longer than all the rest.
 if TYPE_CHECKING:
+    from fedcount._api import (
+        aggregated_scalar_count,
+        describe,
+        map_reduce_form,
+        parameter_count_from_model,
+        payload,
+        read,
+        save_computation,
+    )
     from fedcount._core.comparison import Comparison, compare
     from fedcount._core.errors import FedcountError
     from fedcount._core.inventory import Inventory
     from fedcount._core.payload import Payload, Transfer
     from fedcount._core.tensor import Tensor
     from fedcount._signatures.counting import count_tensors_in_type
-    from fedcount._signatures.describe import describe
-    from fedcount._signatures.models import parameter_count_from_model
-    from fedcount._sources import (
-        aggregated_scalar_count,
-        map_reduce_form,
-        payload,
-        read,
-        save_computation,
-    )
 else:
 
     def __getattr__(name: str) -> object:

@@ -4,11 +4,11 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
-from fedcount import _sources
+from fedcount import _api
 from fedcount._budgets import budget, checks
 from fedcount._core.errors import FedcountError
 from fedcount._core.payload import Payload
-from fedcount._rounds import map_reduce
+from fedcount._report import verdicts
 
 __all__ = ["assert_aggregated_scalar_count", "assert_payload"]
 
@@ -22,7 +22,7 @@ def assert_aggregated_scalar_count(
 ) -> Any:
     """Asserts `min_scalars <= n < max_scalars`, for the `n` of `aggregated_scalar_count`.
 
-        >>> assert_aggregated_scalar_count(
+        >>> form = fedcount.testing.assert_aggregated_scalar_count(
         ...     tff.learning.robust_aggregator(), 60_600, 60_000, value_type="float32[200,300]")
 
     Returns:
@@ -33,7 +33,9 @@ def assert_aggregated_scalar_count(
     """
     if not all(isinstance(bound, numbers.Real) for bound in (max_scalars, min_scalars)):
         raise TypeError("max_scalars and min_scalars must be numbers")
-    form = _sources.map_reduce_form(source, value_type)
+    from fedcount._frameworks.tff import map_reduce
+
+    form = _api.map_reduce_form(source, value_type)
     wanted = f"expected {min_scalars:,} <= n < {max_scalars:,}"
     try:
         count = map_reduce.scalars_in(form)
@@ -59,7 +61,9 @@ def assert_payload(
 ) -> Payload:
     """Asserts limits on what one client receives and sends in one round.
 
-        >>> assert_payload(process, max_up="2 MB", max_down="6.5 MiB")
+        >>> factory = tff.learning.compression_aggregator()
+        >>> sent = fedcount.testing.assert_payload(
+        ...     factory, value_type="float32[200,300]", max_up="70 kB", max_down=16)
 
     Limits are inclusive, and are bytes or text such as "2 MB". If they hold, the
     payload's warnings, which say what it leaves out, go to Python's `warnings`.
@@ -94,9 +98,11 @@ def assert_payload(
             "exclude": exclude,
         }
     )
-    sent = _sources.payload(source, value_type)
-    failures = [result.message() for result in checks.check(sent, limits) if not result.passed]
+    sent = _api.payload(source, value_type)
+    failures = [
+        verdicts.message(result) for result in checks.check(sent, limits) if not result.passed
+    ]
     if failures:
         raise AssertionError("\n".join(failures))
-    _sources.warn(sent.warnings)
+    _api.warn(sent.warnings)
     return sent

@@ -16,11 +16,13 @@ import h5py
 import numpy as np
 
 import fedcount
-from fedcount import _sources
+from fedcount._analysis import export, graph_summary, histogram
 from fedcount._budgets import budget_file
+from fedcount._computations import transfers
 from fedcount._core import quantities, text
-from fedcount._files import export, formats, graph_def, graph_summary, histogram
-from fedcount._rounds import transfers
+from fedcount._core.sources import Source
+from fedcount._formats import reading
+from fedcount._formats.tensorflow import graph_def
 from tests.support import wire
 
 # Values are read only below this, as the time that takes rightly grows with their number.
@@ -47,9 +49,9 @@ def _quiet(label: str, total: int) -> Callable[[int], None]:
 
 
 def _model(path: Path) -> None:
-    contents = formats.read(path)
-    if isinstance(contents, formats.Other):
-        _show(_sources.value_of(_sources.resolve(str(path))))
+    contents = reading.read(path)
+    if isinstance(contents, Source):
+        _show(contents.value())
         return
     inventory = contents.inventory()
     _show(inventory)

@@ -8,27 +8,36 @@ import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
-# The end of a file's name: the suites that run it. Any other file runs in all three.
+# The end of a file's name: the suites that run it. The first that fits decides.
 _NEEDS = {
     "_tff_test.py": {"tff"},
     "_language_test.py": {"language"},
     "_live_test.py": {"tff", "language"},
+    "_current_test.py": {"current"},
+    "_flower_test.py": {"current", "flower-oldest"},
+    "_test.py": {"bare", "tff", "language"},
+}
+_SIGNS = {
+    "tff": "tensorflow_federated",
+    "language": "federated_language",
+    "current": "drjax",
+    "flower-oldest": "flwr",
 }
 
 
 def _installed_suite():
-    for suite, module in (("tff", "tensorflow_federated"), ("language", "federated_language")):
+    for suite, module in _SIGNS.items():
         if importlib.util.find_spec(module):
             return suite
     return "bare"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--suite", choices=["bare", "tff", "language"], default=_installed_suite())
+    parser.addoption("--suite", choices=["bare", *_SIGNS], default=_installed_suite())
 
 
 def pytest_ignore_collect(collection_path, config):
     for ending, suites in _NEEDS.items():
-        if collection_path.name.endswith(ending) and config.getoption("suite") not in suites:
-            return True
+        if collection_path.name.endswith(ending):
+            return True if config.getoption("suite") not in suites else None
     return None

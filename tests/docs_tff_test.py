@@ -1,77 +1,21 @@
-"""Runs the examples, and the snippets in the README and the manual."""
+"""Runs the examples, and the snippets of the manual that need TFF."""
 
-import contextlib
-import io
-import os
-import re
 import runpy
-import shlex
-import sys
-from unittest import mock
 
+import keras
+import numpy as np
 from absl.testing import absltest, parameterized
 
-import fedcount
-from fedcount import testing
-from tests.support import base, live
-
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in base.ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+from tests.support import live, manual
 
 
-def printed_by(function, *arguments, **options):
-    with contextlib.redirect_stdout(io.StringIO()) as output:
-        function(*arguments, **options)
-    return output.getvalue()
-
-
-class DocsTest(base.TestCase):
-    def setUp(self):
-        super().setUp()
-        self.assertTrue(live.IS_TFF)
-        os.symlink(base.ROOT / "examples", "examples")
-        self.enter_context(mock.patch.object(sys, "path", [str(base.ROOT / "examples"), *sys.path]))
-
-    def assert_shown(self, output, shown):
-        """A line of "..." stands for any lines."""
-        pattern = "(?:.*\n)*".join(map(re.escape, shown.split("...\n")))
-        if not re.fullmatch(pattern, output):
-            self.assertEqual(output, shown)
-
-    def console(self, text):
-        for line, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.MULTILINE):
-            command, _, file = line.partition(" > ")
-            program, *arguments = shlex.split(command)
-            ran = self.run_command(*arguments)
-            self.assertEqual((program, ran.code), ("fedcount", int("BROKEN" in ran.out)), ran.err)
-            self.write(file, ran.out) if file else self.assert_shown(ran.out, shown)
-
-    @parameterized.parameters(*PAGES)
+class DocsTest(manual.TestCase):
+    @parameterized.parameters(manual.pages("tff"))
     def test_page(self, name):
-        page = base.ROOT / name
-        text = page.read_text()
-        variables, printed = {}, None
-        for kind, block in BLOCK.findall(text):
-            if kind == "python":
-                printed = printed_by(exec, block, variables)
-            elif kind == "text":
-                self.assert_shown(printed, block)
-            elif kind == "toml":
-                self.write(block.split("\n")[0].removeprefix("# "), block)
-            elif kind == "console":
-                self.console(block)
-        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
-            linked = page.parent / (target or page.name)
-            self.assertTrue(linked.exists(), target)
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
-                self.assertIn(anchor, [heading.lower().replace(" ", "-") for heading in headings])
+        self.run_page(name, "tff")
 
-    def test_the_api_page_has_every_public_name(self):
-        text = (base.ROOT / "docs/api.md").read_text()
-        for name in {*fedcount.__all__, *testing.__all__}:
-            self.assertTrue(hasattr(fedcount, name) or hasattr(testing, name))
-            self.assertIn(name, text)
+    def test_docstrings(self):
+        self.run_docstrings("tff", np=np, keras=keras, tff=live.lang)
 
     @parameterized.parameters(
         ("count_in_research_code", ["'parameters': 15680", "'parameters': 1663370"]),
@@ -81,7 +25,7 @@ class DocsTest(base.TestCase):
     )
     def test_example(self, name, expected):
         self.assertContainsInOrder(
-            expected, printed_by(runpy.run_path, f"examples/{name}.py", run_name="__main__")
+            expected, manual.printed_by(runpy.run_path, f"examples/{name}.py", run_name="__main__")
         )
 
 

@@ -30,8 +30,8 @@ for repository in rules_cc=rules/cc rules_java=rules/java bazel_skylib=tools/sky
 done
 
 case $environment in
-  */tff) other=language ;;
-  *) other=tff ;;
+  */tff) other=language,-current ;;
+  *) other=tff,-current ;;
 esac
 # `make test` runs the slow ones too.
 [ -n "${SLOW:-}" ] || other="$other,-slow"

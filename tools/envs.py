@@ -15,21 +15,31 @@ import platform
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 VENVS = ROOT / ".venvs"
 PINS = ROOT / "requirements"
 
-# name: (pinned file, minor versions of Python 3 in order of preference)
+TORCH_PIN = PINS / "torch-itself.txt"
+
+
+class Environment(NamedTuple):
+    pins: str
+    minors: tuple[int, ...]  # Of Python 3, in order of preference.
+    has_torch: bool = False
+
+
 ENVIRONMENTS = {
-    "tff": ("tff.txt", (11, 10)),
-    "language": ("language.txt", (13, 12, 11, 10)),
-    "oldest": ("bare.txt", (10, 11, 12, 13)),
-    "newest": ("bare.txt", (13, 12, 11, 10)),
-    "lint": ("lint.txt", (11, 12, 13, 10)),
-    "fuzz": ("fuzz.txt", (11, 12, 13)),
+    "tff": Environment("tff.txt", (11, 10)),
+    "language": Environment("language.txt", (13, 12, 11, 10)),
+    "current": Environment("current.txt", (11, 12, 13), has_torch=True),
+    "flower-oldest": Environment("flower-oldest.txt", (11, 12), has_torch=True),
+    "oldest": Environment("bare.txt", (10, 11, 12, 13)),
+    "newest": Environment("bare.txt", (13, 12, 11, 10)),
+    "lint": Environment("lint.txt", (11, 12, 13, 10)),
+    "fuzz": Environment("fuzz.txt", (11, 12, 13)),
 }
 
 
@@ -38,11 +48,7 @@ def say(message: str) -> None:
 
 
 def run(*command: str | Path) -> None:
-    # From an empty folder, or uv would apply the project's overrides for TFF to every
-    # environment.
-    with tempfile.TemporaryDirectory() as folder:
-        arguments = [str(part) for part in command]
-        subprocess.run(arguments, cwd=folder, check=True, stdout=sys.stderr)
+    subprocess.run([str(part) for part in command], check=True, stdout=sys.stderr)
 
 
 def fingerprint(*files: Path) -> str:
@@ -81,7 +87,7 @@ def output(*command: str | Path) -> str | None:
 
 
 def python_for(name: str) -> str | None:
-    minors = ENVIRONMENTS[name][1]
+    minors = ENVIRONMENTS[name].minors
     for minor in minors:
         if found := installed_python(minor):
             return found
@@ -102,18 +108,23 @@ def has_tff() -> bool:
 
 
 def build(name: str) -> Path:
-    folder, pins = VENVS / name, PINS / ENVIRONMENTS[name][0]
-    stamp = fingerprint(pins)
+    has_torch = ENVIRONMENTS[name].has_torch
+    folder, pins = VENVS / name, PINS / ENVIRONMENTS[name].pins
+    stamp = fingerprint(pins, TORCH_PIN) if has_torch else fingerprint(pins)
     if is_current(folder, stamp):
         return folder
     python = python_for(name)
     if python is None:
-        wanted = " or ".join(f"3.{minor}" for minor in sorted(ENVIRONMENTS[name][1]))
+        wanted = " or ".join(f"3.{minor}" for minor in sorted(ENVIRONMENTS[name].minors))
         sys.exit(f"The {name} environment needs Python {wanted}.")
     say(f"Building .venvs/{name} from requirements/{pins.name}")
-    run(uv(), "venv", "-q", "--clear", "--python", python, folder)
-    install = ("pip", "install", "-q", "--no-deps")
+    with_pip = ["--seed"] if has_torch else []
+    run(uv(), "--no-config", "venv", "-q", "--clear", *with_pip, "--python", python, folder)
+    install = ("--no-config", "pip", "install", "-q", "--no-deps")
     run(uv(), *install, "--python", folder / "bin/python", "-r", pins, "-e", ROOT)
+    if has_torch:
+        # With pip, whose settings may name a CPU build. What torch needs depends on its build.
+        run(folder / "bin/python", "-m", "pip", "install", "-q", "--no-compile", "-r", TORCH_PIN)
     (folder / "stamp").write_text(stamp)
     return folder
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs the command from a built wheel and from a git URL, outside the checkout.
+# Runs the command from a built wheel and from a git URL, and with uv in a clone.
 # Usage: install_test.sh UV
 set -eu
 uv=$1
@@ -21,3 +21,13 @@ for source in dist/*.whl "git+file://$checkout"; do
   env/bin/fedcount hist w.npz --output w.png 2>&1 | grep -q 'charts need matplotlib'
   echo "works from $source"
 done
+
+git clone --quiet "$checkout" clone
+cd clone
+"$uv" lock --quiet --python "$python"
+"$uv" sync --quiet --python "$python"
+"$uv" run --quiet fedcount count 'float32[3]' | grep '^3 parameters'
+# The old jax comes with TFF, and only with it.
+"$uv" export --quiet --no-hashes --extra tff | grep '^jax==0\.4\.18'
+"$uv" pip install --dry-run flax 2>&1 | grep '+ jax==' | grep -v '==0\.4\.'
+echo "works with uv in a clone"

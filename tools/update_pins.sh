@@ -3,7 +3,6 @@
 set -eu
 uv=$1
 
-# With no config, as the project's own would apply TFF's overrides to every environment.
 pin() {
   name=$1
   shift
@@ -16,4 +15,7 @@ pin tff --python-version 3.10 --python-platform x86_64-manylinux_2_31 \
 pin fuzz --python-version 3.11
 for name in language bare lint; do
   pin "$name" --python-version 3.10 --universal
+done
+for name in current flower-oldest; do
+  pin "$name" --python-version 3.11 --universal --excludes requirements/torch-itself.txt
 done

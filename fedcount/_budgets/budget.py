@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from fedcount._core import quantities
+from fedcount._core.basis import Basis
 from fedcount._core.errors import FedcountError, WrongKindError, kind_of
 
 
@@ -23,6 +24,10 @@ class Budget:
     secure: bool = False
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+
+    @property
+    def basis(self) -> Basis:
+        return Basis.of_flag(self.packed)
 
     def is_set(self, key: str) -> bool:
         value = getattr(self, key)

@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from fedcount import _sources
 from fedcount._budgets import budget, checks
 from fedcount._core import disk, limits, text
 from fedcount._core.errors import FedcountError, WrongKindError, excerpt, naming, suggestion
+from fedcount._core.results import Outcome
+from fedcount._core.sources import Source
+from fedcount._sources import resolve, value_types
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -36,22 +38,14 @@ class Entry:
     budget: budget.Budget
 
 
-@dataclasses.dataclass(frozen=True)
-class Outcome:
-    name: str
-    results: list[checks.Result]
-    warnings: tuple[str, ...]
-
-
 def nearest(start: Path) -> tuple[Path, list[str]]:
     """Returns the file, and any warnings. A `pyproject.toml` with no budgets is passed over."""
     for folder in (start, *start.parents):
         own, shared = (folder / name for name in _NAMES)
         is_shared = shared.is_file() and _section(shared) is not None
         if own.is_file():
-            return own, [
-                f"the budgets in {shared} are not checked, as {own.name} comes first"
-            ] * is_shared
+            passed_over = f"the budgets in {shared} are not checked, as {own.name} comes first"
+            return own, [passed_over] if is_shared else []
         if is_shared:
             return shared, []
     raise FedcountError(
@@ -75,15 +69,15 @@ def load(path: Path) -> list[Entry]:
 
 
 def run(entry: Entry, path: Path) -> Outcome:
-    def resolved(source: str | None) -> Any:
-        return None if source is None else _sources.resolve(_portable(source), path.parent)
+    def resolved(source: str) -> Source:
+        return resolve.command_line(_portable(source), path.parent)
 
     with naming(path), naming(f"budget {excerpt(entry.name)}"):
         try:
-            value = _sources.value_of(resolved(entry.source), resolved(entry.value_type))
-            baseline = (
-                None if entry.baseline is None else _sources.value_of(resolved(entry.baseline))
-            )
+            source = resolved(entry.source)
+            value_type = None if entry.value_type is None else resolved(entry.value_type)
+            value = value_types.applied(source, value_type).value()
+            baseline = None if entry.baseline is None else resolved(entry.baseline).value()
         except WrongKindError as error:
             raise FedcountError(str(error)) from None
         return Outcome(entry.name, checks.check(value, entry.budget, baseline), value.warnings)

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from fedcount._budgets import budget_file, verdict
+from fedcount._budgets import budget_file
 from fedcount._cli import options, output
+from fedcount._report import verdicts
 
 _BROKEN = 1
 
@@ -32,10 +33,10 @@ def command(context: click.Context, file: Path | None, form: str) -> None:
     ]
     output.show(
         form,
-        document=lambda: verdict.to_dict(path, outcomes, warnings),
-        tables=lambda: verdict.tables(outcomes),
-        records=lambda: (verdict.CSV_HEADER, verdict.records(outcomes)),
+        document=lambda: verdicts.to_dict(path, outcomes, warnings),
+        tables=lambda: verdicts.tables(outcomes),
+        records=lambda: (verdicts.CSV_HEADER, verdicts.records(outcomes)),
     )
     output.warn(warnings)
-    if not verdict.passed(outcomes):
+    if not verdicts.passed(outcomes):
         context.exit(_BROKEN)

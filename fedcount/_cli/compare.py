@@ -6,13 +6,12 @@ from typing import Any
 
 import click
 
-from fedcount import _sources
 from fedcount._cli import options, output
 from fedcount._core.comparison import Comparison, compare, warnings_of
 from fedcount._core.payload import Payload
-from fedcount._core.traffic import Run
+from fedcount._core.traffic import Scale
 from fedcount._report import charts, comparisons
-from fedcount._signatures import libraries
+from fedcount._sources import resolve, value_types
 
 _LONGEST_LABEL = 60
 
@@ -54,23 +53,24 @@ def command(
         raise click.UsageError(f"give each of the {len(sources)} sources a --label of its own")
     if chart:
         charts.check_can_draw(chart)
-    found = [_sources.resolve(source) for source in sources]
-    if value_type is not None and not any(map(libraries.is_factory, found)):
+    found = [resolve.command_line(source) for source in sources]
+    if value_type is not None and not any(one.needs_value_type for one in found):
         raise click.UsageError("--value-type is for an aggregator factory, and no source is one")
-    aggregated = None if value_type is None else _sources.resolve(value_type)
+    aggregated = None if value_type is None else resolve.command_line(value_type)
     values = [
-        _sources.value_of(one, aggregated if libraries.is_factory(one) else None) for one in found
+        value_types.applied(one, aggregated if one.needs_value_type else None).value()
+        for one in found
     ]
     comparison = compare(dict(zip(labels or _names(sources), values, strict=True)))
-    run = Run(clients, rounds)
-    if run.scopes() and not isinstance(values[0], Payload):
+    scale = Scale(clients, rounds)
+    if scale.scopes() and not isinstance(values[0], Payload):
         raise click.UsageError("--clients and --rounds scale rounds, and these are models or types")
-    notes = charts.draw_comparison(chart, comparison, run) if chart else []
+    notes = charts.draw_comparison(chart, comparison, scale) if chart else []
     output.show(
         form,
-        document=lambda: _document(comparison, run),
-        tables=lambda: comparisons.tables(comparison, run, top),
-        records=lambda: comparisons.as_records(comparison, run),
+        document=lambda: _document(comparison, scale),
+        tables=lambda: comparisons.tables(comparison, scale, top),
+        records=lambda: comparisons.as_records(comparison, scale),
     )
     output.warn([*warnings_of(comparison), *notes])
 
@@ -88,9 +88,9 @@ def _names(sources: tuple[str, ...]) -> list[str]:
     return names
 
 
-def _document(comparison: Comparison, run: Run) -> dict[str, Any]:
+def _document(comparison: Comparison, scale: Scale) -> dict[str, Any]:
     document = comparison.to_dict()
     for entry, value in zip(document["entries"], comparison.entries.values(), strict=True):
         if isinstance(value, Payload):
-            entry.update(run.to_dict(value))
+            entry.update(scale.to_dict(value))
     return document

@@ -2,13 +2,13 @@
 
 import click
 
-from fedcount import _sources
 from fedcount._cli import options, output
 from fedcount._core import paths
 from fedcount._core.errors import FedcountError
-from fedcount._core.inventory import Inventory, knows_trainable
+from fedcount._core.inventory import knows_trainable, part_of
 from fedcount._core.tensor import FIELDS, ROLES
 from fedcount._report import inventories, rows
+from fedcount._sources import resolve
 
 
 @click.command("count")
@@ -46,7 +46,7 @@ def command(
       fedcount count model.keras --trainable
       fedcount count '<w=float32[784,10],b=float32[10]>'
     """
-    whole = _sources.inventory_of(_sources.resolve(source))
+    whole = resolve.command_line(source).inventory()
     if trainable and whole and not knows_trainable(whole):
         raise FedcountError("the source doesn't say which tensors are trainable; try --role model")
     is_selected = paths.selector(include, exclude)
@@ -57,10 +57,10 @@ def command(
         and tensor.role in (roles or ROLES)
         and (tensor.trainable or not trainable)
     ]
-    warnings = [*whole.warnings, *paths.unmatched([*include, *exclude], whole)]
+    warnings = paths.unmatched([*include, *exclude], whole)
     if whole and not kept:
         warnings.append("the options leave no tensors")
-    inventory = Inventory(kept, warnings=warnings)
+    inventory = part_of(whole, kept, *warnings)
     output.show(
         form,
         document=inventory.to_dict,

@@ -30,7 +30,7 @@ def command(source: Path, tags: tuple[str, ...], folder: Path | None, form: str)
     \b
       fedcount graph saved_model/ --tags serve --output exported/
     """
-    from fedcount._files import graph_summary
+    from fedcount._analysis import graph_summary
     from fedcount._report import graphs
 
     wanted = [tag.strip() for group in tags for tag in group.split(",") if tag.strip()]
@@ -38,7 +38,7 @@ def command(source: Path, tags: tuple[str, ...], folder: Path | None, form: str)
         summary = graph_summary.summarize(source, wanted if tags else None)
         warnings = list(summary.inventory.warnings)
         if folder:
-            from fedcount._files import export
+            from fedcount._analysis import export
 
             with output.progress() as progress:
                 warnings += export.write(summary, folder, progress)

@@ -8,6 +8,7 @@ import click
 
 from fedcount._cli import options, output
 from fedcount._core.errors import FedcountError, naming
+from fedcount._core.sources import Source
 
 
 class _Hist(click.Command):
@@ -55,7 +56,8 @@ def command(
     \b
       fedcount hist model.keras --include '*kernel' --output weights.png
     """
-    from fedcount._files import formats, histogram
+    from fedcount._analysis import histogram
+    from fedcount._formats import reading
     from fedcount._report import charts, histograms
 
     if not 0 <= percentiles[0] < percentiles[1] <= 100:
@@ -63,9 +65,9 @@ def command(
     if chart:
         charts.check_can_draw(chart)
     with naming(source), output.progress() as progress:
-        contents = formats.read(source)
-        if isinstance(contents, formats.Other):
-            raise FedcountError(f"holds no values to draw: it is a {contents.kind}")
+        contents = reading.read(source)
+        if isinstance(contents, Source):
+            raise FedcountError("holds no values to draw: it is a computation, a report or a type")
         drawn = histogram.of_weights(
             contents,
             bins=bins,

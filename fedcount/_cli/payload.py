@@ -4,12 +4,13 @@ from pathlib import Path
 
 import click
 
-from fedcount import _sources
 from fedcount._cli import options, output
-from fedcount._core import quantities
+from fedcount._core import disk, quantities
+from fedcount._core.basis import Basis
 from fedcount._core.errors import naming
-from fedcount._core.traffic import Run
+from fedcount._core.traffic import Scale
 from fedcount._report import payloads
+from fedcount._sources import resolve, value_types
 
 
 @click.command("payload")
@@ -47,22 +48,21 @@ def command(
         down = None if downlink is None else quantities.parse_rate(downlink)
     with naming("--uplink"):
         up = None if uplink is None else quantities.parse_rate(uplink)
-    run = Run(clients, rounds, down, up, packed)
-    found = _sources.resolve(source)
-    built, notes = _sources.round_of(
-        found, None if value_type is None else _sources.resolve(value_type)
-    )
-    sent = _sources.sent_by(built, notes)
+    scale = Scale(clients, rounds, down, up, Basis.of_flag(packed))
+    found = resolve.command_line(source)
+    aggregated = None if value_type is None else resolve.command_line(value_type)
+    one_round = value_types.round_of(found, aggregated)
+    sent = one_round.sent()
     if save:
-        _sources.save_computation(built, save)
+        disk.write_file(save, one_round.serialized())
     output.show(
         form,
-        document=lambda: sent.to_dict() | run.to_dict(sent),
-        tables=lambda: payloads.tables(sent, run, top),
+        document=lambda: sent.to_dict() | scale.to_dict(sent),
+        tables=lambda: payloads.tables(sent, scale, top),
         records=lambda: (payloads.CSV_HEADER, payloads.records(sent)),
     )
     output.warn(sent.warnings)
-    if form == "csv" and run.to_dict(sent):
+    if form == "csv" and scale.to_dict(sent):
         output.warn(
             ["CSV is per client and round; traffic and times are in the table and the JSON"]
         )

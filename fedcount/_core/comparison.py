@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 from fedcount._core.display import Displayed
 from fedcount._core.errors import FedcountError, WrongKindError, kind_of
 from fedcount._core.inventory import SCHEMA, Inventory, totals
-from fedcount._core.payload import Payload, noun, sides
+from fedcount._core.payload import Direction, Payload, kind_in_words, sides
 from fedcount._core.tensor import Tensor, row_of, weight
 
 
 class Change(NamedTuple):
     """A tensor that was added (`before` is `None`), removed or changed."""
 
-    direction: str | None
+    direction: Direction | None
     path: str
     before: Tensor | None
     after: Tensor | None
@@ -36,6 +36,10 @@ class Comparison(Displayed):
     """
 
     entries: Mapping[str, Inventory | Payload]
+
+    def __post_init__(self) -> None:
+        _check(self.entries)
+        object.__setattr__(self, "entries", types.MappingProxyType(dict(self.entries)))
 
     # A read-only mapping can be neither hashed nor pickled.
     def __hash__(self) -> int:
@@ -84,12 +88,17 @@ class Comparison(Displayed):
 def compare(entries: Mapping[str, Inventory | Payload]) -> Comparison:
     """Sets rounds, or models, side by side. The first is the baseline.
 
-        >>> fedcount.compare({"plain": fedcount.payload(plain),
-        ...                   "compressed": fedcount.payload(compressed)})
+        >>> full, half = fedcount.describe("float32[1000]"), fedcount.describe("float16[1000]")
+        >>> fedcount.compare({"full": full, "half": half}).changes[0].after.bytes
+        2000
 
     Raises:
       FedcountError: If there are fewer than two, or rounds are mixed with models.
     """
+    return Comparison(entries)
+
+
+def _check(entries: Mapping[str, Inventory | Payload]) -> None:
     if not isinstance(entries, Mapping):
         raise WrongKindError(
             f"compare takes a dict from names to Inventory or Payload, not {kind_of(entries)}"
@@ -106,12 +115,11 @@ def compare(entries: Mapping[str, Inventory | Payload]) -> Comparison:
         raise FedcountError(f"a comparison needs two or more entries, not {len(entries)}")
     first_name, first = next(iter(entries.items()))
     for name, value in entries.items():
-        if noun(value) != noun(first):
+        if kind_in_words(value) != kind_in_words(first):
             raise FedcountError(
-                f"{first_name} is {noun(first)} and {name} is {noun(value)};"
+                f"{first_name} is {kind_in_words(first)} and {name} is {kind_in_words(value)};"
                 " compare rounds with rounds, or models with models"
             )
-    return Comparison(types.MappingProxyType(dict(entries)))
 
 
 def figures(value: Inventory | Payload) -> dict[str, Figure]:
@@ -155,7 +163,9 @@ def _entry(name: str, value: Inventory | Payload, first: Inventory | Payload) ->
     return entry
 
 
-def _differences(direction: str | None, before: Inventory, after: Inventory) -> Iterator[Change]:
+def _differences(
+    direction: Direction | None, before: Inventory, after: Inventory
+) -> Iterator[Change]:
     old = {tensor.path: tensor for tensor in before}
     new = {tensor.path: tensor for tensor in after}
     for path in old | new:

@@ -2,6 +2,9 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+_Item = TypeVar("_Item")
 
 
 class FedcountError(ValueError):
@@ -35,6 +38,23 @@ def naming(source: object) -> Iterator[None]:
         missing = isinstance(error, FileNotFoundError)
         kind = MissingFileError if missing else FedcountError
         raise kind(f"{source}: {error.strerror or error}") from error
+
+
+def check_choice(name: str, value: object, choices: Sequence[object]) -> object:
+    if value not in choices:
+        raise FedcountError(f"{name} must be one of {tuple(choices)}, not {excerpt(value)}")
+    return value
+
+
+def check_all(name: str, values: Any, kind: type[_Item]) -> tuple[_Item, ...]:
+    """Returns the items of an iterable, each of which must be of `kind`."""
+    if isinstance(values, str) or not hasattr(values, "__iter__"):
+        raise WrongKindError(f"{name} must be a list of {kind.__name__}, not {kind_of(values)}")
+    items = tuple(values)
+    for found in set(map(type, items)):
+        if not issubclass(found, kind):
+            raise WrongKindError(f"{name} must each be a {kind.__name__}, not {found.__name__}")
+    return items
 
 
 def kind_of(value: object) -> str:

@@ -6,21 +6,27 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 from fedcount._core import dtypes, paths
 from fedcount._core.display import Displayed
-from fedcount._core.errors import FedcountError, WrongKindError, kind_of, suggestion
-from fedcount._core.tensor import FIELDS, PLACEMENTS, ROLES, Tensor, row_of
+from fedcount._core.errors import (
+    FedcountError,
+    WrongKindError,
+    check_all,
+    check_choice,
+    kind_of,
+    suggestion,
+)
+from fedcount._core.tensor import CHOICES, FIELDS, Tensor, row_of
 
 SCHEMA = 1
 
 _ANY: Any = ...
-_CHOICES = {
-    "placement": (*PLACEMENTS, None),
-    "role": (*ROLES, None),
-    "trainable": (True, False, None),
-}
+
+# Whether an inventory is all of a model, or of a type or a nest. It decides what the
+# inventory means as a value type.
+Origin = Literal["model", "values"]
 
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
@@ -37,8 +43,13 @@ class Inventory(Displayed, Sequence[Tensor]):
 
     _tensors: tuple[Tensor, ...]
     warnings: tuple[str, ...]
+    _origin: Origin | None = dataclasses.field(default=None, compare=False)
 
     def __init__(self, tensors: Iterable[Tensor] = (), *, warnings: Iterable[str] = ()) -> None:
+        tensors, warnings = (
+            check_all("tensors", tensors, Tensor),
+            check_all("warnings", warnings, str),
+        )
         object.__setattr__(self, "_tensors", paths.made_unique(tensors))
         object.__setattr__(self, "warnings", tuple(dict.fromkeys(warnings)))
 
@@ -54,7 +65,7 @@ class Inventory(Displayed, Sequence[Tensor]):
     def __getitem__(self, index: slice) -> Inventory: ...
     def __getitem__(self, index: int | slice) -> Tensor | Inventory:
         if isinstance(index, slice):
-            return Inventory(self._tensors[index], warnings=self.warnings)
+            return part_of(self, self._tensors[index])
         return self._tensors[index]
 
     @functools.cached_property
@@ -118,8 +129,8 @@ class Inventory(Displayed, Sequence[Tensor]):
         for field, value in wanted.items():
             if value is _ANY:
                 continue
-            if value not in _CHOICES[field]:
-                raise FedcountError(f"{field} must be one of {_CHOICES[field]}, not {value!r}")
+            if value is not None:
+                check_choice(field, value, CHOICES[field])
             kept = [t for t in kept if getattr(t, field) == value]
         if dtype is not _ANY:
             name = dtypes.name_of(dtype)
@@ -131,7 +142,7 @@ class Inventory(Displayed, Sequence[Tensor]):
                 raise WrongKindError(f"path must be a glob, not {kind_of(path)}")
             matches = paths.matcher([] if path is None else [path])
             kept = [t for t in kept if matches(t.path)]
-        return Inventory(kept, warnings=self.warnings)
+        return part_of(self, kept)
 
     def group_by(self, key: str | Callable[[Tensor], Any]) -> dict[Any, Inventory]:
         """Splits by a field of `Tensor`, or by a function of one, keeping the order."""
@@ -142,7 +153,7 @@ class Inventory(Displayed, Sequence[Tensor]):
         groups: dict[Any, list[Tensor]] = {}
         for tensor in self:
             groups.setdefault(key(tensor), []).append(tensor)
-        return {name: Inventory(group, warnings=self.warnings) for name, group in groups.items()}
+        return {name: part_of(self, group) for name, group in groups.items()}
 
     def to_dict(self) -> dict[str, Any]:
         """Returns what `fedcount count --json` prints."""
@@ -154,12 +165,31 @@ class Inventory(Displayed, Sequence[Tensor]):
         return {
             "schema": SCHEMA,
             "kind": "inventory",
+            "origin": self._origin,
             "total": totals(self),
             "model": totals(model),
             "trainable": trainable,
             "tensors": [row_of(tensor) for tensor in self],
             "warnings": list(self.warnings),
         }
+
+
+def origin_of(inventory: Inventory) -> Origin | None:
+    return inventory._origin
+
+
+def with_origin(inventory: Inventory, origin: Origin | None) -> Inventory:
+    marked = object.__new__(Inventory)
+    vars(marked).update(vars(inventory), _origin=origin)
+    return marked
+
+
+def part_of(whole: Inventory, kept: Iterable[Tensor], *warnings: str) -> Inventory:
+    """A part of a model, such as its optimizer, may be no model."""
+    part = Inventory(kept, warnings=(*whole.warnings, *warnings))
+    if whole._origin == "values" or len(part) == len(whole):
+        object.__setattr__(part, "_origin", whole._origin)
+    return part
 
 
 def knows_trainable(inventory: Inventory) -> bool:
@@ -177,7 +207,3 @@ def totals(inventory: Inventory) -> dict[str, Any]:
         "unspecified_tensors": inventory.unspecified_tensors,
         "exact": inventory.exact,
     }
-
-
-def total_size(inventory: Inventory, packed: bool) -> int:
-    return inventory.packed_bytes if packed else inventory.bytes

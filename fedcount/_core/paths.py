@@ -1,11 +1,10 @@
 """Tensors' paths: matching them by glob, and keeping them unique."""
 
-import dataclasses
 import fnmatch
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from fedcount._core.tensor import Tensor
+from fedcount._core.tensor import Tensor, changed
 
 
 def matcher(globs: Iterable[str]) -> Callable[[str], bool]:
@@ -43,6 +42,6 @@ def made_unique(tensors: Iterable[Tensor]) -> tuple[Tensor, ...]:
                 while (path := f"{tensor.path}#{number}") in taken:
                     number += 1
                 taken.add(path)
-                result[index] = dataclasses.replace(tensor, path=path)
+                result[index] = changed(tensor, path=path)
             numbers[tensor.path] = number
     return tuple(result)

@@ -2,13 +2,15 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, Literal, get_args
 
 from fedcount._core.display import Displayed
+from fedcount._core.errors import FedcountError, WrongKindError, check_all, check_choice, kind_of
 from fedcount._core.inventory import SCHEMA, Inventory, totals
-from fedcount._core.tensor import row_of
+from fedcount._core.tensor import as_count, row_of
 
-DIRECTIONS = ("down", "up")
+Direction = Literal["down", "up"]
+DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,10 +24,20 @@ class Transfer:
       tensors: What crosses, for one client.
     """
 
-    direction: str
+    direction: Direction
     intrinsic: str
     phase: int
     tensors: Inventory
+
+    def __post_init__(self) -> None:
+        check_choice("direction", self.direction, DIRECTIONS)
+        if not isinstance(self.intrinsic, str):
+            raise WrongKindError(f"intrinsic must be a str, not {kind_of(self.intrinsic)}")
+        object.__setattr__(self, "phase", as_count("phase", self.phase))
+        if not self.phase:
+            raise FedcountError("phases count from 1, so there is no phase 0")
+        if not isinstance(self.tensors, Inventory):
+            object.__setattr__(self, "tensors", Inventory(self.tensors))
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -45,6 +57,10 @@ class Payload(Displayed):
     _: dataclasses.KW_ONLY
     warnings: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "transfers", check_all("transfers", self.transfers, Transfer))
+        object.__setattr__(self, "warnings", check_all("warnings", self.warnings, str))
+
     @functools.cached_property
     def down(self) -> Inventory:
         """What the server sends to one client."""
@@ -60,7 +76,7 @@ class Payload(Displayed):
         """The longest chain of uploads that each need the one before; 0 if none."""
         return max((t.phase for t in self.transfers if t.direction == "up"), default=0)
 
-    def _going(self, direction: str) -> Inventory:
+    def _going(self, direction: Direction) -> Inventory:
         going = (t.tensors for t in self.transfers if t.direction == direction)
         return Inventory(tensor for tensors in going for tensor in tensors)
 
@@ -85,12 +101,12 @@ class Payload(Displayed):
         }
 
 
-def sides(value: Inventory | Payload) -> dict[str | None, Inventory]:
+def sides(value: Inventory | Payload) -> dict[Direction | None, Inventory]:
     """Returns a round's tensors by direction, and a model's under `None`."""
     if isinstance(value, Payload):
         return {"down": value.down, "up": value.up}
     return {None: value}
 
 
-def noun(value: Inventory | Payload) -> str:
+def kind_in_words(value: Inventory | Payload) -> str:
     return "a round" if isinstance(value, Payload) else "a model or type"

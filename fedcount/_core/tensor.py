@@ -2,23 +2,32 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable
-from typing import Any
+import operator
+from typing import Any, Literal, get_args
 
 from fedcount._core import dtypes, limits
+from fedcount._core.errors import FedcountError, WrongKindError, check_choice, excerpt, kind_of
 
 Shape = tuple[int | None, ...] | None
+Role = Literal["model", "optimizer", "state", "duplicate"]
+Placement = Literal["server", "clients"]
 
-ROLES = ("model", "optimizer", "state", "duplicate")
-PLACEMENTS = ("server", "clients")
+ROLES: tuple[Role, ...] = get_args(Role)
+PLACEMENTS: tuple[Placement, ...] = get_args(Placement)
 # The order of a row in JSON and CSV.
 FIELDS = (
     *("path", "shape", "dtype", "elements", "bytes", "bits", "secure"),
     *("placement", "role", "trainable", "device"),
 )
+CHOICES: dict[str, tuple[object, ...]] = {
+    "secure": (False, True),
+    "placement": (*PLACEMENTS, None),
+    "role": ROLES,
+    "trainable": (True, False, None),
+}
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(frozen=True, slots=True, init=False)
 class Tensor:
     """A tensor's name, size and use. Whatever is unknown is `None`, never 0.
 
@@ -42,51 +51,130 @@ class Tensor:
     shape: Shape
     dtype: str
     _: dataclasses.KW_ONLY
-    bits: int | None = None
-    secure: bool = False
-    placement: str | None = None
-    role: str = "model"
-    trainable: bool | None = None
-    device: str | None = None
+    bits: int | None
+    secure: bool
+    placement: Placement | None
+    role: Role
+    trainable: bool | None
+    device: str | None
     elements: int | None = dataclasses.field(init=False)
     bytes: int | None = dataclasses.field(init=False)
 
-    def __post_init__(self) -> None:
-        elements = count_elements(self.shape)
-        width = dtypes.BITS.get(self.dtype)
-        object.__setattr__(self, "elements", elements)
-        object.__setattr__(self, "bytes", whole_bytes(elements, width))
-        if self.bits is None:
-            object.__setattr__(self, "bits", width)
+    # Written out, since readers make a million of these: the usual values pass at a glance.
+    def __init__(
+        self,
+        path: str,
+        shape: Shape,
+        dtype: str,
+        *,
+        bits: int | None = None,
+        secure: bool = False,
+        placement: Placement | None = None,
+        role: Role = "model",
+        trainable: bool | None = None,
+        device: str | None = None,
+    ) -> None:
+        if type(path) is not str or type(dtype) is not str or device is not None:
+            _check_texts(path=path, dtype=dtype, device="" if device is None else device)
+        if secure is not False:
+            secure = bool(check_choice("secure", secure, CHOICES["secure"]))
+        if placement is not None and placement not in PLACEMENTS:
+            check_choice("placement", placement, CHOICES["placement"])
+        if role not in ROLES:
+            check_choice("role", role, ROLES)
+        if trainable is not None and type(trainable) is not bool:
+            trainable = bool(check_choice("trainable", trainable, CHOICES["trainable"]))
+        shape, elements = _measured(shape)
+        width = dtypes.BITS.get(dtype)
+        _SET_PATH(self, path)
+        _SET_SHAPE(self, shape)
+        _SET_DTYPE(self, dtype)
+        _SET_BITS(self, width if bits is None else as_count("bits", bits))
+        _SET_SECURE(self, secure)
+        _SET_PLACEMENT(self, placement)
+        _SET_ROLE(self, role)
+        _SET_TRAINABLE(self, trainable)
+        _SET_DEVICE(self, device)
+        _SET_ELEMENTS(self, elements)
+        _SET_BYTES(self, whole_bytes(elements, width))
 
 
-def count_elements(shape: Shape) -> int | None:
+# A slot's own setter takes half the time of `object.__setattr__`.
+(
+    _SET_PATH,
+    _SET_SHAPE,
+    _SET_DTYPE,
+    _SET_ELEMENTS,
+    _SET_BYTES,
+    _SET_BITS,
+    _SET_SECURE,
+    _SET_PLACEMENT,
+    _SET_ROLE,
+    _SET_TRAINABLE,
+    _SET_DEVICE,
+) = (vars(Tensor)[field].__set__ for field in FIELDS)
+
+
+def with_recorded_size(tensor: Tensor, size: int | None, bits: int | None) -> Tensor:
+    """Returns `tensor` as a stored report has it, whatever is known of its dtype today."""
+    if (size, bits) != (tensor.bytes, tensor.bits):
+        tensor = dataclasses.replace(tensor)
+        _SET_BYTES(tensor, size)
+        _SET_BITS(tensor, bits)
+    return tensor
+
+
+def changed(tensor: Tensor, **fields: Any) -> Tensor:
+    """Changes what doesn't bear on a size, such as the path. A recorded size stays."""
+    return with_recorded_size(dataclasses.replace(tensor, **fields), tensor.bytes, tensor.bits)
+
+
+def _check_texts(**fields: object) -> None:
+    for name, value in fields.items():
+        if not isinstance(value, str):
+            raise WrongKindError(f"a tensor's {name} must be a str, not {kind_of(value)}")
+
+
+def as_count(name: str, value: Any) -> int:
+    """Takes any library's integer that is 0 or more."""
+    try:
+        number = operator.index(None if isinstance(value, bool) else value)  # type: ignore[arg-type]
+    except TypeError:
+        raise WrongKindError(f"{name} must be a whole number, not {excerpt(value)}") from None
+    if number < 0:
+        advice = "; an unknown one is None" if name == "a dimension" else ""
+        raise FedcountError(f"{name} can't be negative, as {number} is{advice}")
+    return number
+
+
+def _measured(shape: Any) -> tuple[Shape, int | None]:
+    """Returns the shape as a plain tuple, and its number of elements."""
     if shape is None:
-        return None
+        return None, None
+    if type(shape) is not tuple:
+        if isinstance(shape, str | bytes | dict | set) or not hasattr(shape, "__iter__"):
+            raise WrongKindError(f"a shape must be a tuple or None, not {excerpt(shape)}")
+        shape = tuple(shape)
     if len(shape) > limits.RANK.most:
         raise limits.RANK.error()
-    if None in shape:
-        return None
-    elements: int = math.prod(shape)  # type: ignore[arg-type]
+    for size in shape:
+        if type(size) is not int or size < 0:
+            shape = tuple(None if n is None else as_count("a dimension", n) for n in shape)
+            if None in shape:
+                return shape, None
+            break
+    elements: int = math.prod(shape)
     if elements.bit_length() > limits.ELEMENT_BITS.most:
         raise limits.ELEMENT_BITS.error()
-    return elements
+    return shape, elements
 
 
 def whole_bytes(elements: int | None, bits: int | None) -> int | None:
     return None if elements is None or bits is None else (elements * bits + 7) // 8
 
 
-def size_of(tensor: Tensor, packed: bool = False) -> int | None:
-    return whole_bytes(tensor.elements, tensor.bits) if packed else tensor.bytes
-
-
-def heaviest(tensors: Iterable[Tensor], packed: bool = False) -> list[Tensor]:
-    """Sorts by size. An unknown size comes first, as it may be the largest."""
-    return sorted(tensors, key=lambda tensor: -weight(size_of(tensor, packed)))
-
-
 def weight(size: int | None) -> float:
+    """For sorting: an unknown size may be the largest."""
     return math.inf if size is None else size
 
 

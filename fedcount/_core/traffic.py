@@ -4,19 +4,19 @@ import dataclasses
 from fractions import Fraction
 from typing import Any
 
-from fedcount._core.inventory import total_size
+from fedcount._core.basis import Basis
 from fedcount._core.payload import Payload
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
-    """How a round is run. Links are in bytes a second."""
+class Scale:
+    """How many clients take part in how many rounds. Links are in bytes a second."""
 
     clients: int | None = None
     rounds: int | None = None
     downlink: Fraction | None = None
     uplink: Fraction | None = None
-    packed: bool = False
+    basis: Basis = Basis.BYTES
 
     def scopes(self) -> dict[str, int]:
         """Returns each total that was asked for, with its multiple of one client's round."""
@@ -33,14 +33,14 @@ class Run:
         """Returns one client's transfer time in a round, where the link is known."""
         links = {"down": (payload.down, self.downlink), "up": (payload.up, self.uplink)}
         return {
-            direction: float(total_size(tensors, self.packed) / link) if link else None
+            direction: float(self.basis.total(tensors) / link) if link else None
             for direction, (tensors, link) in links.items()
         }
 
     def to_dict(self, payload: Payload) -> dict[str, Any]:
         """Returns the "traffic" entry of a payload's JSON, if any was asked for."""
-        down = total_size(payload.down, self.packed)
-        up = total_size(payload.up, self.packed)
+        down = self.basis.total(payload.down)
+        up = self.basis.total(payload.up)
         figures: dict[str, Any] = {
             scope: {"down": down * times, "up": up * times}
             for scope, times in self.scopes().items()
@@ -53,7 +53,7 @@ class Run:
             "traffic": {
                 "clients": self.clients,
                 "rounds": self.rounds,
-                "basis": "packed_bytes" if self.packed else "bytes",
+                "basis": self.basis.value,
                 "exact": payload.down.exact and payload.up.exact,
                 **figures,
             }

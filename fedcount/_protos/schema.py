@@ -11,8 +11,8 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from fedcount._core import dtypes
 from fedcount._core.errors import damaged
+from fedcount._protos import data_types
 
 _Field = descriptor_pb2.FieldDescriptorProto
 _SCALARS = {name.removeprefix("TYPE_").lower(): number for name, number in _Field.Type.items()}
@@ -70,9 +70,9 @@ def unrolled(messages: Mapping[str, str], root: str, levels: int) -> dict[str, s
 
 def _add_data_type(enum: descriptor_pb2.EnumDescriptorProto) -> None:
     enum.value.add(name="DT_INVALID", number=0)
-    for name, number in (dtype.enum for dtype in dtypes.TABLE if dtype.enum):
+    for name, number, _ in data_types.TABLE:
         enum.value.add(name=name, number=number)
-        enum.value.add(name=f"{name}_REF", number=number + dtypes.REFERENCE_OFFSET)
+        enum.value.add(name=f"{name}_REF", number=number + data_types.REFERENCE_OFFSET)
 
 
 def _add_fields(message: descriptor_pb2.DescriptorProto, fields: str) -> None:

@@ -13,7 +13,7 @@ from fedcount._core.comparison import Comparison, Figure, figures
 from fedcount._core.errors import FedcountError
 from fedcount._core.payload import Payload
 from fedcount._core.text import visible
-from fedcount._core.traffic import Run
+from fedcount._core.traffic import Scale
 from fedcount._report import payloads
 
 _FORMATS = ("png", "svg")
@@ -64,7 +64,7 @@ def draw_histogram(
     return notes
 
 
-def draw_comparison(path: Path, comparison: Comparison, run: Run) -> list[str]:
+def draw_comparison(path: Path, comparison: Comparison, scale: Scale) -> list[str]:
     entries = [figures(value) for value in comparison.entries.values()]
     series = [key for key in _SERIES if key in entries[0]]
     if all(entry.get("packed_up") == entry.get("up") for entry in entries):
@@ -72,8 +72,8 @@ def draw_comparison(path: Path, comparison: Comparison, run: Run) -> list[str]:
     times, scope = 1, "of weights"
     if isinstance(next(iter(comparison.entries.values())), Payload):
         scope = "per client and round"
-        for key, times in run.scopes().items():  # noqa: B007
-            scope = f"({payloads.scope_label(key, run)})"
+        for key, times in scale.scopes().items():  # noqa: B007
+            scope = f"({payloads.scope_label(key, scale)})"
     largest = max(entry[key].amount for entry in entries for key in series) * times
     power = min((len(str(largest)) - 1) // 3, len(units.BYTE_UNITS) - 1)
     notes: list[str] = []

@@ -8,17 +8,17 @@ from fedcount._core.comparison import Change, Comparison, Figure, figures, ratio
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Payload
 from fedcount._core.tensor import Tensor, type_text
-from fedcount._core.traffic import Run
+from fedcount._core.traffic import Scale
 from fedcount._report import payloads
 from fedcount._report.table import Column, Table, numbers
 
 _TITLES = {"packed_up": "packed up"}
 
 
-def tables(comparison: Comparison, run: Run, top: int | None = None) -> list[Table]:
+def tables(comparison: Comparison, scale: Scale, top: int | None = None) -> list[Table]:
     first = next(iter(comparison.entries.values()))
     found = (
-        list(_rounds(comparison, run))
+        list(_rounds(comparison, scale))
         if isinstance(first, Payload)
         else [_side_by_side(comparison, "", 1)]
     )
@@ -27,7 +27,7 @@ def tables(comparison: Comparison, run: Run, top: int | None = None) -> list[Tab
     return found
 
 
-def as_records(comparison: Comparison, run: Run) -> tuple[list[str], list[list[object]]]:
+def as_records(comparison: Comparison, scale: Scale) -> tuple[list[str], list[list[object]]]:
     """Returns a header and a row for each entry, for CSV."""
     baseline = figures(next(iter(comparison.entries.values())))
     records = []
@@ -42,7 +42,7 @@ def as_records(comparison: Comparison, run: Run) -> tuple[list[str], list[list[o
                 "up_elements": value.up.elements,
                 "secure_elements": value.up.secure_elements,
             }
-            for scope, times in run.scopes().items():
+            for scope, times in scale.scopes().items():
                 record |= {
                     f"{scope}_{key}_bytes": figure.amount * times for key, figure in own.items()
                 }
@@ -58,16 +58,16 @@ def ratio_text(figure: Figure, baseline: Figure) -> str:
     return f"{value:,.2f}×" if value >= 0.01 or not value else f"{value:.2g}×"
 
 
-def _rounds(comparison: Comparison, run: Run) -> Iterator[Table]:
+def _rounds(comparison: Comparison, scale: Scale) -> Iterator[Table]:
     table = _side_by_side(comparison, "Per client and round", 1)
     table.columns += numbers("secure")
     for row, value in zip(table.rows, comparison.entries.values(), strict=True):
         row.append(payloads.secure_share(value.up))  # type: ignore[union-attr]
     yield table
-    for scope, times in run.scopes().items():
-        label = payloads.scope_label(scope, run)
+    for scope, times in scale.scopes().items():
+        label = payloads.scope_label(scope, scale)
         if scope == "server_per_run":
-            label += f" of {units.plural(run.clients or 0, 'client')}"
+            label += f" of {units.plural(scale.clients or 0, 'client')}"
         yield _side_by_side(comparison, label.capitalize(), times)
 
 
@@ -115,7 +115,9 @@ def _changes(comparison: Comparison, top: int | None) -> Table:
 
 def _described(tensor: Tensor, change: Change) -> str:
     """Writes a tensor's type, and whatever else of it has changed."""
-    words = [type_text(tensor), *[f"secure at {tensor.bits} bits"] * tensor.secure]
+    words = [type_text(tensor)]
+    if tensor.secure:
+        words.append(f"secure at {tensor.bits} bits")
     before, after = change.before, change.after
     if tensor.role != "model" or (before and after and before.role != after.role):
         words.append(tensor.role)

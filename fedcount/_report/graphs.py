@@ -1,8 +1,8 @@
 """The tables of `fedcount graph`."""
 
+from fedcount._analysis.graph_summary import Summary
 from fedcount._core import units
 from fedcount._core.tensor import shape_text
-from fedcount._files.graph_summary import Summary
 from fedcount._report import inventories
 from fedcount._report.table import Column, Table, numbers
 

@@ -1,7 +1,7 @@
 """A histogram as a table of bars."""
 
+from fedcount._analysis.histogram import Histogram
 from fedcount._core import units
-from fedcount._files.histogram import Histogram
 from fedcount._report.table import Column, Table, numbers
 
 _BAR_WIDTH = 40

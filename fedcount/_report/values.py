@@ -3,7 +3,7 @@
 from fedcount._core.comparison import Comparison, warnings_of
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Payload
-from fedcount._core.traffic import Run
+from fedcount._core.traffic import Scale
 from fedcount._report import comparisons, inventories, markup, payloads
 from fedcount._report.table import Table
 
@@ -24,10 +24,10 @@ def as_html(value: _Value) -> str:
 def _tables(value: _Value, short: bool) -> list[Table]:
     top = _SHORT_ROWS if short else None
     if isinstance(value, Comparison):
-        tables, warnings = comparisons.tables(value, Run(), top), warnings_of(value)
+        tables, warnings = comparisons.tables(value, Scale(), top), warnings_of(value)
     elif isinstance(value, Payload):
         tables, warnings = (
-            payloads.tables(value, Run(), top and top * 3 // 5),
+            payloads.tables(value, Scale(), top and top * 3 // 5),
             list(value.warnings),
         )
     else:

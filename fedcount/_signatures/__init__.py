@@ -1,1 +1,1 @@
-"""Live objects and type text, as an `Inventory`."""
+"""The types of TFF and federated-language, live or as text."""

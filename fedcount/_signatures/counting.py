@@ -6,6 +6,7 @@ from operator import index
 from typing import Any
 
 from fedcount._core.errors import WrongKindError, kind_of
+from fedcount._core.loaded import is_a
 from fedcount._signatures import libraries
 
 # An open class keeps its content in an attribute that is a third quicker to read than its
@@ -20,8 +21,9 @@ def count_tensors_in_type(
 ) -> OrderedDict[str, int]:
     """Counts the tensors in a type of TFF or federated-language.
 
-        >>> count_tensors_in_type(tff.to_type([(np.int32, [2, 2]), (np.int32, [None, 1])]))
-        OrderedDict(num_tensors=2, parameters=4, num_unspecified_tensors=1)
+        >>> type_spec = tff.to_type([(np.int32, [2, 2]), (np.int32, [None, 1])])
+        >>> dict(fedcount.count_tensors_in_type(type_spec))
+        {'num_tensors': 2, 'parameters': 4, 'num_unspecified_tensors': 1}
 
     It replaces TFF's private function of the same name, and counts as that did: a
     sequence as one of its elements, and a function as its parameter and its result.
@@ -101,7 +103,7 @@ def counts(tensors: int, parameters: int, unspecified: int) -> OrderedDict[str, 
 
 
 def _not_a_type(value: object) -> WrongKindError:
-    if libraries.is_a(value, libraries.TFF, "templates.IterativeProcess"):
+    if is_a(value, libraries.TFF, "templates.IterativeProcess"):
         advice = "pass its `next.type_signature`"
     elif hasattr(value, "type_signature"):
         advice = "pass its `type_signature`"

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from fedcount._core.errors import WrongKindError
+from fedcount._core.loaded import is_a
 
 TFF = "tensorflow_federated"
 LANGUAGE = "federated_language"
@@ -78,21 +79,3 @@ def struct_fields(value: object) -> Iterable[tuple[str | None, Any]] | None:
         if is_a(value, name, "Struct"):
             return list(sys.modules[name].iter_elements(value))
     return None
-
-
-def is_factory(value: object) -> bool:
-    return is_weighted_factory(value) or is_a(
-        value, TFF, "aggregators.UnweightedAggregationFactory"
-    )
-
-
-def is_weighted_factory(value: object) -> bool:
-    return is_a(value, TFF, "aggregators.WeightedAggregationFactory")
-
-
-def is_a(value: object, module: str, name: str) -> bool:
-    """Is `isinstance(value, module.name)`, without importing `module`."""
-    found: Any = sys.modules.get(module)
-    for part in name.split("."):
-        found = getattr(found, part, None)
-    return isinstance(found, type) and isinstance(value, found)

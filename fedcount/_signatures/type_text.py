@@ -12,7 +12,7 @@ import re
 
 from fedcount._core import dtypes, limits
 from fedcount._core.errors import FedcountError, excerpt, suggestion
-from fedcount._core.inventory import Inventory
+from fedcount._core.sources import Holder
 from fedcount._core.tensor import PLACEMENTS
 from fedcount._signatures import walk
 from fedcount._signatures.walk import Branch, Leaf
@@ -43,8 +43,9 @@ class _Open:
     in_result: bool = False
 
 
-def parse(text: str) -> Inventory:
-    return walk.Walk(lambda node: node).inventory(outline(text))
+def holder(text: str, name: str) -> Holder:
+    inventory = walk.Walk(lambda node: node).inventory(outline(text))
+    return Holder(lambda: inventory, "str", name, type=text)
 
 
 def outline(text: str) -> Leaf | Branch:
@@ -136,12 +137,13 @@ class _Parser:
                 continue
             self._need("@")
             word = _WORD.match(self._text, self._at)
-            if not word or word[0].lower() not in PLACEMENTS:
+            placement = next((p for p in PLACEMENTS if word and word[0].lower() == p), None)
+            if not word or not placement:
                 raise self._expected("SERVER or CLIENTS")
             if isinstance(node, Branch) and node.placement:
                 raise self._error("a type can have only one placement")
             self._move(word.end())
-            node = walk.placed(node, word[0].lower())
+            node = walk.placed(node, placement)
         return node
 
     def _leaf(self) -> _Node:

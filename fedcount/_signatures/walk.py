@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from fedcount._core import dtypes, limits
 from fedcount._core.errors import some, suggestion
-from fedcount._core.inventory import Inventory
-from fedcount._core.tensor import Shape, Tensor
+from fedcount._core.inventory import Inventory, with_origin
+from fedcount._core.tensor import Placement, Role, Shape, Tensor
 
 LONE_PATH = "value"
 NO_TENSORS = "the source holds no tensors"
@@ -19,7 +19,7 @@ FLAGS = {"trainable": True, "non_trainable": False}
 class Leaf(NamedTuple):
     dtype: str
     shape: Shape
-    role: str = "model"
+    role: Role = "model"
     trainable: bool | None = None
 
 
@@ -27,7 +27,7 @@ class Branch(NamedTuple):
     """Children by name. The name `None` adds nothing to the path."""
 
     children: Iterable[tuple[str | None, Any]]
-    placement: str | None = None
+    placement: Placement | None = None
     is_sequence: bool = False
     is_function: bool = False
 
@@ -44,7 +44,7 @@ def function(parameter: Any | None, result: Any) -> Branch:
     return Branch([*first, ("result", result)], is_function=True)
 
 
-def placed(member: Any, placement: str) -> Branch:
+def placed(member: Any, placement: Placement) -> Branch:
     return Branch([(None, member)], placement=placement)
 
 
@@ -65,7 +65,7 @@ class Walk:
         self,
         root: Any,
         prefix: str = "",
-        placement: str | None = None,
+        placement: Placement | None = None,
         leading: tuple[int | None, ...] = (),
     ) -> list[Tensor]:
         """Lists the tensors under `root`, with `leading` before each shape."""
@@ -93,6 +93,8 @@ class Walk:
                     break
                 self._tensors += 1
                 limits.TENSORS.check(self._tensors)
+                if node.role != "model" or flag is None:
+                    flag = node.trainable
                 found.append(
                     Tensor(
                         path or LONE_PATH,
@@ -100,7 +102,7 @@ class Walk:
                         node.dtype,
                         placement=placement,
                         role=node.role,
-                        trainable=node.trainable if flag is None else flag,
+                        trainable=flag,
                     )
                 )
             else:
@@ -109,12 +111,15 @@ class Walk:
 
     def inventory(self, root: Any) -> Inventory:
         tensors = self.tensors(root)
+        return with_origin(Inventory(tensors, warnings=self.warnings(tensors)), "values")
+
+    def warnings(self, tensors: list[Tensor]) -> list[str]:
         warnings = unknown_dtypes(tensors) if tensors else [NO_TENSORS]
         if self._met_function and self._met_placement:
             warnings.append(
                 "a signature shows what is held, not what is sent; for that, use `payload`"
             )
-        return Inventory(tensors, warnings=warnings)
+        return warnings
 
     def charge(self, path: str) -> None:
         self.path = path

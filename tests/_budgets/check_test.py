@@ -154,6 +154,19 @@ secure: 2 tensors sent up in the clear:
   update/n  float32  4 B""",
         )
 
+    @parameterized.product(
+        role=["optimizer", "state", "duplicate"],
+        limit=[{"max_up": 4}, {"secure": True}, {"max_tensor": 4}, {"max_down": 4}],
+    )
+    def test_what_is_sent_counts_in_every_role(self, role, limit):
+        tensors = [
+            fedcount.Tensor("w", (), "float32", secure=True),
+            fedcount.Tensor("m", (1_000_000,), "float32", role=role),
+        ]
+        sent = fedcount.Payload([fedcount.Transfer(d, "any", 1, tensors) for d in ("down", "up")])
+        with self.assertRaisesRegex(AssertionError, r"m  float32\[1000000\]  4.00 MB"):
+            testing.assert_payload(sent, **limit)
+
     def test_an_unknown_size_is_unprovable(self):
         with self.assertRaisesRegex(AssertionError, r"unprovable:\n  update  float32\[\?\]"):
             testing.assert_payload("open.pb", max_up="1 GB")

@@ -8,7 +8,8 @@ from absl.testing import absltest, parameterized
 
 import fedcount
 from fedcount import FedcountError, Inventory, Tensor
-from fedcount._core import dtypes, stored_reports
+from fedcount._core import dtypes
+from fedcount._formats import reports
 
 MIXED = Inventory(
     [
@@ -90,7 +91,7 @@ class InventoryTest(parameterized.TestCase):
         self.assertTrue(MIXED[:2].to_dict()["trainable"]["exact"])
 
     def test_json_reads_back_whole(self):
-        self.assertEqual(stored_reports.from_dict(json.loads(json.dumps(MIXED.to_dict()))), MIXED)
+        self.assertEqual(reports.from_dict(json.loads(json.dumps(MIXED.to_dict()))), MIXED)
 
     @parameterized.parameters(
         ({"schema": 2}, "schema 2"),
@@ -100,7 +101,7 @@ class InventoryTest(parameterized.TestCase):
     )
     def test_a_bad_report_is_refused(self, change, message):
         with self.assertRaisesRegex(FedcountError, message):
-            stored_reports.from_dict(MIXED.to_dict() | change)
+            reports.from_dict(MIXED.to_dict() | change)
 
 
 class DtypeTest(parameterized.TestCase):

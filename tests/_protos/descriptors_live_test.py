@@ -7,7 +7,7 @@ from absl.testing import absltest, parameterized
 from tensorflow.core.framework import types_pb2
 
 from fedcount._core import dtypes
-from fedcount._protos import federated, tensorflow
+from fedcount._protos import data_types, federated, tensorflow
 from tests.support import live
 
 _FEDERATED = "tensorflow_federated.proto.v0" if live.IS_TFF else "federated_language.proto"
@@ -74,7 +74,10 @@ class DescriptorsTest(parameterized.TestCase):
         ours = tensorflow.graphs()["TensorProto"].DESCRIPTOR.fields_by_name["dtype"].enum_type
         for constant, number in types_pb2.DataType.items()[1:]:
             self.assertEqual(ours.values_by_name[constant].number, number)
-            if number < dtypes.REFERENCE_OFFSET and dtypes.BITS[name := dtypes.from_number(number)]:
+            if (
+                number < data_types.REFERENCE_OFFSET
+                and dtypes.BITS[name := data_types.dtype_of(number)]
+            ):
                 real = tf.dtypes.DType(number)
                 # TensorFlow gives a 2-bit or 4-bit value a whole byte in memory.
                 self.assertEqual((name, max(1, dtypes.BITS[name] // 8)), (real.name, real.size))

@@ -34,7 +34,9 @@ def at_clients(member, all_equal=False):
 
 def random_type(random, depth=4, allowed=("struct", "sequence", "federated", "function")):
     """Returns a type of any kind. `allowed` narrows as TFF's rules for nesting do."""
-    kind = random.choice(["tensor", "tensor", "abstract", "placement", *allowed * 2 * (depth > 0)])
+    kind = random.choice(
+        ["tensor", "tensor", "abstract", "placement", *(allowed * 2 if depth else ())]
+    )
     if kind == "tensor":
         dtype = random.choice([np.float32, np.float64, np.int32, np.int8, np.bool_, np.str_])
         shape = [random.choice([0, 1, 2, 7, 300, None]) for _ in range(random.randrange(4))]

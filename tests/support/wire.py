@@ -131,7 +131,7 @@ def table(data_block, compression=0):
         content = (
             data_block
             if kind == "data"
-            else table_block([(b"\xff", handles[0])] * (kind == "index"))
+            else table_block([(b"\xff", handles[0])] if kind == "index" else [])
         )
         handles.append(varint(len(output)) + varint(len(content)))
         content += bytes([compression if kind == "data" else 0])

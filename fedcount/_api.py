@@ -1,0 +1,171 @@
+"""The entry points. Each resolves its source, and then makes one call."""
+
+import os
+import warnings
+from collections import OrderedDict
+from collections.abc import Iterable
+from typing import Any
+
+from fedcount._core import disk
+from fedcount._core.errors import WrongKindError, kind_of, naming
+from fedcount._core.inventory import Inventory, origin_of
+from fedcount._core.payload import Payload
+from fedcount._core.sources import Holder
+from fedcount._sources import resolve, value_types
+
+_Path = str | os.PathLike[str]
+_NO_MODEL = (
+    "expected a VariableModel, a FunctionalModel, a ReconstructionModel, a Keras model, or a"
+    " function of no arguments that returns one, not {}"
+)
+
+
+def describe(source: object) -> Inventory:
+    """Lists the tensors that something holds.
+
+        >>> fedcount.describe("<kernel=float32[784,10],bias=float32[10]>").parameters
+        7850
+
+    Args:
+      source: A type of TFF or federated-language; type text as they print it; a
+        computation or a process (its signature: for what it sends, see `payload`); a
+        model, as `parameter_count_from_model` takes it; a `tf.Graph`; a nest (dict,
+        list, tuple, named tuple, attrs, dataclass) of things with a shape and a dtype;
+        or a function of no arguments that returns one of these.
+
+    Raises:
+      FedcountError: If type text is bad, or a model isn't built.
+    """
+    if isinstance(source, os.PathLike):
+        raise WrongKindError("describe takes no path; for a file, use `fedcount.read`")
+    return resolve.holding(source).inventory()
+
+
+def parameter_count_from_model(model: Any) -> OrderedDict[str, int]:
+    """Counts a model's trainable weights. A tied weight counts once.
+
+        >>> model = keras.Sequential([keras.Input([784]), keras.layers.Dense(10)])
+        >>> dict(fedcount.parameter_count_from_model(model))
+        {'num_tensors': 2, 'parameters': 7850, 'num_unspecified_tensors': 0}
+
+    Args:
+      model: A `VariableModel`, a `FunctionalModel`, a `ReconstructionModel` (its
+        global weights), a Keras 2 or Keras 3 model, or a function of no arguments that
+        returns one. The function leaves no variables behind.
+
+    Returns:
+      The same keys as `count_tensors_in_type`.
+
+    Raises:
+      FedcountError: If the model isn't built yet.
+    """
+    from fedcount._signatures.counting import counts
+
+    is_live = not isinstance(model, str | os.PathLike | Inventory)
+    source = resolve.holding(model, _NO_MODEL) if is_live else None
+    if not isinstance(source, Holder) or origin_of(source.inventory()) != "model":
+        raise WrongKindError(_NO_MODEL.format(getattr(source, "kind", kind_of(model))))
+    trainable = source.inventory().where(role="model", trainable=True)
+    return counts(len(trainable), trainable.elements, trainable.unspecified_tensors)
+
+
+def read(path: _Path) -> Inventory:
+    """Lists the tensors in a model file, without TensorFlow and without reading values.
+
+        >>> np.savez("model.npz", kernel=np.ones([784, 10]), bias=np.ones(10))
+        >>> fedcount.read("model.npz").parameters
+        7850
+
+    Args:
+      path: A checkpoint (its prefix, any of its files, or its folder), a SavedModel, a
+        GraphDef, a `.meta`, a Keras file, safetensors or npz. Or a saved computation,
+        which gives its signature; or type text; or a report of `fedcount count --json`.
+
+    Raises:
+      FedcountError: If the file is missing, damaged, or of a format that isn't read.
+    """
+    with naming(resolve.as_path(path)):
+        return resolve.file(path).inventory()
+
+
+def payload(source: Any, value_type: Any = None) -> Payload:
+    """Says what one client receives and sends in one round, without running it.
+
+        >>> sent = fedcount.payload(tff.learning.compression_aggregator(), "float32[200,300]")
+        >>> sent.up.elements
+        17152
+
+    Args:
+      source: A learning, iterative or aggregation process; a computation of TFF or
+        federated-language; the path of a saved computation, or of a report of
+        `fedcount payload --json`; an aggregator factory; or a function of no arguments
+        that builds one of these.
+      value_type: What a factory aggregates: anything that `describe` takes, an
+        `Inventory`, or the `os.PathLike` of a model file. Of a model, it means the
+        floating-point trainable weights.
+
+    Raises:
+      FedcountError: If the computation is damaged, or uses an unknown intrinsic.
+    """
+    return value_types.round_of(source, value_type).sent()
+
+
+def save_computation(source: Any, path: _Path, value_type: Any = None) -> None:
+    """Writes a round in TFF's own format, for `payload` to read with no TensorFlow.
+
+        >>> fedcount.save_computation(tff.aggregators.SumFactory(), "sum.pb", "float32[10]")
+        >>> fedcount.payload("sum.pb").up.bytes
+        40
+
+    The file is replaced whole or not at all. `source` and `value_type` are as for `payload`.
+    """
+    target = resolve.as_path(path)
+    one_round = value_types.round_of(source, value_type)
+    data = one_round.serialized()
+    warn(one_round.warnings)
+    disk.write_file(target, data)
+
+
+def map_reduce_form(source: Any, value_type: Any = None) -> Any:
+    """Compiles a round to TFF's `MapReduceForm`, which takes TFF some seconds.
+
+        >>> form = fedcount.map_reduce_form(tff.aggregators.SumFactory(), "float32[10]")
+        >>> fedcount.describe(form.work.type_signature.result).elements
+        10
+
+    The form doubles an unweighted `federated_mean`: it sends a weight for each element.
+    `payload` says what the computation itself sends.
+
+    Args:
+      source: An aggregation process, a learning process, or an aggregator factory.
+      value_type: What a factory aggregates, as for `payload`.
+
+    Raises:
+      FedcountError: If TFF can't compile it, as with a round of several phases.
+    """
+    one_round = value_types.round_of(source, value_type)
+    warn(one_round.warnings)
+    return one_round.map_reduce_form()
+
+
+def aggregated_scalar_count(source: Any, value_type: Any = None) -> int:
+    """Counts the scalars that one client contributes in TFF's `MapReduceForm`.
+
+        >>> fedcount.aggregated_scalar_count(tff.learning.robust_aggregator(), "float32[200,300]")
+        60007
+
+    That form doubles an unweighted `federated_mean`. `payload(source).up.elements`
+    doesn't, and is far quicker. The arguments are those of `map_reduce_form`.
+
+    Raises:
+      FedcountError: If an unknown shape or a sequence is aggregated.
+    """
+    from fedcount._frameworks.tff import map_reduce
+
+    return map_reduce.scalars_in(map_reduce_form(source, value_type))
+
+
+def warn(notes: Iterable[str]) -> None:
+    """For the functions whose result has no place for warnings."""
+    for note in notes:
+        warnings.warn(note, stacklevel=3)

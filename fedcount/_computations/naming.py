@@ -1,0 +1,244 @@
+"""Names what is sent, with the names that the computation's types have.
+
+An intrinsic's operand has no name of its own, and the compiler's names for references
+change from build to build. So a value takes the first of these that it has:
+
+1. its path in the argument, if it is a part of that, unchanged;
+2. the name of what it was made from, as an update is clipped and then quantized;
+3. its path in the result, if it gets there unchanged (for a scalar, this comes before 2:
+   a count of clipped weights is made from the weights, but isn't one);
+4. its field in the struct that is sent;
+5. the part of the result that it feeds, or the state of the process that sends it.
+"""
+
+import functools
+import itertools
+from typing import Any, NamedTuple
+
+from fedcount._computations.proto_types import Types
+from fedcount._computations.values import (
+    Argument,
+    Computed,
+    Constant,
+    Crossing,
+    Part,
+    Struct,
+    Value,
+    member,
+)
+from fedcount._core import limits
+
+# Names are a help, not a figure: past these, a value takes a plainer one.
+_MOST_HOPS = 64
+_MOST_CANDIDATES = 16
+
+
+class _Spot(NamedTuple):
+    """Where a value lies in `root`: by `path`, of which `named` starts at its first name."""
+
+    root: Value
+    path: str
+    named: str
+    type: Any | None
+
+
+class _Destination(NamedTuple):
+    path: str
+    type: Any
+
+
+def join(*parts: str) -> str:
+    return "/".join([part for part in parts if part])
+
+
+class Namer:
+    def __init__(self, types: Types, result: Value, result_type: Any) -> None:
+        self._types = types
+        self._result = result
+        self._result_type = result_type
+        self._spots: dict[Value, _Spot] = {}
+        self._bulks: dict[Value, str] = {}
+        self._inputs: dict[Value, Value | None] = {}
+        self._characters = 0
+
+    def name(
+        self, value: Value, type_: Any, crossing: Crossing, arrival: Value | None, field: str
+    ) -> str:
+        """Names `value`, which `crossing` sends as its `field`, and which becomes `arrival`."""
+        spot = self._spot(value)
+        if type(spot.root) is Argument:
+            return join(spot.root.path, spot.path)
+        unchanged = value if crossing.rule.action == "broadcast" else arrival
+        are_scalars = self._types.bulk(type_) == "scalars"
+        if are_scalars and (returned := self._in_result(unchanged)):
+            return returned
+        origin, is_whole = self._made_from(value)
+        if origin and not is_whole and are_scalars:
+            return join(self._fed_by(crossing), origin)
+        return origin or self._in_result(unchanged) or field or self._by_use(value, type_, crossing)
+
+    def _spot(self, value: Value) -> _Spot:
+        spots, chain = self._spots, []
+        while value not in spots and type(value) is Part:
+            chain.append(value)
+            value = value.after[0]
+        if value not in spots:
+            type_ = None
+            if type(value) is Argument:
+                type_ = value.type
+            elif type(value) is Computed:
+                type_ = self._types.result(value.node.type)
+            spots[value] = _Spot(value, "", "", type_)
+        spot = spots[value]
+        for part in reversed(chain):
+            name, type_ = "", None
+            if spot.type is not None and spot.type.HasField("struct"):
+                name, type_ = self._types.field(spot.type, part.index)
+            step = name or str(part.index)
+            named = join(spot.named, step) if name or spot.named else ""
+            spot = spots[part] = _Spot(
+                spot.root, self._charged(join(spot.path, step)), named, type_
+            )
+        return spot
+
+    def _charged(self, path: str) -> str:
+        self._characters += len(path)
+        limits.PATH_CHARACTERS.check(self._characters)
+        return path
+
+    def _bulk(self, value: Value) -> str:
+        if value not in self._bulks:
+            type_ = self._spot(value).type
+            self._bulks[value] = "" if type_ is None else self._types.bulk(type_)
+        return self._bulks[value]
+
+    def _made_from(self, value: Value) -> tuple[str, bool]:
+        """Follows each local function back to its main input, while the two are alike.
+
+        Returns the names met, and whether they lead all the way to the argument.
+        """
+        path = ""
+        for _ in range(_MOST_HOPS):
+            spot = self._spot(value)
+            root = spot.root
+            if type(root) is Argument:
+                return join(root.path, spot.path, path), True
+            path = join(spot.named, path)
+            if type(root) is Crossing and root.rule.action != "select":
+                source: Value | None = member(root.operands[0])
+            else:
+                source = self._main_input(root) if type(root) is Computed else None
+                # A norm of an update is not the update, nor is a gradient the data.
+                if source is not None and (
+                    self._bulk(source) == "data"
+                    or (self._bulk(source), self._bulk(value)) == ("arrays", "scalars")
+                ):
+                    source = None
+            if source is None:
+                break
+            value = source
+        return path, False
+
+    def _main_input(self, computed: Value) -> Value | None:
+        """Returns the first input that wasn't broadcast, or else the first."""
+        if computed not in self._inputs:
+            inputs: list[Value] = []
+            pending = list(computed.after[:1])
+            for _ in range(_MOST_HOPS):
+                if not pending:
+                    break
+                value = member(pending.pop())
+                if type(value) is Struct:
+                    pending += reversed(value.after[:_MOST_CANDIDATES])
+                else:
+                    inputs.append(value)
+            own = (value for value in inputs if not self._was_broadcast(value))
+            self._inputs[computed] = next(own, inputs[0] if inputs else None)
+        return self._inputs[computed]
+
+    def _was_broadcast(self, value: Value) -> bool:
+        while type(value) is Part:
+            value = value.after[0]
+        return type(value) is Crossing and value.rule.action == "broadcast"
+
+    @functools.cached_property
+    def _returned(self) -> dict[Value, _Destination]:
+        """Each value that the result holds as it is."""
+        returned: dict[Value, _Destination] = {}
+        seen = set()
+        pending = [(self._result, "", self._result_type)]
+        while pending:
+            value, path, type_ = pending.pop()
+            value = member(value)
+            if value in seen:
+                continue
+            seen.add(value)
+            if type_.HasField("federated"):
+                type_ = self._types.member(type_)
+            if type(value) is not Struct:
+                returned[value] = _Destination(path or "result", type_)
+                continue
+            for at in reversed(range(len(value.after))):
+                name, inner = self._types.field(type_, at)
+                step = name or (str(at) if path else f"result/{at}")
+                pending.append((value.after[at], self._charged(join(path, step)), inner))
+        return returned
+
+    def _in_result(self, value: Value | None) -> str:
+        below = ""
+        for _ in range(_MOST_HOPS):
+            if value is not None and value in self._returned:
+                return join(self._returned[value].path, below)
+            if type(value) is not Part:
+                break
+            below = join(self._spot(value).path.rpartition("/")[2], below)
+            value = value.after[0]
+        return ""
+
+    @functools.cached_property
+    def _feeds(self) -> dict[Value, list[_Destination]]:
+        """For each value, the parts of the result that it reaches in the fewest steps."""
+        feeds: dict[Value, list[_Destination]] = {}
+        front = [
+            (value, [destination])
+            for value, destination in self._returned.items()
+            if self._types.bulk(destination.type) != "nothing"
+        ]
+        while front:
+            reached: dict[Value, list[_Destination]] = {}
+            following: list[tuple[Value, list[_Destination]]] = []
+            while front:
+                value, destinations = front.pop()
+                if value in feeds:
+                    continue
+                known = reached.get(value)
+                if known is None:
+                    fresh = reached[value] = destinations
+                else:
+                    fresh = [d for d in destinations if all(d is not k for k in known)]
+                    fresh = fresh[: _MOST_CANDIDATES - len(known)]
+                    reached[value] = known + fresh
+                if fresh:
+                    steps = following if type(value) in (Computed, Crossing) else front
+                    steps += [(member(source), fresh) for source in value.after]
+            feeds |= reached
+            front = following
+        return feeds
+
+    def _fed_by(self, crossing: Crossing) -> str:
+        """Returns the one part of the result that holds all that `crossing` feeds."""
+        paths = [destination.path.split("/") for destination in self._feeds.get(crossing, [])]
+        shared = itertools.takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False))
+        return "/".join(names[0] for names in shared)
+
+    def _by_use(self, value: Value, type_: Any, crossing: Crossing) -> str:
+        if self._types.bulk(type_) == "arrays":
+            for destination in self._feeds.get(crossing, []):
+                if self._types.bulk(destination.type) == "arrays":
+                    return destination.path
+        fed = self._fed_by(crossing)
+        sender = "" if crossing.state is None else self._made_from(member(crossing.state))[0]
+        if type(value) is Constant:
+            return join(sender or fed, "constant")
+        deeper = max(fed, sender, key=lambda path: len(path) and path.count("/") + 1)
+        return deeper or str(crossing.function.node.intrinsic.uri)

@@ -1,0 +1,255 @@
+"""From a computation to its `Payload`."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from fedcount._computations import values
+from fedcount._computations.interpreter import Interpreter
+from fedcount._computations.naming import Namer, join
+from fedcount._computations.proto_types import Types
+from fedcount._computations.values import (
+    Argument,
+    Constant,
+    Crossing,
+    Function,
+    Placed,
+    Struct,
+    Value,
+)
+from fedcount._core import dtypes, paths
+from fedcount._core.errors import FedcountError, damaged, some
+from fedcount._core.inventory import Inventory
+from fedcount._core.payload import DIRECTIONS, Direction, Payload, Transfer
+from fedcount._core.tensor import Placement, Tensor
+from fedcount._protos import data_types
+from fedcount._protos.federated import Parser
+from fedcount._signatures import walk
+
+_ORDER = {"broadcast": 0, "upload": 1, "select": 1}
+
+
+def payload_of(computation: Any) -> Payload:
+    """Takes a `Computation` message of either library, or its bytes."""
+    parser = Parser(len(computation) if isinstance(computation, bytes) else 0)
+    types = Types(parser)
+    computation = parser.computation(computation)
+    signature = types.parse(computation.type)
+    interpreter = Interpreter(parser, types)
+    result = interpreter.run(computation, signature)
+    if any(type(value) is Function for value in values.needed_by([result], _is_struct_or_function)):
+        raise FedcountError(
+            "the computation returns a function, which sends nothing until it is called"
+        )
+    live = values.needed_by([result])
+    lister = _Lister(types, Namer(types, result, types.result(signature)))
+    crossings = [crossing for crossing in interpreter.crossings if crossing in live]
+    crossings.sort(key=lambda crossing: (_phase(crossing), _ORDER[crossing.rule.action]))
+    sent = [found for crossing in crossings for found in lister.transfers(crossing)]
+    transfers = _with_unique_paths(sent)
+    return Payload(
+        transfers, warnings=(*_uncounted(interpreter.arguments, live), *lister.warnings(transfers))
+    )
+
+
+def signature_of(data: bytes) -> Inventory:
+    parser = Parser(len(data))
+    return walk.Walk(Types(parser).expand).inventory(parser.computation(data).type)
+
+
+def _is_struct_or_function(value: Value) -> bool:
+    return type(value) in (Struct, Function)
+
+
+def _phase(crossing: Crossing) -> int:
+    """A broadcast opens the phase after the last upload that it needs."""
+    return crossing.phase + (crossing.rule.action == "broadcast")
+
+
+@dataclasses.dataclass
+class _Sent:
+    direction: Direction
+    crossing: Crossing
+    tensors: list[Tensor]
+
+
+class _Lister:
+    """Lists the tensors of each crossing."""
+
+    def __init__(self, types: Types, namer: Namer) -> None:
+        self._types = types
+        self._namer = namer
+        self._walk = walk.Walk(types.expand)
+        self._unknown_widths: list[str] = []
+
+    def transfers(self, crossing: Crossing) -> list[_Sent]:
+        types, rule = self._types, crossing.rule
+        signature = types.parse(crossing.function.node.type)
+        parameter = types.parameter(signature)
+        tensors: list[Tensor] = []
+        for at in range(rule.sent):
+            type_ = types.field(parameter, at)[1] if rule.operands else parameter
+            # Only a value that is summed, or the like, arrives in the shape that it left.
+            keeps_shape = rule.action == "upload" and rule.operands <= 2 and at == 0
+            tensors += self._operand(crossing, at, types.member(type_), keeps_shape)
+        if rule.action == "broadcast":
+            return [_Sent("down", crossing, tensors)]
+        sent = [_Sent("up", crossing, tensors)]
+        if rule.action == "select":
+            sent.append(_Sent("down", crossing, self._slices(crossing, signature, tensors)))
+        return sent
+
+    def _operand(
+        self, crossing: Crossing, at: int, type_: Any, keeps_shape: bool
+    ) -> Iterator[Tensor]:
+        """Goes down a zipped value, since each of its items has a name of its own."""
+        rule = crossing.rule
+        sender: Placement = "server" if rule.action == "broadcast" else "clients"
+        width = crossing.operands[1] if rule.width else None
+        pending: list[tuple[Value, Any, Value | None, Value | None, str]]
+        pending = [(crossing.operands[at], type_, crossing if keeps_shape else None, width, "")]
+        while pending:
+            value, type_, arrival, width, field = pending.pop()
+            value = values.member(value)
+            if type(value) is Struct:
+                count = len(self._types.fields(type_))
+                self._walk.charge(field)
+                for index in reversed(range(count)):
+                    name, inner = self._types.field(type_, index)
+                    pending.append(
+                        (
+                            values.select(value, index),
+                            inner,
+                            arrival and values.select(arrival, index),
+                            _item(width, index),
+                            join(field, name),
+                        )
+                    )
+                continue
+            name = self._namer.name(value, type_, crossing, arrival, field)
+            tensors = self._walk.tensors(type_, name, sender)
+            if rule.width and width:
+                widths = self._widths(width, type_)
+                tensors = [
+                    self._secure(t, rule.width, w) for t, w in zip(tensors, widths, strict=True)
+                ]
+            yield from tensors
+
+    def _widths(self, width: Value, type_: Any) -> Iterator[Value]:
+        """Gives each tensor of `type_` its width: one for all, or a struct of them."""
+        pending: list[tuple[Value | None, Any]] = [(width, type_)]
+        while pending:
+            value, node = pending.pop()
+            node = self._types.parse(node)
+            if node.HasField("struct"):
+                fields = node.struct.element[:]
+                pending += [
+                    (_item(value, at), fields[at].value) for at in reversed(range(len(fields)))
+                ]
+            elif node.HasField("tensor") and value:
+                yield value
+            else:
+                raise damaged("a secure sum is of something other than tensors")
+
+    def _secure(self, tensor: Tensor, to_bits: Callable[[int], int], width: Value) -> Tensor:
+        number = _integer(values.member(width))
+        if number is None:
+            self._unknown_widths.append(tensor.path)
+        elif number < 0:
+            raise FedcountError(f"the secure sum of {tensor.path} has the negative bound {number}")
+        return Tensor(
+            tensor.path,
+            tensor.shape,
+            tensor.dtype,
+            bits=None if number is None else to_bits(number),
+            secure=True,
+            placement=tensor.placement,
+            trainable=tensor.trainable,
+        )
+
+    def _slices(self, crossing: Crossing, signature: Any, keys: list[Tensor]) -> list[Tensor]:
+        if len(keys) != 1:
+            raise damaged("the keys of a select are not one tensor")
+        slice_type = self._types.element(self._types.member(self._types.result(signature)))
+        table = values.member(crossing.operands[2])
+        name = self._namer.name(table, slice_type, crossing, None, "")
+        return self._walk.tensors(slice_type, name, "server", leading=(keys[0].elements,))
+
+    def warnings(self, transfers: tuple[Transfer, ...]) -> Iterator[str]:
+        if self._unknown_widths:
+            yield (
+                f"the secure sum's width is not a constant for {some(self._unknown_widths)};"
+                " it counts at the dtype's width"
+            )
+        tensors = [tensor for transfer in transfers for tensor in transfer.tensors]
+        if unknown := [tensor.path for tensor in tensors if tensor.bytes is None]:
+            yield f"the size of {some(unknown)} is unknown, so the totals are lower bounds"
+        if not tensors:
+            yield "the computation sends nothing"
+
+
+def _item(width: Value | None, index: int) -> Value | None:
+    return values.select(width, index) if type(width) is Struct else width
+
+
+def _integer(value: Value) -> int | None:
+    if type(value) is not Constant:
+        return None
+    dtype = data_types.dtype_of(value.array.dtype)
+    if dtypes.kind(dtype) != "int":
+        return None
+    if content := value.array.content:
+        is_one = len(content) * 8 == dtypes.BITS[dtype]
+        return int.from_bytes(content, "little", signed=dtype[0] == "i") if is_one else None
+    kind = value.array.WhichOneof("kind")
+    numbers = set(getattr(value.array, kind).value) if kind == f"{dtype}_list" else set()
+    return numbers.pop() if len(numbers) == 1 else None
+
+
+def _with_unique_paths(sent: list[_Sent]) -> tuple[Transfer, ...]:
+    """A path is unique in its direction, so it's the same in a transfer and in the total."""
+    unique = {
+        direction: iter(
+            paths.made_unique(t for s in sent if s.direction == direction for t in s.tensors)
+        )
+        for direction in DIRECTIONS
+    }
+    return tuple(
+        Transfer(
+            s.direction,
+            s.crossing.function.node.intrinsic.uri,
+            _phase(s.crossing),
+            Inventory(itertools.islice(unique[s.direction], len(s.tensors))),
+        )
+        for s in sent
+    )
+
+
+def _uncounted(arguments: list[Argument], live: set[Value]) -> Iterator[str]:
+    """Warns of the arguments that get to the clients by no intrinsic."""
+    used = [argument for argument in arguments if argument in live]
+    if same := [a.path for a in used if a.placement == "clients" and a.all_equal]:
+        yield (
+            f"{some(same)} is the same at every client, but no intrinsic sends it there;"
+            " it is not counted"
+        )
+    if unplaced := [argument for argument in used if argument.placement is None]:
+        at_clients = values.needed_by(
+            filter(_runs_at_clients, live), lambda v: type(v) is not Placed
+        )
+        if reaching := [argument.path for argument in unplaced if argument in at_clients]:
+            yield (
+                f"the unplaced argument {some(reaching)} reaches the clients by no intrinsic;"
+                " it is not counted"
+            )
+
+
+def _runs_at_clients(value: Value) -> bool:
+    """Clients may also accumulate, and must know a secure sum's bounds."""
+    if type(value) is not Placed:
+        return False
+    source = value.after[0]
+    if type(source) is Crossing:
+        return source.rule.action == "upload"
+    return value.placement == "clients"

@@ -1,0 +1,160 @@
+"""What the interpreter knows of a value: what it came from, not what it is.
+
+`after` holds the values that it can't be had without, and `phase` the longest chain of
+uploads among them.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from fedcount._computations.intrinsics import Rule
+from fedcount._core.errors import damaged
+from fedcount._core.tensor import Placement
+
+
+class Value:
+    __slots__ = ("after", "phase")
+
+    def __init__(self, after: tuple["Value", ...] = ()) -> None:
+        self.after = after
+        phase = 0
+        for value in after:
+            if value.phase > phase:
+                phase = value.phase
+        self.phase: int = phase
+
+
+class Struct(Value):
+    """An unplaced struct, whose items are `after`. Taking one drops the others."""
+
+    __slots__ = ("names",)
+
+    def __init__(self, names: list[str], items: tuple[Value, ...]) -> None:
+        Value.__init__(self, items)
+        self.names = names
+
+
+class Placed(Value):
+    """`member` at the server or the clients, `after` one value or two.
+
+    Any part of it needs all of it.
+    """
+
+    __slots__ = ("member", "placement")
+
+    def __init__(
+        self, member: Value, placement: Placement | None, after: tuple[Value, ...]
+    ) -> None:
+        self.after = after
+        self.phase = max(after[0].phase, after[-1].phase)
+        self.member: Value = member.member if type(member) is Placed else member
+        self.placement = placement
+
+
+class Opaque(Value):
+    """A value whose inside isn't seen."""
+
+    __slots__ = ("parts",)
+
+    def __init__(self, after: tuple[Value, ...] = ()) -> None:
+        Value.__init__(self, after)
+        self.parts: dict[int, Part] | None = None
+
+
+class Part(Opaque):
+    """Item `index` of `after[0]`. There is one object for each."""
+
+    __slots__ = ("index",)
+
+    def __init__(self, source: Opaque, index: int) -> None:
+        self.after, self.phase, self.parts, self.index = ((source,), source.phase, None, index)
+
+
+class Argument(Opaque):
+    """A field of the computation's own argument. `type` is less any placement."""
+
+    __slots__ = ("all_equal", "path", "placement", "type")
+
+    def __init__(self, path: str, type_: Any, placement: Placement | None, all_equal: bool) -> None:
+        super().__init__()
+        self.path, self.type, self.placement, self.all_equal = (path, type_, placement, all_equal)
+
+
+class Computed(Opaque):
+    """The result of the local function `node`, on `after`."""
+
+    __slots__ = ("node",)
+
+    def __init__(self, node: Any, after: tuple[Value, ...]) -> None:
+        Opaque.__init__(self, after)
+        self.node = node
+
+
+class Constant(Opaque):
+    __slots__ = ("array",)
+
+    def __init__(self, array: Any) -> None:
+        super().__init__()
+        self.array = array
+
+
+class Crossing(Opaque):
+    """The result of an intrinsic that sends.
+
+    `state` is the state of the innermost process whose `next` makes the call, if any.
+    """
+
+    __slots__ = ("function", "operands", "state")
+
+    def __init__(
+        self, function: "Function", operands: tuple[Value, ...], state: Value | None
+    ) -> None:
+        super().__init__(operands)
+        self.function, self.operands, self.state = function, operands, state
+        if self.rule.action != "broadcast":
+            self.phase += 1
+
+    @property
+    def rule(self) -> Rule:
+        assert self.function.rule
+        return self.function.rule
+
+
+class Function(Value):
+    """A lambda with its `scope`, an intrinsic with its `rule`, or local code."""
+
+    __slots__ = ("node", "rule", "scope")
+
+    def __init__(self, node: Any, scope: Any = None, rule: Rule | None = None) -> None:
+        self.after, self.phase = (), 0
+        self.node, self.scope, self.rule = node, scope, rule
+
+
+def member(value: Value) -> Value:
+    return value.member if type(value) is Placed else value
+
+
+def select(value: Value, index: int) -> Value:
+    if type(value) is Placed:
+        return Placed(select(value.member, index), value.placement, (value,))
+    if type(value) is Struct and 0 <= index < len(value.after):
+        return value.after[index]
+    if not isinstance(value, Opaque) or index < 0:
+        raise damaged(f"the computation selects an item {index} that isn't there")
+    if value.parts is None:
+        value.parts = {}
+    if index not in value.parts:
+        value.parts[index] = Part(value, index)
+    return value.parts[index]
+
+
+def needed_by(roots: Iterable[Value], through: Callable[[Value], bool] | None = None) -> set[Value]:
+    """Returns `roots` and all that they depend on, by way of values that pass `through`."""
+    found = set(roots)
+    pending = list(found)
+    while pending:
+        for value in pending.pop().after:
+            if value not in found and (through is None or through(value)):
+                found.add(value)
+                pending.append(value)
+    return found

@@ -1,0 +1,97 @@
+"""Reads back the parts that all stored reports share.
+
+A report is a record. Its sizes are taken as it states them, since a later release may know more
+dtypes, and only the keys that the first release needed are required.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from fedcount._core import limits
+from fedcount._core.errors import FedcountError, excerpt
+from fedcount._core.inventory import Inventory, totals
+from fedcount._core.payload import DIRECTIONS, Transfer
+from fedcount._core.tensor import PLACEMENTS, ROLES, Tensor, with_recorded_size
+
+Check = Callable[[Any], bool]
+_REQUIRED: Any = object()
+
+
+def is_size(value: Any) -> bool:
+    return value is None or (type(value) is int and 0 <= value < 1 << 300)
+
+
+def is_a(*kinds: type) -> Check:
+    return lambda value: isinstance(value, kinds)
+
+
+def list_of(check: Check) -> Check:
+    return lambda value: isinstance(value, list) and all(map(check, value))
+
+
+# The keys of a tensor that may be absent, and then have the default of `Tensor`.
+_DETAILS: dict[str, Check] = {
+    "secure": is_a(bool),
+    "placement": lambda value: value in (*PLACEMENTS, None),
+    "role": lambda value: value in ROLES,
+    "trainable": is_a(bool, type(None)),
+    "device": is_a(str, type(None)),
+}
+
+
+def field(row: dict[str, Any], key: str, check: Check, default: Any = _REQUIRED) -> Any:
+    if key not in row:
+        if default is _REQUIRED:
+            raise FedcountError(f"the report lacks the key {key!r}")
+        return default
+    if not check(row[key]):
+        raise FedcountError(f"the report has a bad {key!r}: {excerpt(row[key])}")
+    return row[key]
+
+
+def warnings_in(report: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(field(report, "warnings", list_of(is_a(str)), ()))
+
+
+def tensors_in(parent: dict[str, Any]) -> list[Tensor]:
+    rows = field(parent, "tensors", list_of(is_a(dict)))
+    limits.TENSORS.check(len(rows))
+    return list(map(_tensor, rows))
+
+
+def transfer_of(row: dict[str, Any]) -> Transfer:
+    return Transfer(
+        field(row, "direction", lambda value: value in DIRECTIONS),
+        field(row, "intrinsic", is_a(str)),
+        field(row, "phase", lambda value: bool(value) and is_size(value)),
+        Inventory(tensors_in(row)),
+    )
+
+
+def check_totals(report: dict[str, Any], key: str, inventory: Inventory) -> None:
+    """Catches a report that was edited, or lost rows in a merge."""
+    stated, found = field(report, key, is_a(dict), {}), totals(inventory)
+    for figure in ("tensors", "elements", "bytes"):
+        if stated.get(figure, found[figure]) != found[figure]:
+            raise FedcountError(
+                f"the report's {key!r} says {excerpt(stated.get(figure))} {figure}, but its"
+                f" rows add up to {found[figure]}; write it again instead of editing it"
+            )
+
+
+def _tensor(row: dict[str, Any]) -> Tensor:
+    tensor = Tensor(
+        field(row, "path", is_a(str)),
+        field(row, "shape", lambda value: value is None or list_of(is_size)(value)),
+        field(row, "dtype", is_a(str)),
+        **{key: field(row, key, check) for key, check in _DETAILS.items() if key in row},
+    )
+    size = field(row, "bytes", is_size, tensor.bytes)
+    if row.get("elements", tensor.elements) != tensor.elements or (
+        tensor.elements is None and size is not None
+    ):
+        raise FedcountError(
+            f"the report's size of {excerpt(tensor.path)} doesn't fit its shape; write the report"
+            " again instead of editing it"
+        )
+    return with_recorded_size(tensor, size, field(row, "bits", is_size, tensor.bits))

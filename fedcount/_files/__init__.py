@@ -1,1 +1,0 @@
-"""Model files: their tensors, and for `graph` and `hist` their values."""

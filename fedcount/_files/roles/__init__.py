@@ -1,1 +1,0 @@
-"""What each stored tensor is for. Nothing here reads a file."""

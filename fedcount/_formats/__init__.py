@@ -1,0 +1,1 @@
+"""Files, as tensors or rounds. A format is a module here, and a row in `table`."""

@@ -1,0 +1,1 @@
+"""Keras's files, and the roles of what they hold."""

@@ -1,0 +1,213 @@
+"""Roles in `.keras` and `.weights.h5`, in which a variable is `OBJECT/vars/NUMBER`.
+
+OBJECT is a path of attribute names, and within a list, of class names in snake case.
+"""
+
+import collections
+import re
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from fedcount._core import dtypes
+from fedcount._core.tensor import Role, Shape, Tensor
+from fedcount._formats.keras import keras_layers
+from fedcount._formats.keras.keras_layers import Layer
+from fedcount._formats.stored import Fingerprint
+
+_LAYER_LISTS = (
+    "layers",
+    "_layers",
+    "_layer_checkpoint_dependencies",
+    "_self_tracked_trackables",
+    "_operations",
+)
+_STATE = re.compile(r"_?(compiled?_)?metrics|_?seed_generators?|_?loss_tracker")
+_CONFUSION_HINT = re.compile(r"metric|precision|recall|auc", re.IGNORECASE)
+_MEAN_HINT = re.compile(r"metric|tracker|loss|acc|mean|error|mae|mse", re.IGNORECASE)
+_OPTIMIZER_HINT = re.compile(r"opt|adam|sgd|rms_?prop|ada[gdf]|ftrl|lion|lamb|muon", re.IGNORECASE)
+
+
+class Group(NamedTuple):
+    """One object's variables, and the name that Keras 3 stores with them."""
+
+    tensors: list[Tensor]
+    name: str
+
+
+class _Place(NamedTuple):
+    layer: Layer | None  # The innermost one with a config.
+    path: str
+    is_that_layer: bool
+
+
+def with_roles(
+    groups: Mapping[str, Group], model: Layer | None, fingerprint: Callable[[Tensor], Fingerprint]
+) -> tuple[list[Tensor], list[str]]:
+    """Returns the tensors of all `groups`, in order, and any warnings."""
+    shapes = collections.Counter(
+        s for group in groups.values() for s in {t.shape for t in group.tensors}
+    )
+    roles = {key: _role(key, group, shapes) for key, group in groups.items() if group.tensors}
+    copies = _tied({key: groups[key] for key in roles if roles[key] == "model"}, fingerprint)
+    finder = _Finder(groups, model)
+    tensors, custom = [], set()
+    for key, group_role in roles.items():
+        group = groups[key]
+        layer, path, is_that_layer = (
+            finder.place(key) if group_role == "model" else _Place(None, key, False)
+        )
+        names = layer.variables(len(group.tensors)) if layer and is_that_layer else None
+        for at, tensor in enumerate(group.tensors):
+            name = names[at] if names else tensor.path.rpartition("/")[2]
+            role = "duplicate" if tensor in copies else group_role
+            flag = False if model and role != "model" else None
+            if (
+                role == "model"
+                and layer
+                and (is_that_layer or layer.is_known or not layer.trainable)
+            ):
+                flag = layer.flag(name, tensor)
+                if flag and not layer.is_known:
+                    custom.add(layer.class_name)
+                elif flag and not names and "BatchNormalization" in layer.class_name:
+                    flag = None
+            tensors.append(
+                Tensor(
+                    f"{path}/{name}".lstrip("/"),
+                    tensor.shape,
+                    tensor.dtype,
+                    role=role,
+                    trainable=flag,
+                )
+            )
+    return tensors, keras_layers.assumed(custom)
+
+
+def _role(key: str, group: Group, shapes: Mapping[Shape, int]) -> Role:
+    """`shapes` says how many objects hold a tensor of each shape."""
+    parts, (first, *rest) = key.split("/"), group.tensors
+    if "optimizer" in parts:
+        return "optimizer"
+    if any(map(_STATE.fullmatch, parts)):
+        return "state"
+    if not key or _class_of(key):
+        return "model"
+    # Under any name, an optimizer has a count of steps, and then slots shaped like weights.
+    hint = f"{parts[-1]} {group.name}"
+    has_slots = rest and all(t.shape == () or shapes[t.shape] > 1 for t in rest)
+    counts_steps = first.shape == () and dtypes.kind(first.dtype) == "int"
+    if counts_steps and (has_slots or _OPTIMIZER_HINT.search(hint)):
+        return "optimizer"
+    is_mean = [tensor.shape for tensor in group.tensors] == [(), ()] and _MEAN_HINT.search(hint)
+    is_confusion = (
+        len(rest) in (1, 3)
+        and {t.shape for t in rest} == {first.shape}
+        and _CONFUSION_HINT.search(hint)
+    )
+    return "state" if is_mean or is_confusion else "model"
+
+
+def _class_of(key: str) -> str | None:
+    """Returns a listed layer's class, in snake case. An attribute's name doesn't show it."""
+    *parents, name = key.split("/")
+    return re.sub(r"_\d+$", "", name) if parents and parents[-1] in _LAYER_LISTS else None
+
+
+def _tied(groups: Mapping[str, Group], fingerprint: Callable[[Tensor], Fingerprint]) -> set[Tensor]:
+    """Finds another layer's variable that a custom layer holds, and so saves again.
+
+    There are no names to go by. Equal values in a layer of the same class prove nothing,
+    as in a target network, nor do values that are all alike.
+    """
+    alike: dict[object, list[tuple[str | None, Tensor]]] = {}
+    for key, group in groups.items():
+        for tensor in group.tensors:
+            alike.setdefault((tensor.shape, tensor.dtype), []).append((_class_of(key), tensor))
+    copies: set[Tensor] = set()
+    for held in alike.values():
+        suspects = [(name, t) for name, t in held if name and keras_layers.may_borrow(name)]
+        if not suspects or len({name for name, _ in held}) == 1:
+            continue
+        holders = {fingerprint(t): name for name, t in set(held).difference(suspects)}
+        for name, tensor in suspects:
+            found = fingerprint(tensor)
+            if holders.setdefault(found, name) != name and not found.is_constant:
+                copies.add(tensor)
+    return copies
+
+
+def _snake_case(name: str) -> str:
+    name = re.sub(r"(.)([A-Z][a-z]+)", r"\1_\2", re.sub(r"\W+", "", name))
+    return re.sub(r"([a-z])([A-Z])", r"\1_\2", name).lower()
+
+
+class _Finder:
+    """Matches each object with its entry in the config."""
+
+    def __init__(self, groups: Mapping[str, Group], model: Layer | None) -> None:
+        self._groups = groups
+        self._model = model
+        self._lists: dict[str, dict[str, Layer]] = {}
+        self._members: dict[str, list[str]] = {}
+        for key in groups:
+            parent, _, name = key.rpartition("/")
+            self._members.setdefault(parent, []).append(name)
+
+    def place(self, key: str) -> _Place:
+        layer, is_that_layer = self._model, True
+        names: list[str] = []
+        parts = key.split("/") if key else []
+        for at, part in enumerate(parts):
+            if part in _LAYER_LISTS or (part == "cells" and at + 1 < len(parts)):
+                continue
+            here = "/".join(parts[: at + 1])
+            is_in_list = at > 0 and parts[at - 1] in (*_LAYER_LISTS, "cells")
+            found = None
+            if layer and is_that_layer:
+                if is_in_list:
+                    entries = layer.children.get(
+                        "cells" if parts[at - 1] == "cells" else "layers", []
+                    )
+                    found = self._list("/".join(parts[:at]), entries).get(part)
+                    layer = layer if found or not layer.trainable else None
+                else:
+                    found = _attribute(layer, part)
+            layer, is_that_layer = found or layer, found is not None
+            stored_name = self._groups[here].name if here in self._groups else ""
+            names.append(stored_name or (found.name if found and is_in_list else "") or part)
+        return _Place(layer, "/".join(names), is_that_layer)
+
+    def _list(self, key: str, entries: list[Layer]) -> dict[str, Layer]:
+        if key not in self._lists:
+            by_class: dict[str, list[Layer]] = {}
+            for entry in entries:
+                by_class.setdefault(_snake_case(entry.class_name), []).append(entry)
+            numbered: dict[str, list[str]] = {}
+            # Keras 2.13 numbers them 0, 2, 4, so only their order can be trusted.
+            for member in sorted(self._members.get(key, []), key=lambda name: (len(name), name)):
+                numbered.setdefault(
+                    member if member in by_class else member.rpartition("_")[0], []
+                ).append(member)
+            matches: dict[str, Layer] = {}
+            for class_name, members in numbered.items():
+                layers = by_class.get(class_name, [])
+                if len(layers) > len(members) and self._model:
+                    # A shared layer is saved only where it is first met.
+                    layers = [one for one in layers if len(self._model.inside[one.name]) == 1]
+                if len(layers) == len(members):
+                    matches |= dict(zip(members, layers, strict=True))
+            by_name = {entry.name: entry for entry in entries}
+            for member in self._members.get(key, []):
+                if (name := self._groups[f"{key}/{member}"].name) and name in by_name:
+                    matches[member] = by_name[name]
+            self._lists[key] = matches
+        return self._lists[key]
+
+
+def _attribute(layer: Layer, name: str) -> Layer | None:
+    for key in (name, "layer" if name in ("forward_layer", "backward_layer") else ""):
+        if key in layer.children:
+            return layer.children[key][0]
+    if name == "cell" and keras_layers.variables_of(layer.class_name):
+        return layer  # An LSTM's config is also its cell's.
+    return None

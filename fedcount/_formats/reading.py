@@ -1,0 +1,82 @@
+"""Reads what is at a path, with the first row of the table that knows it."""
+
+import importlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from fedcount._core.errors import FedcountError, damaged, naming
+from fedcount._core.sources import Holder, Source
+from fedcount._formats import folders, stand_ins, table
+from fedcount._formats.candidate import Candidate
+from fedcount._formats.stored import Contents, Graphs
+
+Found = Contents | Graphs | Source
+
+
+def source_at(path: Path) -> Source:
+    with naming(path):
+        found = read(path)
+        if isinstance(found, Source):
+            return found
+        inventory = found.inventory()
+    return Holder(lambda: inventory, "a model file", str(path))
+
+
+def read(path: Path) -> Contents | Source:
+    """Gives a model file with the means to read its values."""
+    found, warnings = identify(path)
+    if isinstance(found, Graphs):
+        from fedcount._formats.tensorflow import saved_model
+
+        found = saved_model.weights_of(found)
+    if isinstance(found, Contents):
+        found.warnings[:0] = warnings
+    return found
+
+
+def identify(path: Path) -> tuple[Found, tuple[str, ...]]:
+    """Returns what is at `path`, and any warnings about which file was taken."""
+    located = folders.locate(path)
+    if located.reader:
+        whole: Found = _loaded(located.reader)(located.path)
+        return whole, located.warnings
+    return read_file(Candidate(located.path)), located.warnings
+
+
+def read_file(file: Candidate) -> Found:
+    found = _by_first_row(table.SIGNED, file)
+    if found is None:
+        stand_ins.refuse(file)
+        found = _by_first_row(table.UNSIGNED, file)
+    if found is not None:
+        return found
+    if file.head.startswith(b"\x00\x00"):
+        raise damaged("this starts like a checkpoint's table, but has no footer")
+    raise FedcountError(
+        "not a computation, or a model file of a format that fedcount reads;"
+        " or else the file is damaged or cut short"
+    )
+
+
+def refuse_if_known(file: Candidate) -> None:
+    """Says what a file is that should have been of another format."""
+    stand_ins.refuse(file)
+    _by_first_row((row for row in table.SIGNED if row.refusal), file)
+
+
+def _by_first_row(rows: Iterable[table.Format], file: Candidate) -> Found | None:
+    for row in rows:
+        if not row.is_one(file):
+            continue
+        if row.refusal:
+            raise FedcountError(row.name + row.refusal)
+        found: Found | None = _loaded(row.reader)(file)
+        if found is not None:
+            return found
+    return None
+
+
+def _loaded(reader: str) -> Any:
+    module, _, function = reader.partition(":")
+    return getattr(importlib.import_module(f"fedcount._formats.{module}"), function)

@@ -1,0 +1,52 @@
+"""The JSON reports that fedcount writes, as sources."""
+
+from collections.abc import Callable
+from typing import Any, get_args
+
+from fedcount._core import records
+from fedcount._core.errors import FedcountError, excerpt
+from fedcount._core.inventory import SCHEMA, Inventory, Origin, with_origin
+from fedcount._core.payload import Payload
+from fedcount._core.sources import Source, of_value
+from fedcount._formats.candidate import Candidate
+
+
+def read(file: Candidate) -> Source:
+    return of_value(from_dict(file.document), str(file.path))
+
+
+def from_dict(report: dict[str, Any]) -> Inventory | Payload:
+    """Undoes `to_dict`. Keys that it doesn't know are left alone."""
+    if report.get("schema") != SCHEMA:
+        raise FedcountError(
+            f"the report has schema {excerpt(report.get('schema'))}, and this fedcount"
+            f" reads schema {SCHEMA}; a newer fedcount may read it"
+        )
+    kind = report.get("kind")
+    if not isinstance(kind, str) or kind not in _KINDS:
+        raise FedcountError(
+            f"a report of kind {excerpt(kind)} is no source; write one with"
+            " `fedcount count --json` or `fedcount payload --json`"
+        )
+    return _KINDS[kind](report)
+
+
+def _inventory(report: dict[str, Any]) -> Inventory:
+    inventory = Inventory(records.tensors_in(report), warnings=records.warnings_in(report))
+    records.check_totals(report, "total", inventory)
+    origin = records.field(report, "origin", lambda v: v in (*get_args(Origin), None), None)
+    return with_origin(inventory, origin)
+
+
+def _payload(report: dict[str, Any]) -> Payload:
+    rows = records.field(report, "transfers", records.list_of(records.is_a(dict)))
+    payload = Payload(tuple(map(records.transfer_of, rows)), warnings=records.warnings_in(report))
+    records.check_totals(report, "down", payload.down)
+    records.check_totals(report, "up", payload.up)
+    return payload
+
+
+_KINDS: dict[str, Callable[[dict[str, Any]], Inventory | Payload]] = {
+    "inventory": _inventory,
+    "payload": _payload,
+}

@@ -1,0 +1,157 @@
+"""The formats. A new one is a module beside this one, and a row here."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from fedcount._formats.candidate import Candidate
+from fedcount._formats.tensorflow import checkpoint_names
+
+Test = Callable[[Candidate], object]
+
+
+class Format(NamedTuple):
+    """One format, which is either read or refused.
+
+    Attributes:
+      name: What it is called in a message.
+      suffixes: The ends of the names that mark it as the model in a folder.
+      is_one: Tests a file's first bytes, or the names in its archive. Never its own name alone.
+      reader: "module:function" in this package, imported when the format is first met. It takes
+        the `Candidate`, and may return `None` if a closer look shows another format.
+      refusal: What follows the name, in the error about a format that isn't read.
+    """
+
+    name: str
+    suffixes: tuple[str, ...]
+    is_one: Test
+    reader: str = ""
+    refusal: str = ""
+
+
+def _starts(pattern: bytes) -> Test:
+    return lambda file: re.match(pattern, file.head, re.DOTALL)
+
+
+def _holds(*endings: str) -> Test:
+    """Tests for a zip archive that has a member with each ending."""
+    return lambda file: all(any(n.endswith(end) for n in file.members) for end in endings)
+
+
+def _is_keras_archive(file: Candidate) -> bool:
+    weights = (".weights.h5", "model.weights.npz")
+    return bool(_holds("config.json")(file)) and any(n.endswith(weights) for n in file.members)
+
+
+def _is_npz(file: Candidate) -> bool:
+    return bool(_holds(".npy")(file)) or (file.is_zip and not file.members)
+
+
+def _is_pytorch(file: Candidate) -> bool:
+    legacy = _starts(rb"\x80[\x02-\x05](\x95.{8})?\x8a\x0a\x6c\xfc\x9c\x46")
+    return bool(_holds("data.pkl")(file) or legacy(file))
+
+
+def _is_onnx(file: Candidate) -> bool:
+    """ONNX starts with a small version, and then a producer, a domain or its graph."""
+    return bool(_starts(rb"\x08[\x02-\x20][\x12\x1a\x22\x28\x32\x3a]")(file)) or (
+        file.path.name.endswith(".onnx") and file.head.startswith(b"\x08")
+    )
+
+
+def _indexes(file: Candidate) -> bool:
+    return isinstance(file.document.get("weight_map"), dict)
+
+
+def _indexes_hdf5(file: Candidate) -> bool:
+    return _indexes(file) and ".h5" in str(next(iter(file.document["weight_map"].values()), ""))
+
+
+def _is_text(file: Candidate) -> bool:
+    return file.start is not None
+
+
+_CONVERT = "save the weights as safetensors or npz"
+# Each of TensorFlow's and TFF's messages starts with one of its first two fields.
+_may_be_a_message = _starts(rb"[\x08\x0a\x12]")
+
+CHECKPOINT = Format(
+    "a TensorFlow checkpoint",
+    (".ckpt",),
+    lambda file: checkpoint_names.is_table(file.path),
+    "tensorflow.checkpoint:read_file",
+)
+# The top bytes of any real header's length are 0, which no text has.
+SAFETENSORS = Format(
+    "safetensors", (".safetensors",), _starts(rb".{5}\0\0\0[ \t\r\n]*\{"), "safetensors:read"
+)
+
+# The first row whose test passes has the file. These are known by a signature.
+SIGNED = (
+    Format(
+        "a PyTorch file",
+        (".bin", ".pt", ".pth"),
+        _is_pytorch,
+        refusal=f", which is a pickle, and fedcount never unpickles; {_CONVERT}",
+    ),
+    Format("a .keras file", (".keras",), _is_keras_archive, "keras.files:read_archive"),
+    Format("npz", (".npz",), _is_npz, "npz:read"),
+    Format(
+        "a zip archive that is neither .keras nor npz",
+        (),
+        lambda file: file.is_zip,
+        refusal="; unpack it first",
+    ),
+    Format(
+        "HDF5",
+        (".h5", ".hdf5"),
+        _starts(rb"(|.{512}|.{1024}|.{2048})\x89HDF\r\n\x1a\n"),
+        "keras.files:read_h5",
+    ),
+    Format("npy", (), _starts(rb"\x93NUMPY"), "npz:read_npy"),
+    SAFETENSORS,
+    CHECKPOINT,
+    Format(
+        "a Python pickle",
+        (),
+        _starts(rb"\x80[\x02-\x05][\x95c}\](X]"),
+        refusal=f", as PyTorch and others write, and fedcount never unpickles; {_CONVERT}",
+    ),
+    Format(
+        "a TFLite model",
+        (".tflite",),
+        _starts(rb".{4}TFL3"),
+        refusal=", which isn't read; count the model that it was converted from",
+    ),
+    Format(
+        "a GGUF model", (".gguf",), _starts(rb"GGUF"), refusal=f", which isn't read; {_CONVERT}"
+    ),
+    Format("a gzip archive", (), _starts(rb"\x1f\x8b\x08"), refusal="; unpack it first"),
+    Format("a tar archive", (), _starts(rb".{257}ustar"), refusal="; unpack it first"),
+)
+# These have no signature, so they are tried once the file is known to be no stand-in.
+UNSIGNED = (
+    Format("a report", (), lambda file: {"schema", "kind"} <= file.document.keys(), "reports:read"),
+    Format("Keras's shards", (".weights.json",), _indexes_hdf5, "keras.files:read_sharded"),
+    Format(
+        "safetensors shards", (".safetensors.index.json",), _indexes, "safetensors:read_sharded"
+    ),
+    Format(
+        "JSON",
+        (),
+        lambda file: file.is_json,
+        refusal=", but neither a report of fedcount nor an index of shards",
+    ),
+    Format("type text", (), _is_text, "type_text:read"),
+    Format("a TensorFlow graph as text", (".pbtxt",), _is_text, "tensorflow.proto_files:read_text"),
+    Format("a computation", (".pb",), _may_be_a_message, "computation:read"),
+    Format(
+        "a TensorFlow graph",
+        (".pb", ".meta"),
+        _may_be_a_message,
+        "tensorflow.proto_files:read_binary",
+    ),
+    Format("an ONNX model", (".onnx",), _is_onnx, refusal=f", which isn't read; {_CONVERT}"),
+    Format("text", (), _is_text, refusal=", but not type text, a report or a graph"),
+)
+FORMATS = (*SIGNED, *UNSIGNED)

@@ -1,0 +1,32 @@
+"""What a framework's module provides, as its `ADAPTER`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fedcount._core.sources import Source
+    from fedcount._core.tensor import Tensor
+    from fedcount._frameworks.nests import Nest
+    from fedcount._signatures.walk import Branch, Leaf
+
+
+@dataclasses.dataclass(frozen=True)
+class Adapter:
+    """A framework gives the parts that it needs. `None` in answer means "not mine".
+
+    Attributes:
+      claim: Says what an object that the user passed is. What a framework claims is never
+        called, so it must claim each of its objects that is callable.
+      expand: Says what an object inside a nest is.
+      revise: Sees all the tensors of a nest in which `expand` met something, and returns them
+        with any roles that only their names or their neighbours tell.
+      build: Calls a function that may build one of its models, so that nothing is left behind.
+    """
+
+    claim: Callable[[Any], Source | None] | None = None
+    expand: Callable[[Any, Nest], Leaf | Branch | None] | None = None
+    revise: Callable[[list[Tensor], Nest], list[Tensor]] | None = None
+    build: Callable[[Callable[[], Any]], Any] | None = None

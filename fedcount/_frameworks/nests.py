@@ -1,0 +1,121 @@
+"""Plain containers of things with a shape and a dtype, and of the frameworks' own objects."""
+
+import dataclasses
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any
+
+from fedcount._core import dtypes
+from fedcount._core.errors import FedcountError, WrongKindError, kind_of
+from fedcount._core.inventory import Inventory, with_origin
+from fedcount._core.shapes import shape_of
+from fedcount._core.sources import Holder
+from fedcount._frameworks import table
+from fedcount._signatures import walk
+from fedcount._signatures.walk import Branch, Leaf
+
+Fields = Iterable[tuple[str | None, Any]]
+
+
+def holder(value: object) -> Holder:
+    return Holder(lambda: Nest().inventory(value), kind_of(value))
+
+
+def is_array(value: object) -> bool:
+    return not isinstance(value, type) and hasattr(value, "shape") and hasattr(value, "dtype")
+
+
+def is_nest(value: object) -> bool:
+    return is_array(value) or fields_of(value) is not None
+
+
+def fields_of(value: Any) -> Fields | None:
+    """Returns the items of a plain container, with any names."""
+    if isinstance(value, type):
+        return None
+    if isinstance(value, Mapping):
+        return ((str(key), item) for key, item in value.items())
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return zip(value._fields, value, strict=True)
+    if isinstance(value, list | tuple):
+        return ((None, item) for item in value)
+    if dataclasses.is_dataclass(value):
+        return ((f.name, getattr(value, f.name, None)) for f in dataclasses.fields(value))
+    if hasattr(type(value), "__attrs_attrs__"):
+        return ((f.name, getattr(value, f.name, None)) for f in value.__attrs_attrs__)
+    return None
+
+
+def leaf_of(array: Any) -> Leaf:
+    # A sparse array counts what it stores in one of these. Its shape is the dense array's.
+    is_sparse = hasattr(array, "nnz") or hasattr(array, "nse")
+    return Leaf(dtypes.name_of(array.dtype), None if is_sparse else shape_of(array.shape))
+
+
+class Nest:
+    """One walk. Each loaded framework is asked about each object before the plain rules are.
+
+    A child may also be a `Leaf` or a `Branch`, which is taken as it is.
+
+    Attributes:
+      warnings: For a framework to add to.
+      is_model: For a framework to set, where it knows the nest for a model's weights.
+    """
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+        self.is_model = False
+        self._walk = walk.Walk(self._expand)
+        self._adapters = table.loaded()
+        self._met: set[int] = set()
+        self._seen: dict[Hashable, object] = {}
+        self._entered: set[int] = set()
+
+    @property
+    def path(self) -> str:
+        """The path of the object being expanded."""
+        return self._walk.path
+
+    def inventory(self, root: object) -> Inventory:
+        tensors = self._walk.tensors(root)
+        for at, adapter in enumerate(self._adapters):
+            if adapter.revise and at in self._met:
+                tensors = adapter.revise(tensors, self)
+        inventory = Inventory(tensors, warnings=[*self._walk.warnings(tensors), *self.warnings])
+        return with_origin(inventory, "model" if self.is_model else "values")
+
+    def once(self, leaf: Leaf, owner: object, key: Hashable = None) -> Leaf:
+        """Returns `leaf` the first time that `key` is met, and after that a duplicate.
+
+        The key is by default the identity of `owner`, which is kept alive so that it stays so.
+        """
+        key = id(owner) if key is None else key
+        if key in self._seen:
+            return leaf._replace(role="duplicate", trainable=False)
+        self._seen[key] = owner
+        return leaf
+
+    def branch(self, container: object, fields: Fields) -> Branch:
+        """Refuses a container that is inside itself."""
+        if id(container) in self._entered:
+            raise FedcountError(f"{self.path}: the nest contains itself")
+        return walk.struct(self._within(container, fields))
+
+    def _within(self, container: object, fields: Fields) -> Iterator[tuple[str | None, Any]]:
+        self._entered.add(id(container))
+        yield from fields
+        self._entered.remove(id(container))
+
+    def _expand(self, value: Any) -> Leaf | Branch:
+        if isinstance(value, Leaf | Branch):
+            return value
+        for at, adapter in enumerate(self._adapters):
+            if adapter.expand and (node := adapter.expand(value, self)) is not None:
+                self._met.add(at)
+                return node
+        if value is None:
+            return Branch(())
+        if is_array(value):
+            return leaf_of(value)
+        if (fields := fields_of(value)) is not None:
+            return self.branch(value, fields)
+        raise WrongKindError(f"{self.path} is {kind_of(value)}, which has no shape and dtype")

@@ -1,0 +1,43 @@
+"""Says what a live object is: by asking the frameworks, and only then by calling it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fedcount._core.sources import Source
+from fedcount._frameworks import functions, nests, table
+
+Caller = Callable[[Callable[[], Any]], Any]
+
+# A function may return a model function.
+_MOST_CALLS = 2
+
+
+def plainly(function: Callable[[], Any]) -> Any:
+    return function()
+
+
+def leaving_nothing(function: Callable[[], Any]) -> Any:
+    """Calls a function that builds a model, of which only the shapes are wanted."""
+    build = next((adapter.build for adapter in table.loaded() if adapter.build), plainly)
+    return build(function)
+
+
+def built(value: Any, call: Caller, known: Callable[[Any], Source | None]) -> object:
+    """Returns the source that `value` is or builds; else the object that it ends in."""
+    for _ in range(_MOST_CALLS):
+        if source := known(value) or _recognise(value):
+            return source
+        if not callable(value):
+            return value
+        functions.check_only_builds(value, lambda inner: _claimed(inner) is not None)
+        value = call(value)
+    return known(value) or _recognise(value) or value
+
+
+def _recognise(value: object) -> Source | None:
+    return _claimed(value) or (nests.holder(value) if nests.is_nest(value) else None)
+
+
+def _claimed(value: object) -> Source | None:
+    claims = (adapter.claim(value) for adapter in table.loaded() if adapter.claim)
+    return next(filter(None, claims), None)

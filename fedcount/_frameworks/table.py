@@ -1,0 +1,31 @@
+"""The frameworks. A new one is a module beside this one, and a row here."""
+
+import importlib
+import sys
+from typing import NamedTuple
+
+from fedcount._frameworks.adapter import Adapter
+
+
+class Framework(NamedTuple):
+    """Our `module` is imported only once the user has imported one of `libraries`."""
+
+    module: str
+    libraries: tuple[str, ...]
+
+
+# The first to claim an object has it. A Keras model is also a module of its backend.
+FRAMEWORKS = (
+    Framework("tff", ("tensorflow_federated", "federated_language")),
+    Framework("keras", ("keras", "tf_keras")),
+    Framework("tensorflow", ("tensorflow",)),
+    Framework("tf1", ("tensorflow",)),
+)
+
+
+def loaded() -> list[Adapter]:
+    return [
+        importlib.import_module(f"fedcount._frameworks.{framework.module}").ADAPTER
+        for framework in FRAMEWORKS
+        if any(map(sys.modules.get, framework.libraries))
+    ]

@@ -1,0 +1,47 @@
+"""The weights of TFF's three kinds of model."""
+
+import dataclasses
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from fedcount._core.errors import kind_of
+from fedcount._core.inventory import Inventory, with_origin
+from fedcount._core.loaded import is_a
+from fedcount._core.sources import Holder
+from fedcount._frameworks import keras, nests
+from fedcount._signatures import libraries, walk
+
+
+def claim(model: object) -> Holder | None:
+    for name, reader in _READERS.items():
+        if is_a(model, libraries.TFF, f"learning.models.{name}"):
+            return Holder(functools.partial(reader, model), kind_of(model))
+    return None
+
+
+def _variables(model: Any, trainable: str, non_trainable: str) -> Inventory:
+    inner = getattr(model, "_keras_model", None)
+    warnings = keras.check_built(inner) if keras.is_keras(inner) else []
+    flatten = sys.modules["tensorflow"].nest.flatten
+    weights = [(variable, True) for variable in flatten(getattr(model, trainable))]
+    weights += [(variable, False) for variable in flatten(getattr(model, non_trainable))]
+    return keras.of_variables(weights, warnings)
+
+
+def _functional_model(model: Any) -> Inventory:
+    weights = nests.Nest().inventory(dict(zip(walk.FLAGS, model.initial_weights, strict=True)))
+    flagged = (dataclasses.replace(t, trainable=t.path.startswith("trainable")) for t in weights)
+    return with_origin(Inventory(flagged, warnings=weights.warnings), "model")
+
+
+_READERS: dict[str, Callable[[Any], Inventory]] = {
+    "VariableModel": lambda model: _variables(
+        model, "trainable_variables", "non_trainable_variables"
+    ),
+    "ReconstructionModel": lambda model: _variables(
+        model, "global_trainable_variables", "global_non_trainable_variables"
+    ),
+    "FunctionalModel": _functional_model,
+}

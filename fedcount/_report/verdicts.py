@@ -1,0 +1,126 @@
+"""How a budget's results are told: as a table, as JSON, and as an assertion's message."""
+
+from pathlib import Path
+from typing import Any
+
+from fedcount._core import units
+from fedcount._core.inventory import SCHEMA
+from fedcount._core.results import Outcome, Result
+from fedcount._core.tensor import type_text
+from fedcount._core.text import visible
+from fedcount._report.table import Column, Table, numbers
+
+CSV_HEADER = ("budget", "key", "unit", "figure", "exact", "limit", "headroom", "passed")
+_HEAVIEST = 5
+
+
+def passed(outcomes: list[Outcome]) -> bool:
+    return all(result.passed for outcome in outcomes for result in outcome.results)
+
+
+def tables(outcomes: list[Outcome]) -> list[Table]:
+    columns = [
+        Column("budget"),
+        Column("check"),
+        *numbers("figure", "limit", "headroom"),
+        Column("result"),
+    ]
+    table = Table("", columns)
+    failures = []
+    for outcome in outcomes:
+        for result in outcome.results:
+            verdict = (
+                "ok" if result.passed else "BROKEN" if result.figure > result.limit else "UNKNOWN"
+            )
+            key = result.basis.marked(result.key, "{}, packed")
+            table.rows.append([outcome.name, key, *_written(result), _headroom(result), verdict])
+            if not result.passed:
+                heading = f"{outcome.name}: {_headline(result)}"
+                columns = [Column("tensor"), Column("type", is_detail=True), *numbers("size")]
+                failures.append(Table(heading, columns, _culprits(result)))
+    count = units.plural(len(table.rows), "limit")
+    closing = f"{len(failures)} of {count} broken." if failures else f"{count} held."
+    if any(
+        result.key.endswith(("up", "down", "up)", "down)"))
+        for o in outcomes
+        for result in o.results
+    ):
+        closing += " Up and down are per client and round."
+    return [table, *failures, Table("", notes=[closing])]
+
+
+def _written(result: Result) -> tuple[str, str]:
+    """Writes the figure and the limit, in whole bytes where rounding would hide the gap."""
+    if result.unit != "bytes":
+        return units.count(result.figure, result.exact), units.count(result.limit)
+    if result.figure != result.limit and units.size(result.figure) == units.size(result.limit):
+        return f"{units.count(result.figure, result.exact)} B", f"{result.limit:,} B"
+    return units.size(result.figure, result.exact), units.size(result.limit)
+
+
+def _amount(result: Result, number: int) -> str:
+    return units.size(number) if result.unit == "bytes" else units.count(number)
+
+
+def _headline(result: Result) -> str:
+    """Says why it fails."""
+    figure, limit = _written(result)
+    excess = result.figure - result.limit
+    if result.key == "secure":
+        reason = f"{units.plural(result.figure, 'tensor')} sent up in the clear"
+    elif excess > 0:
+        by = units.bound(_amount(result, excess), result.exact)
+        reason = f"{result.what} is {figure}, over the limit of {limit} by {by}; the heaviest"
+    else:
+        reason = f"{result.what} is {figure}; an unknown size makes the limit of {limit} unprovable"
+    return f"{result.key}: {reason}:"
+
+
+def _culprits(result: Result) -> list[list[str]]:
+    """Gives the path, type and size of the tensors to look at."""
+    shown = result.basis.heaviest(result.tensors)[: None if result.key == "secure" else _HEAVIEST]
+    return [[t.path, type_text(t), units.size(result.basis.size(t))] for t in shown]
+
+
+def message(result: Result) -> str:
+    lines = (visible("  " + "  ".join(culprit)) for culprit in _culprits(result))
+    return "\n".join([_headline(result), *lines])
+
+
+def _headroom(result: Result) -> str:
+    if result.headroom is None:
+        return "?"
+    return ("-" if result.headroom < 0 else "") + _amount(result, abs(result.headroom))
+
+
+def records(outcomes: list[Outcome]) -> list[list[object]]:
+    return [
+        [outcome.name, *_fields(result).values()]
+        for outcome in outcomes
+        for result in outcome.results
+    ]
+
+
+def to_dict(path: Path, outcomes: list[Outcome], warnings: list[str]) -> dict[str, Any]:
+    return {
+        "schema": SCHEMA,
+        "kind": "check",
+        "file": str(path),
+        "passed": passed(outcomes),
+        "budgets": [
+            {
+                "name": outcome.name,
+                "passed": passed([outcome]),
+                "limits": [
+                    _fields(result) | {"message": None if result.passed else message(result)}
+                    for result in outcome.results
+                ],
+            }
+            for outcome in outcomes
+        ],
+        "warnings": warnings,
+    }
+
+
+def _fields(result: Result) -> dict[str, Any]:
+    return {field: getattr(result, field) for field in CSV_HEADER[1:]}

@@ -1,0 +1,1 @@
+"""The rules for roles that live objects and files share."""

@@ -1,0 +1,108 @@
+"""From what a user passes to a `Source`. Each kind imports its own reader, to start quickly."""
+
+import io
+import os
+import sys
+from pathlib import Path
+from typing import Any, Literal
+
+from fedcount._core.errors import FedcountError, WrongKindError, kind_of, naming
+from fedcount._core.inventory import Inventory
+from fedcount._core.payload import Payload
+from fedcount._core.sources import A_ROUND, Source, of_value
+
+_DESCRIBABLE = (
+    "can't describe {}; pass a type, type text, a computation, a model, a tf.Graph, or a nest of"
+    " arrays"
+)
+
+
+def command_line(text: str, folder: Path = Path()) -> Source:
+    """Reads a SOURCE: a path, `file.py:name` or `package.module:name`, or type text."""
+    from fedcount._formats import folders
+
+    if text == "-":
+        from fedcount._formats import piped
+
+        with naming("stdin"):
+            return piped.read(sys.stdin.buffer if sys.stdin else io.BytesIO(), "stdin")
+    if not text.strip():
+        raise FedcountError("the source is empty; give a path, file.py:name, or type text")
+    path = folder / os.path.expanduser(text)
+    if folders.exists(path):
+        return file(path)
+    if ":" in text:
+        from fedcount._sources import references
+
+        if references.is_reference(text):
+            with naming(text):
+                named: Source = references.load(text, folder, _named)
+            return named
+    from fedcount._signatures import type_text
+
+    return type_text.holder(text, "type text") if type_text.looks_like_a_type(text) else file(path)
+
+
+def file(path: object) -> Source:
+    from fedcount._formats import reading
+
+    return reading.source_at(as_path(path))
+
+
+def sending(value: object) -> Source:
+    """Reads an argument that should be a round. Here a `str` is a path."""
+    if isinstance(value, str | os.PathLike):
+        return file(value)
+    return _live(value, f"expected {A_ROUND}, not {{}}", purpose="anything")
+
+
+def holding(value: object, complaint: str = _DESCRIBABLE) -> Source:
+    """Reads an argument that should hold tensors. Here a `str` is type text."""
+    return _live(value, complaint, purpose="shapes")
+
+
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise WrongKindError(f"expected a path, not {kind_of(path)}")
+    if not (name := os.fsdecode(path)) or "\0" in name:
+        raise FedcountError(f"{name!r} is no path")
+    return Path(name)
+
+
+def _named(value: object) -> Source:
+    return _live(value, _DESCRIBABLE, purpose="anything")
+
+
+def _live(value: object, complaint: str, purpose: Literal["anything", "shapes"]) -> Source:
+    """`complaint` is the message for an object that is no source, with a place for its kind."""
+    if found := _plain(value):
+        return found
+    from fedcount._frameworks import objects
+
+    call = objects.leaving_nothing if purpose == "shapes" else objects.plainly
+    built = objects.built(value, call, _plain)
+    if not isinstance(built, Source):
+        raise WrongKindError(complaint.format(kind_of(built)))
+    return built
+
+
+def _plain(value: Any) -> Source | None:
+    """Recognises what needs no framework."""
+    if isinstance(value, Source):
+        return value
+    if isinstance(value, Inventory | Payload):
+        return of_value(value)
+    if isinstance(value, os.PathLike):
+        return file(value)
+    return _type_text(value) if isinstance(value, str) else None
+
+
+def _type_text(text: str) -> Source:
+    from fedcount._signatures import type_text
+
+    try:
+        return type_text.holder(text, "")
+    except FedcountError as error:
+        if os.path.exists(text):
+            raise FedcountError(f"{error}; to count the file {text}, use `fedcount.read`") from None
+        raise
