@@ -15,8 +15,8 @@ from fedcount._sources import resolve, value_types
 
 _Path = str | os.PathLike[str]
 _NO_MODEL = (
-    "expected a VariableModel, a FunctionalModel, a ReconstructionModel, a Keras model, or a"
-    " function of no arguments that returns one, not {}"
+    "expected a VariableModel, a FunctionalModel, a ReconstructionModel, a model of Keras,"
+    " PyTorch or Flax, or a function of no arguments that returns one, not {}"
 )
 
 
@@ -50,8 +50,8 @@ def parameter_count_from_model(model: Any) -> OrderedDict[str, int]:
 
     Args:
       model: A `VariableModel`, a `FunctionalModel`, a `ReconstructionModel` (its
-        global weights), a Keras 2 or Keras 3 model, or a function of no arguments that
-        returns one. The function leaves no variables behind.
+        global weights), a model of Keras, PyTorch or Flax or its weights, or a function
+        of no arguments that returns one. The function leaves no variables behind.
 
     Returns:
       The same keys as `count_tensors_in_type`.
@@ -65,7 +65,10 @@ def parameter_count_from_model(model: Any) -> OrderedDict[str, int]:
     source = resolve.holding(model, _NO_MODEL) if is_live else None
     if not isinstance(source, Holder) or origin_of(source.inventory()) != "model":
         raise WrongKindError(_NO_MODEL.format(getattr(source, "kind", kind_of(model))))
-    trainable = source.inventory().where(role="model", trainable=True)
+    weights = source.inventory().where(role="model")
+    if weights.where(trainable=None):
+        warn(["the model doesn't say which weights are trainable, so all that may be count"])
+    trainable = weights.where(lambda tensor: tensor.trainable is not False)
     return counts(len(trainable), trainable.elements, trainable.unspecified_tensors)
 
 
@@ -88,7 +91,7 @@ def read(path: _Path) -> Inventory:
         return resolve.file(path).inventory()
 
 
-def payload(source: Any, value_type: Any = None) -> Payload:
+def payload(source: Any, value_type: Any = None, *, args: Any = None) -> Payload:
     """Says what one client receives and sends in one round, without running it.
 
         >>> sent = fedcount.payload(tff.learning.compression_aggregator(), "float32[200,300]")
@@ -103,11 +106,12 @@ def payload(source: Any, value_type: Any = None) -> Payload:
       value_type: What a factory aggregates: anything that `describe` takes, an
         `Inventory`, or the `os.PathLike` of a model file. Of a model, it means the
         floating-point trainable weights.
+      args: The arguments of a DrJAX program, as arrays or `ShapeDtypeStruct`s.
 
     Raises:
       FedcountError: If the computation is damaged, or uses an unknown intrinsic.
     """
-    return value_types.round_of(source, value_type).sent()
+    return value_types.round_of(source, value_type, args).sent()
 
 
 def save_computation(source: Any, path: _Path, value_type: Any = None) -> None:

@@ -11,6 +11,7 @@ from fedcount._core.errors import FedcountError
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Direction, Payload, kind_in_words, sides
 from fedcount._core.results import Result
+from fedcount._core.tensor import MODEL_ROLES
 
 _FOR_ROUNDS = ("max_up", "max_down", "secure", "packed")
 _DIRECTION_OF: dict[str, Direction] = {"max_down": "down", "max_up": "up", "secure": "up"}
@@ -48,7 +49,11 @@ def check(
 
 def _counted(value: Inventory | Payload) -> dict[Direction | None, Inventory]:
     """Whatever is sent counts, in any role. Of a file, only the model does."""
-    return sides(value) if isinstance(value, Payload) else {None: value.where(role="model")}
+    return (
+        sides(value)
+        if isinstance(value, Payload)
+        else {None: value.where(lambda tensor: tensor.role in MODEL_ROLES)}
+    )
 
 
 def _selected(value: Inventory | Payload, budget: Budget) -> dict[Direction | None, Inventory]:
@@ -72,15 +77,16 @@ def _totals(selected: dict[Direction | None, Inventory], basis: Basis) -> Iterat
                 basis,
             )
         else:
-            is_exact = not side.unspecified_tensors
+            weights = side.where(role="model")
+            is_exact = not weights.unspecified_tensors
             yield Result(
                 "max_parameters",
                 "the number of parameters",
                 "parameters",
-                side.elements,
+                weights.elements,
                 is_exact,
                 0,
-                side,
+                weights,
             )
             yield Result("max_bytes", "the model", "bytes", side.bytes, side.exact, 0, side)
 

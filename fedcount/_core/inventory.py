@@ -193,7 +193,9 @@ def part_of(whole: Inventory, kept: Iterable[Tensor], *warnings: str) -> Invento
 
 
 def knows_trainable(inventory: Inventory) -> bool:
-    return any(tensor.trainable is not None for tensor in inventory)
+    """That an optimizer's state isn't trainable says nothing of the model beside it."""
+    model = [tensor for tensor in inventory if tensor.role == "model"]
+    return any(tensor.trainable is not None for tensor in model or inventory)
 
 
 def totals(inventory: Inventory) -> dict[str, Any]:

@@ -19,15 +19,19 @@ class Transfer:
 
     Attributes:
       direction: "down" to the client, or "up" to the server.
-      intrinsic: The intrinsic that sends it, such as "federated_sum".
+      intrinsic: The intrinsic that sends it, such as "federated_sum". In Flower it is
+        the message's type, such as "train".
       phase: The phase that it belongs to, from 1.
       tensors: What crosses, for one client.
+      wire_bytes: The size of a Flower message as Flower serializes it; else `None`.
     """
 
     direction: Direction
     intrinsic: str
     phase: int
     tensors: Inventory
+    _: dataclasses.KW_ONLY
+    wire_bytes: int | None = None
 
     def __post_init__(self) -> None:
         check_choice("direction", self.direction, DIRECTIONS)
@@ -38,6 +42,8 @@ class Transfer:
             raise FedcountError("phases count from 1, so there is no phase 0")
         if not isinstance(self.tensors, Inventory):
             object.__setattr__(self, "tensors", Inventory(self.tensors))
+        if self.wire_bytes is not None:
+            object.__setattr__(self, "wire_bytes", as_count("wire_bytes", self.wire_bytes))
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -93,6 +99,7 @@ class Payload(Displayed):
                     "direction": transfer.direction,
                     "intrinsic": transfer.intrinsic,
                     "phase": transfer.phase,
+                    "wire_bytes": transfer.wire_bytes,
                     "tensors": [row_of(tensor) for tensor in transfer.tensors],
                 }
                 for transfer in self.transfers

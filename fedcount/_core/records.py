@@ -36,6 +36,7 @@ _DETAILS: dict[str, Check] = {
     "role": lambda value: value in ROLES,
     "trainable": is_a(bool, type(None)),
     "device": is_a(str, type(None)),
+    "label": is_a(str, type(None)),
 }
 
 
@@ -65,6 +66,7 @@ def transfer_of(row: dict[str, Any]) -> Transfer:
         field(row, "intrinsic", is_a(str)),
         field(row, "phase", lambda value: bool(value) and is_size(value)),
         Inventory(tensors_in(row)),
+        wire_bytes=field(row, "wire_bytes", is_size, None),
     )
 
 

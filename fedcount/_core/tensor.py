@@ -9,15 +9,17 @@ from fedcount._core import dtypes, limits
 from fedcount._core.errors import FedcountError, WrongKindError, check_choice, excerpt, kind_of
 
 Shape = tuple[int | None, ...] | None
-Role = Literal["model", "optimizer", "state", "duplicate"]
+Role = Literal["model", "buffer", "optimizer", "state", "duplicate"]
 Placement = Literal["server", "clients"]
 
 ROLES: tuple[Role, ...] = get_args(Role)
+# What inference needs, and so what is sent with a model.
+MODEL_ROLES: tuple[Role, ...] = ("model", "buffer")
 PLACEMENTS: tuple[Placement, ...] = get_args(Placement)
 # The order of a row in JSON and CSV.
 FIELDS = (
     *("path", "shape", "dtype", "elements", "bytes", "bits", "secure"),
-    *("placement", "role", "trainable", "device"),
+    *("placement", "role", "trainable", "device", "label"),
 )
 CHOICES: dict[str, tuple[object, ...]] = {
     "secure": (False, True),
@@ -40,9 +42,10 @@ class Tensor:
         width of a secure sum.
       secure: Whether it goes up through a secure sum.
       placement: "server", "clients" or `None`. In a payload, the side that sends it.
-      role: "model", "optimizer", "state" or "duplicate".
+      role: "model", "buffer", "optimizer", "state" or "duplicate".
       trainable: Whether training changes it, where the source says.
       device: Its device in a TF1 graph.
+      label: A name for people, such as a layer's, where `path` doesn't say what it is.
       elements: The product of `shape`.
       bytes: `elements` × the dtype's size, rounded up to a whole byte.
     """
@@ -57,6 +60,7 @@ class Tensor:
     role: Role
     trainable: bool | None
     device: str | None
+    label: str | None
     elements: int | None = dataclasses.field(init=False)
     bytes: int | None = dataclasses.field(init=False)
 
@@ -73,9 +77,14 @@ class Tensor:
         role: Role = "model",
         trainable: bool | None = None,
         device: str | None = None,
+        label: str | None = None,
     ) -> None:
-        if type(path) is not str or type(dtype) is not str or device is not None:
-            _check_texts(path=path, dtype=dtype, device="" if device is None else device)
+        if type(path) is not str or type(dtype) is not str:
+            _check_texts(path=path, dtype=dtype)
+        if device is not None:
+            _check_texts(device=device)
+        if label is not None:
+            _check_texts(label=label)
         if secure is not False:
             secure = bool(check_choice("secure", secure, CHOICES["secure"]))
         if placement is not None and placement not in PLACEMENTS:
@@ -95,6 +104,7 @@ class Tensor:
         _SET_ROLE(self, role)
         _SET_TRAINABLE(self, trainable)
         _SET_DEVICE(self, device)
+        _SET_LABEL(self, label)
         _SET_ELEMENTS(self, elements)
         _SET_BYTES(self, whole_bytes(elements, width))
 
@@ -112,6 +122,7 @@ class Tensor:
     _SET_ROLE,
     _SET_TRAINABLE,
     _SET_DEVICE,
+    _SET_LABEL,
 ) = (vars(Tensor)[field].__set__ for field in FIELDS)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fedcount._core.sources import Source
+    from fedcount._core.sources import Round, Source
     from fedcount._core.tensor import Tensor
     from fedcount._frameworks.nests import Nest
     from fedcount._signatures.walk import Branch, Leaf
@@ -24,9 +24,11 @@ class Adapter:
       revise: Sees all the tensors of a nest in which `expand` met something, and returns them
         with any roles that only their names or their neighbours tell.
       build: Calls a function that may build one of its models, so that nothing is left behind.
+      trace: Gives the round of a program, for the arguments that the user gave with it.
     """
 
     claim: Callable[[Any], Source | None] | None = None
     expand: Callable[[Any, Nest], Leaf | Branch | None] | None = None
     revise: Callable[[list[Tensor], Nest], list[Tensor]] | None = None
     build: Callable[[Callable[[], Any]], Any] | None = None
+    trace: Callable[[Any, Any], Round | None] | None = None

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 from fedcount._core import dtypes
-from fedcount._core.errors import FedcountError, WrongKindError, kind_of
+from fedcount._core.errors import FedcountError, WrongKindError, kind_of, some
 from fedcount._core.inventory import Inventory, with_origin
 from fedcount._core.shapes import shape_of
 from fedcount._core.sources import Holder
@@ -14,6 +14,7 @@ from fedcount._signatures import walk
 from fedcount._signatures.walk import Branch, Leaf
 
 Fields = Iterable[tuple[str | None, Any]]
+_PLAIN = (int, float, complex, str, bytes)
 
 
 def holder(value: object) -> Holder:
@@ -46,8 +47,8 @@ def fields_of(value: Any) -> Fields | None:
 
 
 def leaf_of(array: Any) -> Leaf:
-    # A sparse array counts what it stores in one of these. Its shape is the dense array's.
-    is_sparse = hasattr(array, "nnz") or hasattr(array, "nse")
+    # A sparse array counts what it stores in this. Its shape is the dense array's.
+    is_sparse = hasattr(array, "nnz")
     return Leaf(dtypes.name_of(array.dtype), None if is_sparse else shape_of(array.shape))
 
 
@@ -69,6 +70,7 @@ class Nest:
         self._met: set[int] = set()
         self._seen: dict[Hashable, object] = {}
         self._entered: set[int] = set()
+        self._left_out: dict[str, str] = {}
 
     @property
     def path(self) -> str:
@@ -77,6 +79,13 @@ class Nest:
 
     def inventory(self, root: object) -> Inventory:
         tensors = self._walk.tensors(root)
+        if self._left_out and not tensors:
+            raise _no_tensor(*next(iter(self._left_out.items())))
+        if self._left_out:
+            names = some(list(self._left_out))
+            self.warnings.append(
+                f"plain numbers and text are no tensors, and are left out: {names}"
+            )
         for at, adapter in enumerate(self._adapters):
             if adapter.revise and at in self._met:
                 tensors = adapter.revise(tensors, self)
@@ -90,9 +99,14 @@ class Nest:
         """
         key = id(owner) if key is None else key
         if key in self._seen:
-            return leaf._replace(role="duplicate", trainable=False)
+            return leaf._replace(role="duplicate", trainable=leaf.trainable and False)
         self._seen[key] = owner
         return leaf
+
+    def leave_out(self, setting: object) -> Branch:
+        """Passes over a setting that lies beside tensors, such as an epoch or a rate."""
+        self._left_out[self.path] = kind_of(setting)
+        return Branch(())
 
     def branch(self, container: object, fields: Fields) -> Branch:
         """Refuses a container that is inside itself."""
@@ -118,4 +132,10 @@ class Nest:
             return leaf_of(value)
         if (fields := fields_of(value)) is not None:
             return self.branch(value, fields)
-        raise WrongKindError(f"{self.path} is {kind_of(value)}, which has no shape and dtype")
+        if isinstance(value, _PLAIN):
+            return self.leave_out(value)
+        raise _no_tensor(self.path, kind_of(value))
+
+
+def _no_tensor(path: str, kind: str) -> WrongKindError:
+    return WrongKindError(f"{path} is {kind}, which has no shape and dtype")

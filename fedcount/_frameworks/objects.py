@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from fedcount._core.sources import Source
+from fedcount._core.errors import WrongKindError, kind_of
+from fedcount._core.sources import Round, Source
 from fedcount._frameworks import functions, nests, table
 
 Caller = Callable[[Callable[[], Any]], Any]
@@ -32,6 +33,13 @@ def built(value: Any, call: Caller, known: Callable[[Any], Source | None]) -> ob
         functions.check_only_builds(value, lambda inner: _claimed(inner) is not None)
         value = call(value)
     return known(value) or _recognise(value) or value
+
+
+def traced(program: object, arguments: object) -> Round:
+    for adapter in table.loaded():
+        if adapter.trace and (found := adapter.trace(program, arguments)):
+            return found
+    raise WrongKindError(f"args is only for a DrJAX program, not for {kind_of(program)}")
 
 
 def _recognise(value: object) -> Source | None:

@@ -21,15 +21,20 @@ class Leaf(NamedTuple):
     shape: Shape
     role: Role = "model"
     trainable: bool | None = None
+    label: str | None = None
 
 
 class Branch(NamedTuple):
-    """Children by name. The name `None` adds nothing to the path."""
+    """Children by name. The name `None` adds nothing to the path.
+
+    `role` goes to each tensor below that has no other role than "model".
+    """
 
     children: Iterable[tuple[str | None, Any]]
     placement: Placement | None = None
     is_sequence: bool = False
     is_function: bool = False
+    role: Role | None = None
 
 
 Expand = Callable[[Any], Leaf | Branch]
@@ -72,9 +77,10 @@ class Walk:
         trainable = flag_in(prefix)
         found = []
         children: Iterator[tuple[str | None, Any]] = iter([(None, root)])
-        stack = [(children, prefix, placement, leading, trainable)]
+        role: Role = "model"
+        stack = [(children, prefix, placement, leading, trainable, role)]
         while stack:
-            children, prefix, placement, leading, trainable = stack[-1]
+            children, prefix, placement, leading, trainable, role = stack[-1]
             for name, child in children:
                 path, flag = prefix, trainable
                 if name is not None:
@@ -87,12 +93,13 @@ class Walk:
                     self._met_placement |= node.placement is not None
                     longer = (*leading, None) if node.is_sequence else leading
                     limits.TYPE_DEPTH.check(len(stack))
-                    stack.append(
-                        (iter(node.children), path, node.placement or placement, longer, flag)
-                    )
+                    where, inner = node.placement or placement, iter(node.children)
+                    stack.append((inner, path, where, longer, flag, node.role or role))
                     break
                 self._tensors += 1
                 limits.TENSORS.check(self._tensors)
+                if role != "model" and node.role == "model":
+                    node = node._replace(role=role, trainable=node.trainable and False)
                 if node.role != "model" or flag is None:
                     flag = node.trainable
                 found.append(
@@ -103,6 +110,7 @@ class Walk:
                         placement=placement,
                         role=node.role,
                         trainable=flag,
+                        label=node.label,
                     )
                 )
             else:

@@ -49,8 +49,12 @@ def file(path: object) -> Source:
     return reading.source_at(as_path(path))
 
 
-def sending(value: object) -> Source:
+def sending(value: object, arguments: object = None) -> Source:
     """Reads an argument that should be a round. Here a `str` is a path."""
+    if arguments is not None:
+        from fedcount._frameworks import objects
+
+        return objects.traced(value, arguments)
     if isinstance(value, str | os.PathLike):
         return file(value)
     return _live(value, f"expected {A_ROUND}, not {{}}", purpose="anything")

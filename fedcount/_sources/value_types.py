@@ -23,8 +23,8 @@ def applied(source: Source, value_type: object) -> Source:
     return source.aggregating(aggregated, tuple(warnings))
 
 
-def round_of(source: object, value_type: object) -> Round:
-    return applied(resolve.sending(source), value_type).as_round()
+def round_of(source: object, value_type: object, arguments: object = None) -> Round:
+    return applied(resolve.sending(source, arguments), value_type).as_round()
 
 
 def _aggregated(holder: Holder) -> tuple[Any, list[str]]:

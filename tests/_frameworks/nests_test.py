@@ -37,13 +37,19 @@ class NestsTest(absltest.TestCase):
         cases = [
             (3, "can't describe int"),
             (None, "can't describe NoneType"),
-            ({"a": [np.zeros(1), "text"]}, "a/1 is str"),
+            ({"a": [None, "text"], "b": 1}, "a/1 is str"),
+            ({"a": [np.zeros(1), {1}]}, "a/1 is set"),
             (pathlib.Path("model.keras"), "fedcount.read"),
             (lambda x: x, "must take no arguments"),
         ]
         for value, message in cases:
             with self.subTest(message), self.assertRaisesRegex(TypeError, message):
                 fedcount.describe(value)
+
+    def test_plain_numbers_and_text_beside_tensors_are_left_out_with_one_warning(self):
+        held = fedcount.describe({"epoch": 3, "w": np.zeros(2), "lr": 0.1, "run": {"name": "a"}})
+        self.assertEqual((held.elements, held.exact, len(held.warnings)), (2, True, 1))
+        self.assertEndsWith(held.warnings[0], "left out: epoch, lr, run/name")
 
     def test_a_network_is_never_called(self):
         calls = []
