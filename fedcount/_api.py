@@ -121,13 +121,17 @@ def save_computation(source: Any, path: _Path, value_type: Any = None) -> None:
         >>> fedcount.payload("sum.pb").up.bytes
         40
 
-    The file is replaced whole or not at all. `source` and `value_type` are as for `payload`.
+    An existing file is replaced, whole or not at all, only if it is empty or a saved
+    computation. `source` and `value_type` are as for `payload`.
     """
+    from fedcount._formats import computation
+
     target = resolve.as_path(path)
+    disk.check_can_write(target, computation.KIND)
     one_round = value_types.round_of(source, value_type)
     data = one_round.serialized()
     warn(one_round.warnings)
-    disk.write_file(target, data)
+    disk.write_file(target, data, computation.KIND)
 
 
 def map_reduce_form(source: Any, value_type: Any = None) -> Any:

@@ -49,12 +49,16 @@ def command(
     with naming("--uplink"):
         up = None if uplink is None else quantities.parse_rate(uplink)
     scale = Scale(clients, rounds, down, up, Basis.of_flag(packed))
+    if save:
+        from fedcount._formats import computation
+
+        disk.check_can_write(save, computation.KIND)
     found = resolve.command_line(source)
     aggregated = None if value_type is None else resolve.command_line(value_type)
     one_round = value_types.round_of(found, aggregated)
     sent = one_round.sent()
     if save:
-        disk.write_file(save, one_round.serialized())
+        disk.write_file(save, one_round.serialized(), computation.KIND)
     output.show(
         form,
         document=lambda: sent.to_dict() | scale.to_dict(sent),

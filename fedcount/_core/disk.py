@@ -2,8 +2,10 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+import stat
+from collections.abc import Callable, Iterator
 from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
 from fedcount._core.errors import FedcountError, excerpt, naming
 from fedcount._core.limits import Limit
@@ -19,7 +21,7 @@ def check_regular(path: Path) -> None:
     """Refuses a pipe or a device, which could block or never end."""
     path.stat()
     if not path.is_file():
-        raise FedcountError("not a regular file; to pipe in text, give - as the source")
+        raise FedcountError("not a regular file")
 
 
 def inside(folder: Path, name: object) -> Path:
@@ -31,14 +33,40 @@ def inside(folder: Path, name: object) -> Path:
     raise FedcountError(f"the name {excerpt(name)} leads outside its folder")
 
 
-def write_file(path: Path, data: bytes) -> None:
+class FileKind(NamedTuple):
+    """What is being written, and a test of whether a file is one already."""
+
+    name: str
+    is_one: Callable[[Path], bool]
+
+
+def check_can_write(path: Path, kind: FileKind) -> None:
+    """A slip in a name must not destroy a model, so only a file of the same kind is replaced."""
+    with naming(path):
+        if str(path) == "-":
+            raise FedcountError(f"{kind.name} is written to a file, never to stdout; name one")
+        if path.is_dir():
+            raise FedcountError("is a folder; name a file")
+        if not path.exists():
+            return
+        if not path.is_file():
+            raise FedcountError("exists, and is not a regular file")
+        if path.stat().st_size and not kind.is_one(path):
+            raise FedcountError(
+                f"exists, and is not {kind.name}, so it was left as it is; remove it, or give"
+                " another name"
+            )
+
+
+def write_file(path: Path, data: bytes, kind: FileKind) -> None:
+    check_can_write(path, kind)
     with naming(path):
         target = Path(os.path.realpath(path))
-        if target.exists() and not target.is_file():
-            raise FedcountError("exists, and is not a regular file")
         draft = _draft_beside(target)
         try:
             with draft.open("xb") as file:
+                if target.exists():
+                    draft.chmod(stat.S_IMODE(target.stat().st_mode))
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())

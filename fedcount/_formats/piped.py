@@ -10,10 +10,16 @@ from fedcount._formats import candidate
 
 
 def read(stream: IO[bytes], name: str) -> Source:
-    data = stream.read(limits.TEXT_BYTES.most + 1)
-    limits.TEXT_BYTES.check(len(data))
-    start = candidate.as_text(data[: candidate.HEAD_BYTES])
-    if start is not None and candidate.is_json(start):
+    data = stream.read(candidate.HEAD_BYTES)
+    start = candidate.as_text(data)
+    is_json = start is not None and candidate.is_json(start)
+    limit = limits.REPORT_BYTES if is_json else limits.TEXT_BYTES
+    while block := stream.read(1 << 24):
+        data += block
+        limit.check(len(data))
+    if not data:
+        raise FedcountError("nothing came through the pipe; the command before it may have failed")
+    if is_json:
         from fedcount._formats import reports
 
         return of_value(reports.from_dict(text.json_object(data, "the report")), name)

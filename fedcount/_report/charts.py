@@ -16,7 +16,10 @@ from fedcount._core.text import visible
 from fedcount._core.traffic import Scale
 from fedcount._report import payloads
 
-_FORMATS = ("png", "svg")
+_KINDS = {
+    "png": disk.FileKind("a PNG image", lambda path: _head(path).startswith(b"\x89PNG")),
+    "svg": disk.FileKind("an SVG image", lambda path: b"<svg" in _head(path)),
+}
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -39,8 +42,9 @@ _SERIES = {
 
 def check_can_draw(path: Path) -> None:
     """Fails before any long work is done."""
-    if path.suffix[1:].lower() not in _FORMATS:
+    if path.suffix[1:].lower() not in _KINDS:
         raise FedcountError(f"{path}: a chart's name must end in .png or .svg")
+    disk.check_can_write(path, _KINDS[path.suffix[1:].lower()])
     try:
         import matplotlib  # noqa: F401
     except ImportError:
@@ -104,6 +108,11 @@ def draw_comparison(path: Path, comparison: Comparison, scale: Scale) -> list[st
     return notes
 
 
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(4096)
+
+
 def _label(text: str, width: int) -> str:
     return "\n".join(textwrap.wrap(visible(text), width))
 
@@ -125,4 +134,4 @@ def _chart(path: Path, height: float, notes: list[str]) -> Iterator[Any]:
         )
     if kind == "png" and any("missing from" in str(warning.message) for warning in caught):
         notes.append("the chart's font lacks some characters; an SVG keeps them")
-    disk.write_file(path, output.getvalue())
+    disk.write_file(path, output.getvalue(), _KINDS[kind])

@@ -1,5 +1,6 @@
 """From what a user passes to a `Source`. Each kind imports its own reader, to start quickly."""
 
+import contextlib
 import io
 import os
 import sys
@@ -44,9 +45,20 @@ def command_line(text: str, folder: Path = Path()) -> Source:
 
 
 def file(path: object) -> Source:
-    from fedcount._formats import reading
+    from fedcount._formats import piped, reading
 
-    return reading.source_at(as_path(path))
+    found = as_path(path)
+    if not _is_pipe(found):
+        return reading.source_at(found)
+    with naming(found), found.open("rb") as stream:
+        return piped.read(stream, str(found))
+
+
+def _is_pipe(path: Path) -> bool:
+    """As a shell's `<(command)` gives."""
+    with contextlib.suppress(OSError):
+        return path.is_fifo()
+    return False
 
 
 def sending(value: object, arguments: object = None) -> Source:
