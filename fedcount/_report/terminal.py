@@ -1,23 +1,25 @@
-"""Tables as plain text. In a narrow terminal text folds, and nothing is ever cut off."""
+"""Tables as plain text.
 
-import io
+In a narrow terminal text folds, and nothing is ever cut off. A number is never split: where the
+numbers don't fit side by side, each row becomes a short list.
+"""
+
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
-
-from rich import box
-from rich.cells import cell_len
-from rich.console import Console
-from rich.table import Table as RichTable
-from rich.text import Text
+from collections.abc import Iterable, Iterator, Sequence
 
 from fedcount._core.text import visible
 from fedcount._report.table import Column, Table
 
-_RULES = box.Box("    \n    \n -- \n    \n -- \n -- \n    \n    \n", ascii=True)
 _LEAST_NAME_WIDTH = 24
 _LEAST_TEXT_WIDTH = 12
 _PROSE_WIDTH = 80
+_INSIDE_A_FIGURE = re.compile(r"(?<=≥) |(?<=\d) (?=[kMGTP]?B\b)")
+# Where a line may break, the best first: between words and a path's parts; between a shape's
+# dimensions; anywhere but inside a number.
+_BREAKS = tuple(
+    map(re.compile, (r"[^/ ]*[/ ]+|[^/ ]+", r"[^,\[]*[,\[]|[^,\[]+", r"[0-9]+|.", r"."))
+)
 
 
 def render(tables: Iterable[Table], width: int | None = None) -> str:
@@ -35,51 +37,95 @@ def render(tables: Iterable[Table], width: int | None = None) -> str:
 
 def _wrapped(paragraphs: Iterable[str], width: int | None) -> Iterator[str]:
     for paragraph in map(visible, filter(None, paragraphs)):
-        yield from textwrap.wrap(paragraph, width, break_on_hyphens=False) if width else [paragraph]
+        if width is None:
+            yield paragraph
+            continue
+        held = _INSIDE_A_FIGURE.sub("\0", paragraph)
+        for line in textwrap.wrap(held, width, break_on_hyphens=False):
+            yield line.replace("\0", " ")
+
+
+def _width_of(text: str) -> int:
+    if text.isascii() or text.replace("≥", "").replace("×", "").isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def _grid(table: Table, width: int | None) -> list[str]:
-    columns = table.columns
-    rows = [[visible(cell) for cell in row] for row in (*table.rows, *table.totals)]
-    widths, gap = _widths(columns, rows), 2
+    columns = [column._replace(title=visible(column.title)) for column in table.columns]
+    body = [
+        row if "".join(row).isprintable() else list(map(visible, row))
+        for row in (*table.rows, *table.totals)
+    ]
+    shown, rows = columns, body
+    widths, gap = _widths(shown, rows), 2
     if width and _span(widths, gap) > width:
         if _span([min(widths[0], _LEAST_NAME_WIDTH), *widths[1:]], 1) > width:
-            columns, rows = _stacked(columns, rows)
-            widths = _widths(columns, rows)
+            shown, rows = _stacked(shown, rows)
+            widths = _widths(shown, rows)
         gap = 2 if _span([min(widths[0], 2 * _LEAST_NAME_WIDTH), *widths[1:]], 2) <= width else 1
-        _squeeze(widths, columns, _span(widths, gap) - width)
-    grid = RichTable(box=_RULES, show_edge=False, padding=(0, gap - 1, 0, 0))
-    for column, size in zip(columns, widths, strict=True):
-        grid.add_column(
-            Text(visible(column.title)),
-            justify="right" if column.is_number else "left",
-            vertical="bottom",
-            width=size,
-            overflow="fold",
+        _squeeze(widths, shown, _span(widths, gap) - width)
+        if _span(widths, gap) > width:
+            return list(_lists(columns, body, width))
+    layout, rule = _Layout(shown, widths, gap), "-" * _span(widths, gap)
+    lines = [layout.row([column.title for column in shown]), rule, *map(layout.row, rows)]
+    if table.rows and table.totals:
+        lines.insert(2 + len(table.rows), rule)
+    return lines
+
+
+class _Layout:
+    def __init__(self, columns: list[Column], widths: list[int], gap: int) -> None:
+        self._columns, self._widths, self._gap = columns, widths, " " * gap
+        self._span = _span(widths, gap)
+        self._template = self._gap.join(
+            f"%{'' if column.is_number else '-'}{size}s"
+            for column, size in zip(columns, widths, strict=True)
         )
-    for at, (name, *rest) in enumerate(rows, start=1):
-        cells = map(Text, [_folded(name, widths[0]), *rest])
-        grid.add_row(*cells, end_section=at == len(table.rows))
-    output, span = io.StringIO(), _span(widths, gap)
-    console = Console(
-        file=output,
-        width=span + gap,
-        height=25,
-        color_system=None,
-        force_jupyter=False,
-        legacy_windows=False,
-    )
-    console.print(grid)
-    lines = (line.rstrip() for line in output.getvalue().split("\n")[:-1])
-    return [line if line.strip("-") else line[:span] for line in lines]
+
+    def row(self, cells: Sequence[str]) -> str:
+        line = self._template % tuple(cells)
+        if len(line) == self._span and line.isascii() and "\n" not in line:
+            return line.rstrip()
+        folded = [_folded(cell, size) for cell, size in zip(cells, self._widths, strict=True)]
+        height = max(map(len, folded))
+        # The numbers stand beside a folded name's last line.
+        levels = zip(*([""] * (height - len(lines)) + lines for lines in folded), strict=True)
+        return "\n".join(map(self._line, levels))
+
+    def _line(self, cells: Sequence[str]) -> str:
+        padded = []
+        for column, size, cell in zip(self._columns, self._widths, cells, strict=True):
+            space = " " * (size - _width_of(cell))
+            padded.append(space + cell if column.is_number else cell + space)
+        return self._gap.join(padded).rstrip()
+
+
+def _lists(columns: list[Column], rows: list[list[str]], width: int) -> Iterator[str]:
+    """Gives each row its name, and under that a line for each of its cells."""
+    yield from _folded(columns[0].title, width)
+    yield "-" * width
+    for name, *cells in rows:
+        yield from _folded(name, width)
+        indent = " " * (len(name) - len(name.lstrip()) + 2)
+        for column, cell in zip(columns[1:], cells, strict=True):
+            if not cell:
+                continue
+            line = f"{indent}{column.title}: {cell}" if column.title else indent + cell
+            if _width_of(line) <= width or not column.is_number:
+                yield from _folded(line, width)
+            else:
+                yield from (*_folded(f"{indent}{column.title}:", width), cell.rjust(width))
 
 
 def _widths(columns: list[Column], rows: list[list[str]]) -> list[int]:
-    titles = [visible(column.title) for column in columns]
-    return [
-        max(1, *(cell_len(line) for cell in cells for line in cell.split("\n")))
-        for cells in zip(titles, *rows, strict=True)
-    ]
+    widths = []
+    for cells in zip((column.title for column in columns), *rows, strict=True):
+        text = "\n".join(cells)
+        widths.append(max(1, *map(len if text.isascii() else _width_of, text.split("\n"))))
+    return widths
 
 
 def _span(widths: list[int], gap: int) -> int:
@@ -87,30 +133,44 @@ def _span(widths: list[int], gap: int) -> int:
 
 
 def _squeeze(widths: list[int], columns: list[Column], excess: int) -> None:
-    """Takes from the widest text first, and from numbers last."""
-    while excess > 0 and max(widths) > 1:
+    """Takes from the widest text first, and never from numbers."""
+    while excess > 0:
         spare = [
-            0 if c.is_number else size - _LEAST_TEXT_WIDTH
-            for c, size in zip(columns, widths, strict=True)
+            0 if column.is_number else size - _LEAST_TEXT_WIDTH
+            for column, size in zip(columns, widths, strict=True)
         ]
-        spare = spare if max(spare) > 0 else widths
+        if max(spare) <= 0:
+            return
         taken = min(excess, max(1, max(spare) // 8))
         widths[spare.index(max(spare))] -= taken
         excess -= taken
 
 
-def _folded(name: str, width: int) -> str:
-    """Breaks a long path after a "/"."""
-    first, newline, details = name.partition("\n")
-    if cell_len(first) <= width:
-        return name
-    indent = " " * (len(first) - len(first.lstrip()) + 1)
-    lines = [""]
-    for part in re.split("(?<=/)", first):
-        if lines[-1].strip() and cell_len(lines[-1] + part) > width:
-            lines.append(indent)
-        lines[-1] += part
-    return "\n".join(lines) + newline + details
+def _folded(cell: str, width: int) -> list[str]:
+    lines = []
+    for text in cell.split("\n"):
+        if _width_of(text) <= width:
+            lines.append(text)
+            continue
+        content = text.lstrip()
+        margin = min(len(text) - len(content), width // 2)
+        line = " " * margin
+        for piece in _pieces(content, width - margin - 1, _BREAKS):
+            if line.strip() and _width_of(line + piece.rstrip()) > width:
+                lines.append(line.rstrip())
+                line = " " * (margin + 1)
+            line += piece
+        lines.append(line.rstrip())
+    return lines
+
+
+def _pieces(text: str, width: int, breaks: Sequence[re.Pattern[str]]) -> Iterator[str]:
+    """Cuts text into pieces that each fit, at the best kind of break that will do."""
+    for piece in breaks[0].findall(text):
+        if len(breaks) == 1 or _width_of(piece.rstrip()) <= width:
+            yield piece
+        else:
+            yield from _pieces(piece, width, breaks[1:])
 
 
 def _stacked(columns: list[Column], rows: list[list[str]]) -> tuple[list[Column], list[list[str]]]:

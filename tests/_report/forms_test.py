@@ -3,6 +3,7 @@
 import csv
 import html.parser
 import io
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -71,6 +72,24 @@ class LayoutTest(base.TestCase):
         for part in (name, "204,800,000", "819,200,000", "[3,3,512,512]", "clients", "int8"):
             self.assertIn(part, "".join(table.split()))
         self.assertIn(name, self.output("count", text))
+
+    @parameterized.parameters(range(20, 64, 4))
+    def test_a_number_is_never_split(self, columns):
+        weights = wire.struct_type({"embedding": wire.tensor(500_000, 40_960)})
+        self.write("r.pb", wire.one_round(weights, weights))
+        self.write("fedcount.toml", '[[budget]]\nsource = "r.pb"\nmax_up = 81_920_000_001')
+        for command in (
+            ("count", "r.pb"),
+            ("payload", "r.pb", "--clients=1000"),
+            ("compare", "r.pb", "r.pb"),
+            ("check",),
+        ):
+            narrow = self.output(*command, columns=columns)
+            self.assertLessEqual(max(map(cell_len, narrow.split("\n"))), columns)
+            numbers = re.findall(r"(?<= )\d[\d,.]*\d|\d+(?=[],])", self.output(*command))
+            self.assertNotEmpty(numbers)
+            for number in numbers:
+                self.assertIn(number, narrow)
 
     def test_a_notebook_and_a_prompt_stay_short(self):
         many = wire.struct_type([wire.tensor(size) for size in range(1, 1001)])
