@@ -28,7 +28,7 @@ def prepare() -> None:
         sys.stderr = open(_STDERR, "w", closefd=False)  # noqa: SIM115
     if sys.stdout is None:
         _point_nowhere(_STDOUT, os.O_RDONLY)
-    elif sys.stdout is not sys.__stdout__ or sys.stdout.isatty():
+    elif sys.stdout.isatty() or sys.stdout is not sys.__stdout__:
         return
     # Unbuffered, as under PYTHONUNBUFFERED, Python drops the rest of a short write in silence.
     buffer = io.BufferedWriter(_Stdout(_STDOUT, "w", closefd=False))
