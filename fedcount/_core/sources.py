@@ -5,6 +5,7 @@ source is recognised, nothing has to ask again what it is.
 """
 
 import abc
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 from fedcount._core.errors import FedcountError, WrongKindError
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Payload
+from fedcount._core.run import Run
 
 A_ROUND = "a process, a computation, an aggregator factory or the path of a saved computation"
 
@@ -26,8 +28,8 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def as_round(self) -> "Round": ...
 
-    def value(self) -> Inventory | Payload:
-        """Returns what a round sends, and what anything else holds."""
+    def value(self) -> Inventory | Payload | Run:
+        """Returns what a round or a run sends, and what anything else holds."""
         return self.as_round().sent()
 
     def as_value_type(self) -> "Holder":
@@ -114,6 +116,21 @@ class Reported(Round):
         raise FedcountError("a report holds figures only, and no computation to save")
 
 
+class Rehearsed(Reported):
+    """A Flower run. Where only one round will do, it stands for its heaviest."""
+
+    def __init__(self, run: Run) -> None:
+        note = "this is a whole run, so each direction shows the heaviest round of any client"
+        super().__init__(dataclasses.replace(run.heaviest, warnings=(note, *run.warnings)))
+        self._run = run
+
+    def value(self) -> Run:
+        return self._run
+
+    def inventory(self) -> Inventory:
+        raise FedcountError("this is a report of what a run sends; use `payload` or `compare`")
+
+
 class Factory(Source):
     """An aggregator factory, which becomes a round once it has a value type."""
 
@@ -136,7 +153,7 @@ def not_a_factory() -> WrongKindError:
     return WrongKindError("a value type is only for an aggregator factory, and this source is none")
 
 
-def of_value(value: Inventory | Payload, name: str = "") -> Source:
+def of_value(value: Inventory | Payload | Run, name: str = "") -> Source:
     if isinstance(value, Inventory):
         return Listed(lambda: value, "Inventory", name)
-    return Reported(value)
+    return Rehearsed(value) if isinstance(value, Run) else Reported(value)

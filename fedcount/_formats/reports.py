@@ -7,7 +7,9 @@ from fedcount._core import records
 from fedcount._core.errors import FedcountError, excerpt
 from fedcount._core.inventory import SCHEMA, Inventory, Origin, with_origin
 from fedcount._core.payload import Payload
+from fedcount._core.run import Run
 from fedcount._core.sources import Source, of_value
+from fedcount._formats import run_reports
 from fedcount._formats.candidate import Candidate
 
 
@@ -15,7 +17,7 @@ def read(file: Candidate) -> Source:
     return of_value(from_dict(file.document), str(file.path))
 
 
-def from_dict(report: dict[str, Any]) -> Inventory | Payload:
+def from_dict(report: dict[str, Any]) -> Inventory | Payload | Run:
     """Undoes `to_dict`. Keys that it doesn't know are left alone."""
     if report.get("schema") != SCHEMA:
         raise FedcountError(
@@ -26,7 +28,7 @@ def from_dict(report: dict[str, Any]) -> Inventory | Payload:
     if not isinstance(kind, str) or kind not in _KINDS:
         raise FedcountError(
             f"a report of kind {excerpt(kind)} is no source; write one with"
-            " `fedcount count --json` or `fedcount payload --json`"
+            " `fedcount count --json`, `fedcount payload --json` or `fedcount rehearse --json`"
         )
     return _KINDS[kind](report)
 
@@ -46,7 +48,8 @@ def _payload(report: dict[str, Any]) -> Payload:
     return payload
 
 
-_KINDS: dict[str, Callable[[dict[str, Any]], Inventory | Payload]] = {
+_KINDS: dict[str, Callable[[dict[str, Any]], Inventory | Payload | Run]] = {
     "inventory": _inventory,
     "payload": _payload,
+    "run": run_reports.run_of,
 }

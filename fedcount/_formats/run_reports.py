@@ -1,0 +1,81 @@
+"""Reads back what `fedcount rehearse --json` writes."""
+
+import dataclasses
+from typing import Any
+
+from fedcount._core import limits, records
+from fedcount._core.errors import FedcountError, excerpt
+from fedcount._core.payload import DIRECTIONS, Transfer
+from fedcount._core.run import Run, spans_of, total
+
+_ROWS = records.list_of(records.is_a(dict))
+
+
+def run_of(report: dict[str, Any]) -> Run:
+    rounds = _count(report, "rounds")
+    rehearsed = _count(report, "rehearsed_rounds", most=rounds)
+    clients = _count(report, "clients")
+    messages = [
+        records.transfer_of(row | {"phase": 1}) for row in records.field(report, "messages", _ROWS)
+    ]
+    schedule = _schedule(records.field(report, "schedule", _ROWS), messages, rehearsed, clients)
+    run = Run(
+        spans_of((*span, schedule[span]) for span in sorted(schedule)),
+        rounds=rounds,
+        rehearsed_rounds=rehearsed,
+        clients=clients,
+        data=records.field(report, "data", records.is_a(bool)),
+        complete=records.field(report, "complete", records.is_a(bool)),
+        stopped=records.field(report, "stopped", records.is_a(bool)),
+        warnings=records.warnings_in(report),
+    )
+    _check_totals(records.field(report, "total", records.is_a(dict)), run)
+    return run
+
+
+def _count(row: dict[str, Any], key: str, least: int = 0, most: int = 1 << 64) -> int:
+    count: int = records.field(row, key, lambda n: type(n) is int and least <= n <= most)
+    return count
+
+
+def _schedule(
+    rows: list[dict[str, Any]], messages: list[Transfer], rehearsed: int, clients: int
+) -> dict[tuple[int, int], dict[int, tuple[Transfer, ...]]]:
+    """Returns each client's transfers, by the first and the last of the rounds that are alike."""
+    schedule: dict[tuple[int, int], dict[int, tuple[Transfer, ...]]] = {}
+    are_clients = records.list_of(lambda client: type(client) is int and 0 <= client < clients)
+    for row in rows:
+        first = _count(row, "first_round")
+        last = _count(row, "last_round", first, rehearsed)
+        transfers = tuple(
+            dataclasses.replace(
+                messages[_count(entry, "message", most=len(messages) - 1)],
+                phase=_count(entry, "phase", least=1),
+                wire_bytes=records.field(entry, "wire_bytes", records.is_size, None),
+            )
+            for entry in records.field(row, "transfers", _ROWS)
+        )
+        limits.TENSORS.check(sum(len(transfer.tensors) for transfer in transfers))
+        by_client = schedule.setdefault((first, last), {})
+        for client in records.field(row, "clients", are_clients):
+            if client in by_client:
+                raise FedcountError(f"the report has client {client} twice in round {first}")
+            by_client[client] = transfers
+    end = -1
+    for first, last in sorted(schedule):
+        if first <= end:
+            raise FedcountError(f"the report's schedule has round {first} twice")
+        end = last
+    return schedule
+
+
+def _check_totals(stated: dict[str, Any], run: Run) -> None:
+    """Catches a report that was edited, or lost rows in a merge."""
+    for direction in DIRECTIONS:
+        figures, found = records.field(stated, direction, records.is_a(dict)), total(run, direction)
+        for figure in ("tensors", "elements", "bytes"):
+            if figures.get(figure, found[figure]) != found[figure]:
+                raise FedcountError(
+                    f"the report's total says {excerpt(figures[figure])} {figure} {direction}, but"
+                    f" its messages add up to {found[figure]}; write it again instead of editing it"
+                )
