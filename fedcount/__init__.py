@@ -9,6 +9,7 @@ __all__ = [
     "FedcountError",
     "Inventory",
     "Payload",
+    "Run",
     "Tensor",
     "Transfer",
     "__version__",
@@ -20,6 +21,8 @@ __all__ = [
     "parameter_count_from_model",
     "payload",
     "read",
+    "record",
+    "rehearse",
     "save_computation",
 ]
 
@@ -29,6 +32,7 @@ _HOMES = {
     "FedcountError": "_core.errors",
     "Inventory": "_core.inventory",
     "Payload": "_core.payload",
+    "Run": "_core.run",
     "Tensor": "_core.tensor",
     "Transfer": "_core.payload",
     "aggregated_scalar_count": "_api",
@@ -39,6 +43,8 @@ _HOMES = {
     "parameter_count_from_model": "_api",
     "payload": "_api",
     "read": "_api",
+    "record": "_api",
+    "rehearse": "_api",
     "save_computation": "_api",
 }
 
@@ -51,12 +57,15 @@ if TYPE_CHECKING:
         parameter_count_from_model,
         payload,
         read,
+        record,
+        rehearse,
         save_computation,
     )
     from fedcount._core.comparison import Comparison, compare
     from fedcount._core.errors import FedcountError
     from fedcount._core.inventory import Inventory
     from fedcount._core.payload import Payload, Transfer
+    from fedcount._core.run import Run
     from fedcount._core.tensor import Tensor
     from fedcount._signatures.counting import count_tensors_in_type
 else:

@@ -1,15 +1,17 @@
 """The entry points. Each resolves its source, and then makes one call."""
 
 import os
+import sys
 import warnings
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fedcount._core import disk
 from fedcount._core.errors import WrongKindError, kind_of, naming
 from fedcount._core.inventory import Inventory, origin_of
 from fedcount._core.payload import Payload
+from fedcount._core.run import Run
 from fedcount._core.sources import Holder
 from fedcount._sources import resolve, value_types
 
@@ -171,6 +173,61 @@ def aggregated_scalar_count(source: Any, value_type: Any = None) -> int:
     from fedcount._frameworks.tff import map_reduce
 
     return map_reduce.scalars_in(map_reduce_form(source, value_type))
+
+
+def rehearse(
+    app: _Path,
+    *,
+    nodes: int | None = None,
+    rounds: int | None = None,
+    stop_after: int | None = None,
+    run_config: Mapping[str, Any] | str | None = None,
+    node_config: Mapping[str, Any] | str | None = None,
+    data: bool = True,
+    loaders: Iterable[str] = (),
+) -> Run:
+    """Runs a Flower app in a child process, with no server, and says what it sends.
+
+    Args:
+      app: The folder with the app's pyproject.toml.
+      nodes: How many clients. The default is the app's `num-supernodes`, or else 2.
+      rounds: The length of the run. Rounds that weren't rehearsed are taken to be like the
+        last one that was.
+      stop_after: How many rounds to rehearse. The default is all of the app's.
+      run_config: What to override in the app's config: a mapping, or text as for `flwr run`.
+      node_config: What to add to the config of every node, likewise.
+      data: With False, no dataset and no weights are loaded, and nothing is trained.
+      loaders: Without data, the app's own functions that load it, each as "module:function".
+
+    Raises:
+      FedcountError: If Flower isn't installed, the folder is no app, or the app fails.
+    """
+    from fedcount._rehearsal import rehearsing
+
+    return rehearsing.rehearse(
+        app,
+        nodes=nodes,
+        rounds=rounds,
+        stop_after=stop_after,
+        run_config=run_config,
+        node_config=node_config,
+        data=data,
+        loaders=loaders,
+    )
+
+
+def record(grid: Any) -> Any:
+    """Returns a Flower `Grid` that passes everything on. Its `recorded` is the `Run` so far.
+
+    Use it in the `ServerApp` of a real simulation or deployment, in place of `grid`.
+    """
+    if "flwr" not in sys.modules or not hasattr(grid, "send_and_receive"):
+        raise WrongKindError(
+            f"expected the Grid that Flower gives a ServerApp, not {kind_of(grid)}"
+        )
+    from fedcount._rehearsal import recording
+
+    return recording.RecordingGrid(grid)
 
 
 def warn(notes: Iterable[str]) -> None:

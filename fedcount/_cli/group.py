@@ -11,8 +11,9 @@ import click
 import fedcount
 from fedcount._cli import output
 from fedcount._core.errors import FedcountError, WrongKindError
+from fedcount._core.text import visible
 
-_COMMANDS = ("count", "payload", "compare", "check", "graph", "hist")
+_COMMANDS = ("count", "payload", "rehearse", "compare", "check", "graph", "hist")
 _BAD_INPUT = 2
 
 
@@ -56,6 +57,8 @@ def run(arguments: Sequence[str]) -> int:
         error.show()
     except (FedcountError, WrongKindError) as error:
         output.say("error", str(error))
+        for note in getattr(error, "__notes__", ()):
+            click.echo(visible(note), err=True)
     except MemoryError:
         output.say("error", "there is not enough memory for this input")
     except BrokenPipeError:

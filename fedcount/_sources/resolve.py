@@ -10,6 +10,7 @@ from typing import Any, Literal
 from fedcount._core.errors import FedcountError, WrongKindError, kind_of, naming
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Payload
+from fedcount._core.run import Run
 from fedcount._core.sources import A_ROUND, Source, of_value
 
 _DESCRIBABLE = (
@@ -48,10 +49,24 @@ def file(path: object) -> Source:
     from fedcount._formats import piped, reading
 
     found = as_path(path)
+    check_is_no_app(found)
     if not _is_pipe(found):
         return reading.source_at(found)
     with naming(found), found.open("rb") as stream:
         return piped.read(stream, str(found))
+
+
+def check_is_no_app(path: Path) -> None:
+    if path.name != "pyproject.toml" and not os.path.isfile(path / "pyproject.toml"):
+        return
+    from fedcount._rehearsal import apps
+
+    if apps.is_app(path):
+        raise FedcountError(
+            f"{path}: this is a Flower app, which only `fedcount rehearse` and a budget's `app`"
+            " run; `rehearse --json` stores a run for the other commands, and a model file in the"
+            " folder can be given by its own path"
+        )
 
 
 def _is_pipe(path: Path) -> bool:
@@ -106,7 +121,7 @@ def _plain(value: Any) -> Source | None:
     """Recognises what needs no framework."""
     if isinstance(value, Source):
         return value
-    if isinstance(value, Inventory | Payload):
+    if isinstance(value, Inventory | Payload | Run):
         return of_value(value)
     if isinstance(value, os.PathLike):
         return file(value)

@@ -1,0 +1,147 @@
+"""`fedcount rehearse`."""
+
+import contextlib
+import math
+import sys
+import time
+from collections.abc import Iterator
+
+import click
+
+from fedcount._cli import options, output
+from fedcount._core import quantities, units
+from fedcount._core.errors import naming
+from fedcount._core.traffic import Scale
+from fedcount._rehearsal import rehearsing
+from fedcount._rehearsal.parent import Progress
+from fedcount._report import runs
+
+_QUIET_SECONDS = 2.0
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+@click.command("rehearse")
+@click.argument("app")
+@click.option(
+    "--nodes",
+    type=options.POSITIVE,
+    metavar="N",
+    help="How many clients. The default is the app's num-supernodes, or else 2.",
+)
+@click.option(
+    "--run-config",
+    multiple=True,
+    metavar="TEXT",
+    help="Override the app's config as `flwr run` does, such as 'lr=0.1 model=\"small\"'.",
+)
+@click.option(
+    "--node-config", multiple=True, metavar="TEXT", help="Add to the config of every node."
+)
+@click.option(
+    "--stop-after", type=options.POSITIVE, metavar="K", help="Rehearse only the first K rounds."
+)
+@click.option(
+    "--rounds",
+    type=options.POSITIVE,
+    metavar="R",
+    help="Rounds in the run. Those not rehearsed are taken to be like the last that was.",
+)
+@click.option("--no-data", is_flag=True, help="Load no dataset and no weights, and don't train.")
+@click.option(
+    "--loader",
+    "loaders",
+    multiple=True,
+    metavar="MODULE:FUNCTION",
+    help="With --no-data, a function of the app that loads its data. Repeatable.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="End the app, and fail, after this long.",
+)
+@click.option(
+    "--uplink", metavar="RATE", help="A client's uplink, such as 10Mbit/s: adds its time."
+)
+@click.option("--downlink", metavar="RATE", help="A client's downlink: adds its time.")
+@options.top("tensors each way")
+@options.forms()
+def command(
+    app: str,
+    nodes: int | None,
+    run_config: tuple[str, ...],
+    node_config: tuple[str, ...],
+    stop_after: int | None,
+    rounds: int | None,
+    no_data: bool,
+    loaders: tuple[str, ...],
+    timeout: float | None,
+    uplink: str | None,
+    downlink: str | None,
+    top: int | None,
+    form: str,
+) -> None:
+    """Run a Flower app with no server, and say what it sends.
+
+    APP is the folder with the app's pyproject.toml. This runs the app's code.
+
+    \b
+      fedcount rehearse . --nodes 10
+      fedcount rehearse . --no-data --stop-after 2 --rounds 200
+    """
+    if timeout is not None and math.isnan(timeout):
+        raise click.BadParameter("nan is not a number of seconds.", param_hint="--timeout")
+    with naming("--downlink"):
+        down = None if downlink is None else quantities.parse_rate(downlink)
+    with naming("--uplink"):
+        up = None if uplink is None else quantities.parse_rate(uplink)
+    scale = Scale(downlink=down, uplink=up)
+    with _progress() as progress:
+        run = rehearsing.rehearse(
+            app,
+            nodes=nodes,
+            rounds=rounds,
+            stop_after=stop_after,
+            run_config=run_config,
+            node_config=node_config,
+            data=not no_data,
+            loaders=loaders,
+            timeout=timeout,
+            progress=progress,
+        )
+    output.show(
+        form,
+        document=lambda: run.to_dict() | scale.to_dict(run.heaviest),
+        tables=lambda: runs.tables(run, scale, top or runs.TOP),
+        records=lambda: (runs.CSV_HEADER, runs.records(run)),
+    )
+    output.warn(run.warnings)
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[Progress]:
+    """An app needn't say how many rounds it has, so there is no bar to fill."""
+    started = time.monotonic()
+    is_terminal = sys.stderr.isatty()
+    due = started + (_QUIET_SECONDS if is_terminal else _SECONDS_BETWEEN_LINES)
+    has_line = False
+
+    def show(number: int, messages: int) -> None:
+        nonlocal due, has_line
+        now = time.monotonic()
+        if now < due:
+            return
+        stage = f"round {number:,}, {units.plural(messages, 'message')}" if messages else "starting"
+        text = f"{stage}, {now - started:.0f} s"
+        if is_terminal:
+            has_line = True
+            click.echo(f"\rrehearsing: {text}\x1b[K", nl=False, err=True)
+        else:
+            due = now + _SECONDS_BETWEEN_LINES
+            output.say("progress", text)
+
+    try:
+        yield show
+    finally:
+        if has_line:
+            click.echo("\r\x1b[K", nl=False, err=True)

@@ -1,0 +1,1 @@
+"""Runs a Flower app with no server, and counts its messages."""

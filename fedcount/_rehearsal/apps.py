@@ -1,0 +1,81 @@
+"""What an app's pyproject.toml says. Nothing here runs the app, or needs Flower."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fedcount._core import limits, text
+from fedcount._core.errors import FedcountError, MissingFileError, excerpt
+
+_DEFAULT_NODES = 2
+_WHAT_AN_APP_IS = (
+    "a Flower app is a folder whose pyproject.toml names a serverapp and a clientapp under"
+    " [tool.flwr.app.components]"
+)
+
+
+class App(NamedTuple):
+    folder: Path
+    serverapp: str
+    clientapp: str
+    nodes: int
+
+
+def read(path: Path) -> App:
+    if not path.exists():
+        raise MissingFileError(f"there is no such folder; {_WHAT_AN_APP_IS}")
+    folder = path.parent if path.name == "pyproject.toml" else path
+    if not (folder / "pyproject.toml").is_file():
+        cause = "it has no pyproject.toml" if folder.is_dir() else "it is a file"
+        raise FedcountError(f"this is no Flower app, as {cause}; {_WHAT_AN_APP_IS}")
+    flower = _table(_project(folder), "tool", "flwr")
+    components = _table(flower, "app", "components")
+    for name in ("serverapp", "clientapp"):
+        if not isinstance(components.get(name), str):
+            raise FedcountError(f"this is no Flower app, as it has no {name}; {_WHAT_AN_APP_IS}")
+    return App(folder.resolve(), components["serverapp"], components["clientapp"], _nodes(flower))
+
+
+def is_app(path: str | os.PathLike[str]) -> bool:
+    try:
+        read(Path(path))
+    except (ValueError, OSError):
+        return False
+    return True
+
+
+def _project(folder: Path) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    file = folder / "pyproject.toml"
+    limits.TEXT_BYTES.check(file.stat().st_size)
+    try:
+        return tomllib.loads(text.decode(file.read_bytes()))
+    except (ValueError, RecursionError) as error:
+        raise FedcountError(f"pyproject.toml is not valid TOML: {error}") from None
+
+
+def _table(parent: dict[str, Any], *keys: Any) -> dict[str, Any]:
+    for key in keys:
+        child = parent.get(key) if isinstance(key, str) else None
+        parent = child if isinstance(child, dict) else {}
+    return parent
+
+
+def _nodes(flower: dict[str, Any]) -> int:
+    """Takes the default federation's setting, or else that of the first which has one."""
+    federations = _table(flower, "federations")
+    for name in (federations.get("default"), *federations):
+        nodes = _table(federations, name, "options").get("num-supernodes")
+        if nodes is None:
+            continue
+        if type(nodes) is not int or nodes < 1:
+            raise FedcountError(
+                f"pyproject.toml: num-supernodes must be 1 or more, not {excerpt(nodes)}"
+            )
+        return nodes
+    return _DEFAULT_NODES

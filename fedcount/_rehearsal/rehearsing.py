@@ -1,0 +1,95 @@
+"""Rehearses a Flower app: checks what is asked, runs the app, and returns the `Run`."""
+
+import importlib
+import importlib.util
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from fedcount._core.errors import FedcountError, WrongKindError, excerpt, kind_of, naming
+from fedcount._core.run import Run
+from fedcount._rehearsal import apps, failures, summary
+from fedcount._rehearsal.log import Config, Request
+from fedcount._rehearsal.parent import Performer, Progress
+
+GivenConfig = Mapping[str, Any] | str | Iterable[str] | None
+
+_MOST_NODES = 1_000_000
+
+
+def rehearse(
+    app: str | os.PathLike[str],
+    *,
+    nodes: int | None = None,
+    rounds: int | None = None,
+    stop_after: int | None = None,
+    run_config: GivenConfig = None,
+    node_config: GivenConfig = None,
+    data: bool = True,
+    loaders: Iterable[str] = (),
+    timeout: float | None = None,
+    progress: Progress | None = None,
+) -> Run:
+    if not isinstance(app, str | os.PathLike):
+        raise WrongKindError(f"app must be the path of a Flower app's folder, not {kind_of(app)}")
+    for name, count in (("nodes", nodes), ("rounds", rounds), ("stop_after", stop_after)):
+        _check_count(name, count)
+    if nodes and nodes > _MOST_NODES:
+        raise FedcountError(f"a rehearsal has at most {_MOST_NODES:,} nodes, not {nodes:,}")
+    if not isinstance(data, bool):
+        raise WrongKindError(f"data must be True or False, not {kind_of(data)}")
+    functions = _texts(loaders, "loaders must be texts such as 'my_app.task:load_data'")
+    if functions and data:
+        raise FedcountError("a loader is stood in for only without data; add --no-data")
+    configs = _config(run_config, "run_config"), _config(node_config, "node_config")
+    with naming(os.fspath(app)):
+        found = apps.read(Path(app))
+        if importlib.util.find_spec("flwr") is None:
+            raise FedcountError(
+                "a rehearsal needs Flower; run `pip install flwr` where fedcount is installed"
+            )
+        last = min(filter(None, (stop_after, rounds)), default=None)
+        request = Request(found.folder, nodes or found.nodes, last, *configs)
+        perform = Performer(found, timeout, progress)
+        try:
+            if data:
+                log = perform(request)
+            else:
+                without_data = importlib.import_module("fedcount._rehearsal.without_data")
+                log = without_data.rehearse_without_data(request, functions, perform)
+        finally:
+            perform.cancel()
+        if log.failure:
+            raise failures.error_of(log.failure, nodes or found.nodes, data)
+        if log.complete and not any(sent.round for sent in log.messages):
+            raise FedcountError(
+                "the ServerApp ended before its first round; check the run config, and whether it"
+                f" needs more than {nodes or found.nodes:,} --nodes"
+                + "".join(f"; {warning}" for warning in log.warnings)
+            )
+    return summary.run_of(log, rounds, data)
+
+
+def _check_count(name: str, count: object) -> None:
+    if count is None:
+        return
+    if not isinstance(count, int) or isinstance(count, bool):
+        raise WrongKindError(f"{name} must be a whole number, not {kind_of(count)}")
+    if count < 1:
+        raise FedcountError(f"{name} must be 1 or more, not {count}")
+
+
+def _config(config: GivenConfig, name: str) -> Config:
+    if isinstance(config, Mapping):
+        return config
+    return _texts(config or (), f"{name} must be a mapping, or text such as 'lr=0.1'")
+
+
+def _texts(given: object, rule: str) -> tuple[str, ...]:
+    texts: tuple[Any, ...] = (given,)
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        texts = tuple(given)
+    if not all(isinstance(text, str) for text in texts):
+        raise WrongKindError(f"{rule}, not {excerpt(given)}")
+    return texts

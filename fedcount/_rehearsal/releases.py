@@ -1,0 +1,181 @@
+"""All that differs between Flower's releases, and all that is not its public API."""
+
+import contextlib
+import copy
+import functools
+import importlib
+import sys
+from collections.abc import Hashable, Iterator
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from fedcount._core.errors import FedcountError
+
+OLDEST, NEWEST = (1, 22), (1, 42)
+SERVER_NODE_ID = RUN_ID = TASK_ID = 1
+
+# Each name's homes, the newest first.
+_HOMES = {
+    "Context": ["flwr.app"],
+    "Message": ["flwr.app"],
+    "RecordDict": ["flwr.app"],
+    "ClientApp": ["flwr.clientapp"],
+    "Grid": ["flwr.serverapp"],
+    "ServerApp": ["flwr.serverapp"],
+    "ClientManager": ["flwr.server", "flwr.compat.server"],
+    "Run": ["flwr.supercore.run", "flwr.common.typing"],
+    "flatten_dict": ["flwr.common.config"],
+    "get_fused_config_from_dir": ["flwr.common.config"],
+    "parse_config_args": ["flwr.common.config"],
+    "load_app": ["flwr.supercore.object_ref", "flwr.common.object_ref"],
+}
+# Flower's sampler logs this, and the strategy goes on with no client.
+SAMPLING_FAILED = "Sampling failed"
+
+
+@functools.cache
+def find(name: str) -> Any:
+    for home in _HOMES[name]:
+        with contextlib.suppress(ImportError, AttributeError):
+            return getattr(importlib.import_module(home), name)
+    raise FedcountError(mismatch(f"{_HOMES[name][0]}.{name} is missing"))
+
+
+def version() -> str:
+    return str(getattr(sys.modules.get("flwr"), "__version__", "of an unknown version"))
+
+
+def mismatch(cause: str) -> str:
+    oldest, newest = (".".join(map(str, release)) for release in (OLDEST, NEWEST))
+    return (
+        f"this fedcount can't work with flwr {version()} ({cause}); it is tested"
+        f" with flwr {oldest} to {newest}, so update fedcount, or run"
+        f" `pip install 'flwr>={oldest},<{NEWEST[0]}.{NEWEST[1] + 1}'`"
+    )
+
+
+@contextlib.contextmanager
+def relying_on_internals() -> Iterator[None]:
+    """Blames the release for whatever goes wrong inside."""
+    try:
+        yield
+    except FedcountError:
+        raise
+    except Exception as error:
+        raise FedcountError(mismatch(f"{type(error).__name__}: {error}")) from error
+
+
+def prepare() -> None:
+    """Does what Flower's runtime does before it loads an app."""
+    for name in _HOMES:
+        find(name)
+    with contextlib.suppress(ImportError):  # Older releases have none.
+        identity = importlib.import_module("flwr.supercore.task_identity").TaskIdentity
+        identity.run_id, identity.task_id, identity.node_id = RUN_ID, TASK_ID, SERVER_NODE_ID
+
+
+def context(node_id: int, node_config: dict[str, Any], run_config: dict[str, Any]) -> Any:
+    return find("Context")(
+        run_id=RUN_ID,
+        node_id=node_id,
+        node_config=dict(node_config),
+        state=find("RecordDict")(),
+        run_config=dict(run_config),
+    )
+
+
+def run_details(overrides: dict[str, Any]) -> Any:
+    details = find("Run").create_empty(RUN_ID)
+    details.override_config = overrides
+    return details
+
+
+def load(reference: str, app: Path) -> Any:
+    return find("load_app")(reference, ImportError, app)
+
+
+def stamp(message: Any, message_id: str, source: int) -> None:
+    """Fills in what a transport does. These have no setters."""
+    vars(message.metadata).update(_message_id=message_id, _run_id=RUN_ID, _src_node_id=source)
+
+
+def delivered(message: Any) -> Any:
+    """Returns the message as its receiver gets it, sharing only immutable bytes with the sender."""
+    metadata = copy.copy(message.metadata)
+    if message.has_error():
+        return find("Message")(metadata=metadata, error=copy.copy(message.error))
+    content = find("RecordDict")()
+    arrays = message.content.array_records
+    for name, record in message.content.items():
+        if name in arrays:
+            content[name] = type(record)({key: _copied(array) for key, array in record.items()})
+        else:
+            content[name] = type(record).inflate(record.deflate())
+    return find("Message")(metadata=metadata, content=content)
+
+
+def _copied(array: Any) -> Any:
+    twin = copy.copy(array)
+    if not isinstance(twin.data, bytes):
+        twin.data = bytes(twin.data)
+    return twin
+
+
+def wire_bytes(message: Any) -> int:
+    """Adds up the objects that Flower makes of a message. It names them by their content.
+
+    Its own `get_all_nested_objects` finds the same ones, but hashes every array again.
+    """
+    size, seen, pending = 0, set(), [message]
+    while pending:
+        part = pending.pop()
+        size += len(part.deflate())
+        for name, child in (part.children or {}).items():
+            if name not in seen:
+                seen.add(name)
+                pending.append(child)
+    return size
+
+
+def fingerprint(array: Any) -> Hashable:
+    """Stands for an array's bytes, by the hashes that Flower keeps of their chunks."""
+    return tuple(name for name, _ in array.slice_array())
+
+
+def frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def strategy_round() -> Hashable | None:
+    """Names the round of the `Strategy.start` that is calling, if one is.
+
+    A strategy need not put the round in its messages, and may be started more than once.
+    """
+    for frame in frames(sys._getframe()):
+        if frame.f_code.co_name == "start" and "current_round" in frame.f_code.co_varnames:
+            names = frame.f_locals
+            if type(names.get("current_round")) is int and type(names.get("t_start")) is float:
+                return names["t_start"], names["current_round"]
+    return None
+
+
+def nodes_wanted(innermost: FrameType | None) -> int | None:
+    """Returns how many nodes a sampler on this stack asks for, if it is one that says."""
+    for frame in frames(innermost):
+        wanted = None
+        if frame.f_code.co_name == "sample_nodes":
+            wanted = frame.f_locals.get("min_available_nodes")
+        elif frame.f_code.co_name == "wait_for" and is_client_manager(frame):
+            wanted = frame.f_locals.get("num_clients")
+        if isinstance(wanted, int):
+            return wanted
+    return None
+
+
+def is_client_manager(frame: FrameType) -> bool:
+    return "self" in frame.f_code.co_varnames and isinstance(
+        frame.f_locals.get("self"), find("ClientManager")
+    )

@@ -1,0 +1,96 @@
+"""Notices a server that waits for more nodes than there are, which would never end."""
+
+import logging
+import sys
+import threading
+import time
+from collections.abc import Callable
+from types import FrameType
+from typing import NoReturn
+
+from fedcount._rehearsal import releases
+
+_PATIENCE_SECONDS = 2.0
+_LONGEST_SLEEP_SECONDS = 1.0
+_IDLE_CPU_SECONDS = 0.01
+_BUSY_POLLS = 10_000
+# Flower fills the older API's client manager every five seconds.
+_MANAGER_PATIENCE_SECONDS = 7.0
+
+
+class NodeWatch(logging.Handler):
+    """Calls `give_up` with how many nodes are wanted, where that is known, and the stack."""
+
+    INTERVAL = 0.2
+
+    def __init__(
+        self, nodes: int, give_up: Callable[[int | None, FrameType | None], NoReturn]
+    ) -> None:
+        super().__init__()
+        self._nodes, self._give_up = nodes, give_up
+        self._server: int | None = None
+        self._blocked_seconds = 0.0
+        self.sent()
+
+    def shorten_sleeps(self) -> None:
+        """A loop that sleeps a minute between its looks at the nodes is then seen in seconds."""
+        sleep = time.sleep
+
+        def shortened(seconds: float, /) -> None:
+            is_polling = self._polls and threading.get_ident() == self._server
+            sleep(min(seconds, _LONGEST_SLEEP_SECONDS) if is_polling else seconds)
+
+        time.sleep = shortened  # type: ignore[assignment]
+
+    def watch_this_thread(self) -> None:
+        self._server = threading.get_ident()
+        logging.getLogger("flwr").addHandler(self)
+
+    def sent(self) -> None:
+        self._polls = self._idle_polls = 0
+        self._since = self._last = time.monotonic()
+        self._last_cpu = 0.0
+
+    def polled(self) -> None:
+        """The server asked for the nodes. Asking on and on, with nothing sent, is waiting."""
+        if threading.get_ident() != self._server:
+            return
+        frame = sys._getframe(1)  # Its own frame would be a cycle, and hold the server's arrays.
+        wanted = releases.nodes_wanted(frame)
+        if wanted is not None and wanted > self._nodes:
+            self._give_up(wanted, frame)
+        now, cpu = time.monotonic(), time.thread_time()
+        if not self._polls:
+            self._since = now
+        elif cpu - self._last_cpu < min(_IDLE_CPU_SECONDS, (now - self._last) / 10):
+            self._idle_polls += 1
+        else:
+            self._idle_polls = 0
+        self._polls += 1
+        self._last, self._last_cpu = now, cpu
+        is_waiting = self._idle_polls >= 3 or self._polls >= _BUSY_POLLS
+        if is_waiting and now - self._since >= _PATIENCE_SECONDS:
+            self._give_up(None, frame)
+
+    def look(self) -> None:
+        """The older API's client managers wait on a condition, and ask the grid nothing."""
+        frame = sys._current_frames().get(self._server or 0)
+        if (
+            frame is None
+            or frame.f_code.co_filename != threading.__file__
+            or not any(map(releases.is_client_manager, releases.frames(frame)))
+        ):
+            self._blocked_seconds = 0.0
+            return
+        self._blocked_seconds += self.INTERVAL
+        wanted = releases.nodes_wanted(frame)
+        if wanted is not None and wanted > self._nodes:
+            self._give_up(wanted, frame)
+        if self._blocked_seconds > _MANAGER_PATIENCE_SECONDS:
+            self._give_up(None, frame)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if str(record.msg).startswith(releases.SAMPLING_FAILED) and isinstance(record.args, tuple):
+            wanted = record.args[-1] if record.args else None
+            if isinstance(wanted, int) and wanted > self._nodes:
+                self._give_up(wanted, sys._getframe())
