@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
-_FORMS = {"json": "JSON", "csv": "CSV", "markdown": "Markdown"}
+_FORMS = {"json": "JSON", "csv": "CSV", "markdown": "Markdown", "latex": "LaTeX, for booktabs"}
 
 POSITIVE = click.IntRange(1, 10**18)
 FILE = click.Path(path_type=Path)

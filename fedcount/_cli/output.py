@@ -33,6 +33,10 @@ def show(
         from fedcount._report import terminal
 
         text = terminal.render(tables(), _width())
+    elif form == "latex":
+        from fedcount._report import latex
+
+        text = latex.as_latex(tables())
     else:
         from fedcount._report import markup
 

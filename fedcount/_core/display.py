@@ -3,7 +3,7 @@
 from types import ModuleType
 
 
-def _report() -> ModuleType:
+def report() -> ModuleType:
     from fedcount._report import values
 
     return values
@@ -15,10 +15,22 @@ class Displayed:
     __slots__ = ()
 
     def __str__(self) -> str:
-        return str(_report().as_text(self, short=False))
+        return str(report().as_text(self, short=False))
 
     def __repr__(self) -> str:
-        return str(_report().as_text(self, short=True))
+        return str(report().as_text(self, short=True))
 
     def _repr_html_(self) -> str:
-        return str(_report().as_html(self))
+        return str(report().as_html(self))
+
+    def to_markdown(self) -> str:
+        """Returns what the command prints with `--markdown`."""
+        return str(report().as_markdown(self))
+
+    def to_latex(self) -> str:
+        """Returns what the command prints with `--latex`, which needs the package booktabs."""
+        return str(report().as_latex(self))
+
+    def to_csv(self) -> str:
+        """Returns what the command prints with `--csv`."""
+        return str(report().as_csv(self))

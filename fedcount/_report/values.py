@@ -1,10 +1,11 @@
-"""How an `Inventory`, a `Payload` and a `Comparison` show themselves."""
+"""How a value shows itself."""
 
 from fedcount._core.comparison import Comparison, warnings_of
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Payload
+from fedcount._core.tensor import FIELDS
 from fedcount._core.traffic import Scale
-from fedcount._report import comparisons, inventories, markup, payloads
+from fedcount._report import comparisons, inventories, latex, markup, payloads, rows
 from fedcount._report.table import Table
 
 _SHORT_ROWS = 20
@@ -14,23 +15,38 @@ _Value = Inventory | Payload | Comparison
 def as_text(value: _Value, short: bool) -> str:
     from fedcount._report import terminal
 
-    return terminal.render(_tables(value, short))
+    return terminal.render([*_tables(value, short), _warnings(value)])
 
 
 def as_html(value: _Value) -> str:
-    return markup.as_html(_tables(value, short=True))
+    return markup.as_html([*_tables(value, short=True), _warnings(value)])
+
+
+def as_markdown(value: _Value) -> str:
+    return markup.as_markdown(_tables(value, short=False))
+
+
+def as_latex(value: _Value) -> str:
+    return latex.as_latex(_tables(value, short=False))
+
+
+def as_csv(value: _Value) -> str:
+    if isinstance(value, Comparison):
+        return markup.as_csv(*comparisons.as_records(value, Scale()))
+    if isinstance(value, Payload):
+        return markup.as_csv(payloads.CSV_HEADER, payloads.records(value))
+    return markup.as_csv(FIELDS, rows.records(rows.fold(value)))
 
 
 def _tables(value: _Value, short: bool) -> list[Table]:
     top = _SHORT_ROWS if short else None
     if isinstance(value, Comparison):
-        tables, warnings = comparisons.tables(value, Scale(), top), warnings_of(value)
-    elif isinstance(value, Payload):
-        tables, warnings = (
-            payloads.tables(value, Scale(), top and top * 3 // 5),
-            list(value.warnings),
-        )
-    else:
-        tables = inventories.tables(value, top=top if len(value) > _SHORT_ROWS else None)
-        warnings = list(value.warnings)
-    return [*tables, Table("", notes=[f"warning: {warning}" for warning in warnings])]
+        return comparisons.tables(value, Scale(), top)
+    if isinstance(value, Payload):
+        return payloads.tables(value, Scale(), top and top * 3 // 5)
+    return inventories.tables(value, top=top if len(value) > _SHORT_ROWS else None)
+
+
+def _warnings(value: _Value) -> Table:
+    warnings = warnings_of(value) if isinstance(value, Comparison) else value.warnings
+    return Table("", notes=[f"warning: {warning}" for warning in warnings])
