@@ -3,23 +3,15 @@
 import dataclasses
 import functools
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from fedcount._core.changes import Change, between, heaviest_first
 from fedcount._core.display import Displayed
 from fedcount._core.errors import FedcountError, WrongKindError, kind_of
 from fedcount._core.inventory import SCHEMA, Inventory, totals
-from fedcount._core.payload import Direction, Payload, kind_in_words, sides
-from fedcount._core.tensor import Tensor, row_of, weight
-
-
-class Change(NamedTuple):
-    """A tensor that was added (`before` is `None`), removed or changed."""
-
-    direction: Direction | None
-    path: str
-    before: Tensor | None
-    after: Tensor | None
+from fedcount._core.payload import Payload, kind_in_words, sides
+from fedcount._core.tensor import row_of
 
 
 class Figure(NamedTuple):
@@ -57,12 +49,11 @@ class Comparison(Displayed):
         if len(self.entries) != 2:
             return ()
         before, after = map(sides, self.entries.values())
-        changes = [
+        return heaviest_first(
             change
             for direction in before
-            for change in _differences(direction, before[direction], after[direction])
-        ]
-        return tuple(sorted(changes, key=lambda change: -_weight(change)))
+            for change in between(before[direction], after[direction], direction)
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Returns what `fedcount compare --json` prints."""
@@ -161,24 +152,3 @@ def _entry(name: str, value: Inventory | Payload, first: Inventory | Payload) ->
     baseline = figures(first)
     entry["ratio"] = {key: ratio(figure, baseline[key]) for key, figure in figures(value).items()}
     return entry
-
-
-def _differences(
-    direction: Direction | None, before: Inventory, after: Inventory
-) -> Iterator[Change]:
-    old = {tensor.path: tensor for tensor in before}
-    new = {tensor.path: tensor for tensor in after}
-    for path in old | new:
-        if path not in old or path not in new or _differ(old[path], new[path]):
-            yield Change(direction, path, old.get(path), new.get(path))
-
-
-def _differ(before: Tensor, after: Tensor) -> bool:
-    fields = ("shape", "dtype", "bits", "secure", "placement", "role")
-    # A flag that one source doesn't give is not a change.
-    frozen_or_thawed = {before.trainable, after.trainable} == {True, False}
-    return frozen_or_thawed or any(getattr(before, f) != getattr(after, f) for f in fields)
-
-
-def _weight(change: Change) -> float:
-    return max(weight(t.bytes) for t in (change.before, change.after) if t)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from fedcount._core import units
-from fedcount._core.comparison import Change, Comparison, Figure, figures, ratio
+from fedcount._core.changes import Change
+from fedcount._core.comparison import Comparison, Figure, figures, ratio
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Payload
 from fedcount._core.tensor import Tensor, type_text

@@ -3,13 +3,14 @@
 from fedcount._core.comparison import Comparison, warnings_of
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Payload
+from fedcount._core.run import Run
 from fedcount._core.tensor import FIELDS
 from fedcount._core.traffic import Scale
-from fedcount._report import comparisons, inventories, latex, markup, payloads, rows
+from fedcount._report import comparisons, inventories, latex, markup, payloads, rows, runs
 from fedcount._report.table import Table
 
 _SHORT_ROWS = 20
-_Value = Inventory | Payload | Comparison
+_Value = Inventory | Payload | Run | Comparison
 
 
 def as_text(value: _Value, short: bool) -> str:
@@ -35,6 +36,8 @@ def as_csv(value: _Value) -> str:
         return markup.as_csv(*comparisons.as_records(value, Scale()))
     if isinstance(value, Payload):
         return markup.as_csv(payloads.CSV_HEADER, payloads.records(value))
+    if isinstance(value, Run):
+        return markup.as_csv(runs.CSV_HEADER, runs.records(value))
     return markup.as_csv(FIELDS, rows.records(rows.fold(value)))
 
 
@@ -44,6 +47,8 @@ def _tables(value: _Value, short: bool) -> list[Table]:
         return comparisons.tables(value, Scale(), top)
     if isinstance(value, Payload):
         return payloads.tables(value, Scale(), top and top * 3 // 5)
+    if isinstance(value, Run):
+        return runs.tables(value)
     return inventories.tables(value, top=top if len(value) > _SHORT_ROWS else None)
 
 
