@@ -17,7 +17,10 @@ from fedcount._core.tensor import PLACEMENTS
 from fedcount._signatures import walk
 from fedcount._signatures.walk import Branch, Leaf
 
-_SPACE = re.compile(r"[\s\u200b\ufeff]*")
+# What a web page or a chat adds unseen: zero-width spaces and joiners, and marks of direction.
+_UNSEEN = r"\s\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff"
+_QUOTES = "'\"`‘’“”„"
+_SPACE = re.compile(f"[{_UNSEEN}]*")
 _WORD = re.compile(r"[^\W\d]\w*")
 # No leading zeros: in `[10,000]`, someone meant ten thousand.
 _DIMENSION = re.compile(r"(?:0|[1-9][0-9]{0,77})(?![0-9])|\?|None")
@@ -27,7 +30,10 @@ _NAME = re.compile(r"([^<>,=\n]+)=(?!\s*None\s*\))")
 _NAME_THEN_BREAK = re.compile(r"([^<>,=\s(]+)\s+=")
 _TYPE_THEN_MORE = re.compile(r"[{('\s]*(\w+)[\s\[*@}']")
 _FOUND = re.compile(r"\w+|\S")
-_QUOTED = re.compile(r"""(['"`])(.*)\1""", re.DOTALL)
+_QUOTE_PAIRS = ("''", '""', "``", "‘’", "’’", "“”", "””", "„“")
+_CURLY_DTYPE = re.compile(r"[‘’](\w+)[‘’](?=\s*\()")
+# `repr` spells out the line breaks of a formatted type. Elsewhere, a backslash is in a name.
+_SPELLED_BREAK = re.compile(r"(?:(?<=[<,(])|^)(?:\\[rnt])+|(?:\\[rnt]){1,99}(?=[\s>)},]|$)")
 
 _Node = Leaf | Branch
 
@@ -51,17 +57,27 @@ def holder(text: str, name: str) -> Holder:
 def outline(text: str) -> Leaf | Branch:
     """Returns the type as a tree, whose children can be gone through once."""
     limits.TEXT_BYTES.check(len(text))
-    # A notebook shows `str(a_type)` in quotes.
-    if quoted := _QUOTED.fullmatch(text.strip()):
-        text = text.replace(quoted[1], " ", 1).rstrip()[:-1]
-    return _Parser(text).parse()
+    return _Parser(_as_printed(text)).parse()
+
+
+def _as_printed(text: str) -> str:
+    """Undoes what a notebook or an editor did to it. Every column stays where it was."""
+    first, after = _SPACE.match(text).end(), _SPACE.match(text[::-1]).end()  # type: ignore[union-attr]
+    last = len(text) - after - 1
+    if first < last and text[first] + text[last] in _QUOTE_PAIRS:
+        text = f"{text[:first]} {text[first + 1 : last]}"
+    if "\\" in text:
+        text = _SPELLED_BREAK.sub(lambda spelled: " " * len(spelled[0]), text)
+    return text if text.isascii() else _CURLY_DTYPE.sub(r"'\1'", text)
 
 
 def looks_like_a_type(text: str) -> bool:
     """Tells type text, even with a mistake in it, from a file's name."""
-    return bool(
-        re.match(r"""[\s\ufeff'"`]*([<({]|\w+\s*(\[[^.]*$|'\s*\(|@\s*(?i:server|clients)))""", text)
-    ) or _is_dtype(re.split(r"[\s*@]", text.strip().strip("'\"`"), maxsplit=1)[0])
+    start = re.sub(f"^[{_UNSEEN}{_QUOTES}]+", "", text)
+    first_word = re.split(f"[{_UNSEEN}{_QUOTES}]*$|[{_UNSEEN}*@]", start[:100], maxsplit=1)[0]
+    return _is_dtype(first_word) or bool(
+        re.match(r"[<({]|\w+\s*(\[[^.]*$|['’]\s*\(|@\s*(?i:server|clients))", start)
+    )
 
 
 def _is_dtype(word: str) -> bool:
