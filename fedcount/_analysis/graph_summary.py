@@ -11,7 +11,7 @@ from fedcount._analysis import manifest
 from fedcount._core.errors import FedcountError
 from fedcount._core.inventory import SCHEMA, Inventory
 from fedcount._core.tensor import row_of
-from fedcount._formats import folders, reading
+from fedcount._formats import folders, presence, reading
 from fedcount._formats.stored import Contents, Graphs
 from fedcount._formats.tensorflow import (
     checkpoint,
@@ -95,7 +95,7 @@ def summarize(path: Path, tags: Sequence[str] | None) -> Summary:
 def _open(path: Path) -> tuple[Graphs, Contents | None, tuple[str, ...]]:
     located = folders.locate(path)
     meta = Path(f"{located.path}.meta")
-    if meta.is_file() and checkpoint_names.exists(located.path):
+    if checkpoint_names.exists(located.path) and presence.is_there(meta):
         graphs = Graphs(meta, "MetaGraphDef", [proto_files.read_meta_graph(meta)], is_whole=True)
         return graphs, checkpoint.read(located.path), located.warnings
     found, warnings = reading.identify(path)

@@ -6,6 +6,7 @@ from typing import Any
 
 from fedcount._core import disk, limits, text
 from fedcount._core.errors import FedcountError, naming
+from fedcount._formats import presence
 
 NAME = ".source.json"
 
@@ -13,7 +14,7 @@ NAME = ".source.json"
 def verify(folder: Path) -> dict[str, Any] | None:
     """Returns the manifest, or `None` if there is none."""
     path = folder / NAME
-    if not path.exists():
+    if not presence.is_there(path):
         return None
     with naming(path):
         manifest = text.json_object(disk.read_bytes(path, limits.HEADER_BYTES), "the manifest")

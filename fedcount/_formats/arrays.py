@@ -1,6 +1,7 @@
 """Turns stored bytes into NumPy arrays. Only reading values imports this."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import IO, Any
 
 import ml_dtypes
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from fedcount._core import dtypes
 from fedcount._core.errors import FedcountError, damaged
+from fedcount._core.tensor import Tensor
 
 CHUNK_BYTES = 1 << 20
 
@@ -24,11 +26,11 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     raise FedcountError(f"values of dtype {name} can't be read with this NumPy and ml_dtypes")
 
 
-def blocks(file: IO[bytes], size: int) -> Iterator[bytes]:
+def blocks(file: IO[bytes], size: int, most: int = CHUNK_BYTES) -> Iterator[bytes]:
     """Reads the next `size` bytes, in blocks that hold whole elements of any dtype."""
     while size:
-        block = file.read(min(size, CHUNK_BYTES))
-        if len(block) < min(size, CHUNK_BYTES):
+        block = file.read(min(size, most))
+        if len(block) < min(size, most):
             raise damaged("the values end early")
         size -= len(block)
         yield block
@@ -49,14 +51,32 @@ def portable_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(np.float32 if dtypes.kind(name) == "float" else np.int8)
 
 
-def split_nibbles(block: bytes) -> bytes:
-    """Gives each 4-bit value a byte of its own, the low half first."""
-    packed = np.frombuffer(block, np.uint8)
-    return np.stack([packed & 0xF, packed >> 4], axis=1).tobytes()
+def in_file(path: Path, offset: int, tensor: Tensor) -> Iterator[NDArray[Any]]:
+    with path.open("rb") as file:
+        file.seek(offset)
+        # Four values of 6 bits take three bytes, which must stay in one block.
+        yield from unpack(blocks(file, tensor.bytes or 0, 3 * CHUNK_BYTES // 4), tensor)
+
+
+def unpack(data: Iterable[bytes], tensor: Tensor) -> Iterator[NDArray[Any]]:
+    """Decodes little-endian values. Those narrower than a byte are packed, the lowest first."""
+    width, left = dtypes.BITS[tensor.dtype] or 8, tensor.elements or 0
+    if width < 8:
+        data = (_spread(block, width) for block in data)
+    for values in decode(data, tensor.dtype):
+        yield values[:left]  # The last byte may be padded.
+        left -= values.size
+
+
+def _spread(block: bytes, width: int) -> bytes:
+    """Gives each value of `width` bits a byte of its own."""
+    bits = np.unpackbits(np.frombuffer(block, np.uint8), bitorder="little")
+    rows = bits[: bits.size - bits.size % width].reshape(-1, width)
+    return np.packbits(rows, axis=1, bitorder="little").tobytes()
 
 
 def stored_dtype_name(dtype: np.dtype[Any]) -> str | None:
-    """Names a dtype in an npy or HDF5 file, or returns `None` if it isn't numeric."""
+    """Names a dtype in an HDF5 file, or returns `None` if it isn't numeric."""
     if dtype.kind in "biufc":
         return str(dtype.name)
     # A dtype of ml_dtypes is saved as bare bytes, and only bfloat16 has two.

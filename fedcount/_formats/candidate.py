@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fedcount._core import disk, limits, text
+from fedcount._formats import presence
 
 if TYPE_CHECKING:
     from fedcount._formats.archive import Archive
@@ -21,7 +22,7 @@ class Candidate:
     """`head` is its first bytes, and `start` the same as text, or `None` for a binary file."""
 
     def __init__(self, path: Path) -> None:
-        disk.check_regular(path)
+        presence.check_file(path)
         with path.open("rb") as file:
             self.head = file.read(HEAD_BYTES)
         self.path = path

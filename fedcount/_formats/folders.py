@@ -1,106 +1,152 @@
-"""From what a user names, a file, a folder or a checkpoint's prefix, to one file."""
+"""From what a user names, a file, a folder or a checkpoint's prefix, to a model's files."""
 
 import os
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 from fedcount._core.errors import FedcountError, MissingFileError, some, suggestion
-from fedcount._formats import table
+from fedcount._formats import presence, shard_names
+from fedcount._formats.candidate import Candidate
+from fedcount._formats.located import Located
 from fedcount._formats.tensorflow import checkpoint_names
 
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
-_READ = tuple(suffix for row in table.FORMATS if row.reader for suffix in row.suffixes)
-_INDEXES = tuple(suffix for suffix in _READ if suffix.endswith(".json"))
-_REFUSED = tuple(suffix for row in table.FORMATS if row.refusal for suffix in row.suffixes)
+KERAS_WEIGHTS = ("model.weights.h5", "model.weights.json")
+_OF_A_CHECKPOINT = (".pb", ".pbtxt", ".meta", ".index")
 _NUMBERED = re.compile(r"(.*?)(\d{1,30})")
 
 
-class Located(NamedTuple):
-    """A file; or a model of several files, which has a `reader` of its `path`."""
-
-    path: Path
-    reader: str = ""
-    warnings: tuple[str, ...] = ()
-
-
 def exists(path: Path) -> bool:
-    return os.path.exists(path) or checkpoint_names.exists(checkpoint_names.prefix_of(path))
+    return os.path.lexists(path) or checkpoint_names.exists(checkpoint_names.prefix_of(path))
 
 
 def locate(path: Path) -> Located:
+    presence.check_not_dangling(path)
     if os.path.isdir(path):
         return _in_folder(path)
-    prefix = checkpoint_names.prefix_of(path)
-    if (
-        os.path.isfile(path)
-        and path.name == checkpoint_names.STATE_FILE
-        and not checkpoint_names.is_table(path)
-    ):
+    if _is_state_file(path):
         return _checkpoint(checkpoint_names.named_by(path))
+    prefix = checkpoint_names.prefix_of(path)
     if os.path.exists(path) and (prefix == path or not checkpoint_names.exists(prefix)):
         if ".data-" in path.name and prefix != path:
             raise MissingFileError(
                 f"a checkpoint's values, but its index {prefix.name}.index is missing"
             )
-        return Located(path)
+        return _file(path)
     if os.path.exists(path) or (
         checkpoint_names.exists(prefix) and (prefix == path or "?" in path.name)
     ):
         return _checkpoint(prefix)
+    for parent in path.parents:
+        presence.check_named(parent)
     near = os.listdir(path.parent) if os.path.isdir(path.parent) else []
     raise MissingFileError(
         f"no such file, folder or checkpoint{suggestion(path.name, near[:10_000])}"
     )
 
 
-def _checkpoint(prefix: Path, *warnings: str) -> Located:
+def _is_state_file(path: Path) -> bool:
+    """A binary file named `checkpoint` is a model itself."""
+    if path.name != checkpoint_names.STATE_FILE or not presence.is_there(path):
+        return False
+    return os.path.isfile(path) and Candidate(path).start is not None
+
+
+def _file(path: Path) -> Located:
+    """A shard stands for its whole model."""
+    if indexed := shard_names.index_of(path):
+        index, shards = indexed
+        if absent := [shard.name for shard in shards if not os.path.exists(shard)]:
+            return Located(path, missing=f"{path.name} is one shard, and {some(absent)} is missing")
+        counted = f"{path.name} is one of {len(shards)} shards, so all of {index.name} is counted"
+        return Located(index, warnings=(counted,) if len(shards) > 1 else ())
+    if shard_names.set_of(path.name):
+        return Located(path, missing=f"{path.name} is one shard, and no index beside it lists it")
+    return Located(path)
+
+
+def _checkpoint(prefix: Path) -> Located:
     """The variables of a SavedModel get their roles from it."""
     if prefix.name == "variables" and (folder := prefix.absolute().parent).name == "variables":
         for name in SAVED_MODEL_FILES:
-            if (folder.parent / name).is_file():
+            if presence.is_there(folder.parent / name):
                 return Located(folder.parent / name)
-    return Located(prefix, "tensorflow.checkpoint:read", warnings)
+    return Located(prefix, "tensorflow.checkpoint:read")
 
 
 def _in_folder(folder: Path) -> Located:
+    from fedcount._formats import folder_models, hub
+
     names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
     for name in SAVED_MODEL_FILES:
-        if name in names:
+        if name in names and presence.is_there(folder / name):
             return Located(folder / name)
-    if (folder / checkpoint_names.STATE_FILE).is_file():
-        return locate(folder / checkpoint_names.STATE_FILE)
-    if {"config.json", "metadata.json"} <= set(names) and any(
-        n.endswith(".weights.h5") for n in names
-    ):
+    if {"config.json", "metadata.json"} <= set(names) and set(KERAS_WEIGHTS) & set(names):
         return Located(folder, "keras.files:read_unzipped")
-    if prefixes := checkpoint_names.among(folder, names):
-        name, warnings = _latest(prefixes)
-        return _checkpoint(folder / name, *warnings)
-    for suffixes in (_INDEXES, _READ, _REFUSED):
-        if files := [n for n in names if n.endswith(suffixes) and (folder / n).is_file()]:
-            if len(files) > 1:
-                raise _several(files)
-            return locate(folder / files[0])
-    # TensorFlow Serving and TFF's program state keep each version in a numbered folder.
-    versions = [
-        n for n in names if any((folder / n / file).is_file() for file in SAVED_MODEL_FILES)
-    ]
-    if not versions:
+    if snapshot := hub.snapshot(folder, names):
+        return _in_folder(snapshot)
+    models = folder_models.by_suffix(folder, names)
+    if loaded := hub.weights(folder, names, models):
+        located = Located(loaded[0], more=tuple(loaded[1:])).warning(*hub.adapter_warnings(loaded))
+        return _naming_the_rest(located, [*models, *hub.parts(folder, names)])
+    if checkpoint := _checkpoint_in(folder, names):
+        others = [name for name in models if not name.lower().endswith(_OF_A_CHECKPOINT)]
+        return _naming_the_rest(
+            checkpoint, [name for name in others if not checkpoint_names.is_table(folder / name)]
+        )
+    unmarked = folder_models.by_content(folder, names)
+    if not models and (version := _in_subfolder(folder, names)):
+        return version
+    if not (models or unmarked):
+        # Reading a stale index says which shard is missing.
+        if stale := [n for n in filter(shard_names.is_index, names) if hub.is_known_name(n)]:
+            return Located(folder / stale[0])
         raise FedcountError("the folder holds no model that fedcount reads")
-    name, warnings = _latest(versions)
-    return _in_folder(folder / name)._replace(warnings=warnings)
+    first, *more = (folder / name for name in folder_models.choose(models or unmarked))
+    presence.check_named(first)
+    located = locate(first)
+    if more:
+        located = Located(first, more=tuple(more), missing="the folder holds shards, but no index")
+    return _naming_the_rest(located, [*models, *unmarked])
+
+
+def _checkpoint_in(folder: Path, names: list[str]) -> Located | None:
+    if _is_state_file(folder / checkpoint_names.STATE_FILE):
+        return locate(folder / checkpoint_names.STATE_FILE)
+    if not (prefixes := checkpoint_names.among(folder, names)):
+        return None
+    name, warnings = _latest(prefixes)
+    return _checkpoint(folder / name).warning(*warnings)
+
+
+def _in_subfolder(folder: Path, names: list[str]) -> Located | None:
+    """TensorFlow Serving, TFF and Hugging Face's Trainer keep each version in a folder."""
+    from fedcount._formats import hub
+
+    saved = [n for n in names if any(os.path.lexists(folder / n / f) for f in SAVED_MODEL_FILES)]
+    if not (versions := saved or hub.subfolders(folder, names)):
+        return None
+    # The latest version may be a link to nothing.
+    lost = [n for n in names if _NUMBERED.fullmatch(n) and not os.path.exists(folder / n)]
+    name, warnings = _latest([*versions, *lost])
+    presence.check_named(folder / name)
+    return _in_folder(folder / name).warning(*warnings)
+
+
+def _naming_the_rest(located: Located, models: list[str]) -> Located:
+    counted = [path.name for path in (located.path, *located.more)]
+    if not (rest := [name for name in models if name not in counted]):
+        return located
+    return located.warning(f"{counted[0]} is counted; the folder also holds {some(rest)}")
 
 
 def _latest(names: list[str]) -> tuple[str, tuple[str, ...]]:
+    from fedcount._formats import folder_models
+
     if len(names) == 1:
         return names[0], ()
     matches = [match for name in names if (match := _NUMBERED.fullmatch(name))]
     if len(matches) < len(names) or len({match[1] for match in matches}) > 1:
-        raise _several(names)
+        raise folder_models.several(names)
     name = max(matches, key=lambda match: int(match[2]))[0]
     return name, (f"the folder holds {len(names)} versions; this is the latest, {name}",)
-
-
-def _several(names: list[str]) -> FedcountError:
-    return FedcountError(f"the folder holds several models; name one of {some(names, 10)}")

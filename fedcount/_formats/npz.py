@@ -2,120 +2,133 @@
 
 import contextlib
 import functools
-import io
-import math
-import tokenize
-import warnings
-from collections.abc import Callable, Iterator
-from typing import IO, Any
-
-import numpy as np
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 from fedcount._core import limits
 from fedcount._core.errors import FedcountError, damaged, naming, some
 from fedcount._core.tensor import Tensor
-from fedcount._formats import arrays
+from fedcount._formats import npy_header, state_dicts
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.stored import Contents, Piece, Stored
 
 _Opener = Callable[[], contextlib.AbstractContextManager[IO[bytes]]]
-_MOST_HEADER_BYTES = 1 << 16
+# NumPy pads the header of any usual array to this.
+_USUAL_HEADER_BYTES = 128
+
+
+class _Member(NamedTuple):
+    name: str
+    start: bytes
+    size: int
+    open: _Opener
 
 
 def read(file: Candidate) -> Contents:
     archive = file.archive
     limits.TENSORS.check(len(archive.members))
-    members = {
-        name.removesuffix(".npy"): (functools.partial(archive.open, name), info.file_size)
-        for name, info in archive.members.items()
-        if name.endswith(".npy") and not name.startswith("__MACOSX/")
-    }
+    names = [n for n in archive.members if n.endswith(".npy") and not n.startswith("__MACOSX/")]
+    members = (
+        _Member(
+            name.removesuffix(".npy"),
+            start,
+            archive.members[name].file_size,
+            functools.partial(archive.open, name),
+        )
+        for name, start in zip(names, archive.starts(names, _USUAL_HEADER_BYTES), strict=True)
+    )
     return _contents(members, lambda name: archive.check_expansion(f"{name}.npy"))
 
 
 def read_npy(file: Candidate) -> Contents:
-    path = file.path
-    member = (functools.partial(path.open, "rb"), path.stat().st_size)
-    return _contents({path.stem: member}, lambda name: None)
+    return _contents(_arrays_in(file.path), lambda name: None)
 
 
-def _contents(members: dict[str, Any], before_values: Callable[[str], None]) -> Contents:
-    contents, pickled, skipped, guessed = Contents([]), [], [], []
-    for name, (opener, size) in members.items():
-        with naming(name), opener() as stream:
-            shape, dtype = _header(stream)
-            if not dtype.hasobject and size - stream.tell() < math.prod(shape) * dtype.itemsize:
-                raise damaged("the array holds fewer bytes than its shape needs")
-        if dtype.hasobject:
+def _arrays_in(path: Path) -> Iterator[_Member]:
+    """`np.save` may be called again and again on one open file."""
+    at, end = 0, path.stat().st_size
+    for count in range(1, limits.TENSORS.most + 1):
+        opener = functools.partial(_open_at, path, at)
+        with opener() as file:
+            start = file.read(_USUAL_HEADER_BYTES)
+        if count > 1 and not start.startswith(npy_header.MAGIC):
+            raise damaged(f"{end - at:,} bytes that are no array follow the last one")
+        member = _Member(path.stem, start, end - at, opener)
+        values_at, header = _header(member)
+        values = Tensor(path.stem, header.shape, header.dtype).bytes
+        size = member.size if values is None else min(member.size, values_at + values)
+        yield member._replace(size=size)
+        at += size
+        if at == end:
+            return
+    raise limits.TENSORS.error()
+
+
+@contextlib.contextmanager
+def _open_at(path: Path, offset: int) -> Iterator[IO[bytes]]:
+    with path.open("rb") as file:
+        file.seek(offset)
+        yield file
+
+
+def _contents(members: Iterable[_Member], before_values: Callable[[str], None]) -> Contents:
+    stored, pickled, skipped = [], [], []
+    for member in members:
+        name = member.name
+        try:
+            values_at, header = _header(member)
+            tensor = Tensor(name, header.shape, header.dtype)
+            if tensor.bytes not in (None, member.size - values_at):
+                raise damaged("the array has a size that doesn't fit its shape")
+        except FedcountError:
+            with naming(name):  # Entered only now, as it would cost more than the rest.
+                raise
+        if header.dtype == "object":
             pickled.append(name)
-            contents.stored.append(Stored(name, Tensor(name, None, "object"), None))
-        elif numeric := arrays.stored_dtype_name(dtype):
-            tensor = Tensor(name, shape, numeric)
-            pieces = functools.partial(_pieces, opener, tensor, before_values)
-            contents.stored.append(Stored(name, tensor, pieces))
-            if numeric == "bfloat16":
-                guessed.append(name)
-        elif dtype.kind not in "SU":
+            stored.append(Stored(name, Tensor(name, None, "object"), None))
+        elif header.dtype == "other":
             skipped.append(name)
+        elif header.dtype != "str":
+            pieces = functools.partial(_pieces, member, tensor, before_values)
+            stored.append(Stored(name, tensor, pieces))
+    warnings = []
     if pickled:
-        cause = f"{some(pickled)} holds pickled objects, and fedcount never unpickles"
-        if len(pickled) == len(contents.stored):
+        cause = f"{some(pickled)} holds pickled objects, and fedcount never unpickles an array"
+        if len(pickled) == len(stored):
             raise FedcountError(f"{cause}; save each array by itself, as `np.savez(file, *arrays)`")
-        contents.warnings.append(f"{cause}, so its size is unknown")
+        warnings.append(f"{cause}, so its size is unknown")
     if skipped:
-        contents.warnings.append(f"left out, as its dtype is no plain number: {some(skipped)}")
-    if guessed:
-        contents.warnings.append(
-            f"the unnamed 2-byte dtype of {some(guessed)} is taken for bfloat16"
-        )
-    return contents
+        warnings.append(f"left out, as its dtype is no plain number: {some(skipped)}")
+    if guessed := [item.key for item in stored if item.tensor.dtype == "bfloat16"]:
+        warnings.append(f"the unnamed 2-byte dtype of {some(guessed)} is taken for bfloat16")
+    return state_dicts.with_roles(Contents(stored, warnings))
 
 
-def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    try:
-        major, _ = np.lib.format.read_magic(stream)
-        if major not in (1, 2, 3):
-            raise ValueError(f"version {major} is unknown")
-        # NumPy reads a header of any length before it checks that length.
-        length = stream.read(2 if major == 1 else 4)
-        size = int.from_bytes(length, "little")
-        if size > _MOST_HEADER_BYTES:
-            raise ValueError(f"it claims {size:,} bytes")
-        # Version 3 differs from 2 only in how it encodes a record's field names.
-        parse = (
-            np.lib.format.read_array_header_1_0
-            if major == 1
-            else np.lib.format.read_array_header_2_0
-        )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            shape, _, dtype = parse(io.BytesIO(length + stream.read(size)))
-    except (
-        ValueError,
-        TypeError,
-        SyntaxError,
-        LookupError,
-        OverflowError,
-        RecursionError,
-        MemoryError,
-        tokenize.TokenError,
-    ) as error:
-        raise damaged(f"the npy header can't be read ({str(error)[:100]})") from None
-    if any(size < 0 for size in shape):
-        raise damaged("the npy header has a negative dimension")
-    return tuple(map(int, shape)), dtype
+def _header(member: _Member) -> tuple[int, npy_header.Header]:
+    """Returns where the values begin, and what they are."""
+    data, size = member.start, npy_header.length(member.start)
+    if size > len(data):
+        with member.open() as stream:
+            data = stream.read(size)
+    if size > len(data):
+        raise damaged("the npy header runs past the end")
+    return size, npy_header.parse(data[:size])
 
 
 def _pieces(
-    opener: _Opener, tensor: Tensor, before_values: Callable[[str], None]
+    member: _Member, tensor: Tensor, before_values: Callable[[str], None]
 ) -> Iterator[Piece]:
     """The order of the values may be Fortran's, which a histogram doesn't mind."""
+    from fedcount._formats import arrays
+
     before_values(tensor.path)
+    values_at, header = _header(member)
 
     def chunks() -> Iterator[Any]:
-        with opener() as stream:
-            _, dtype = _header(stream)
+        with member.open() as stream:
+            stream.read(values_at)
             blocks = arrays.blocks(stream, tensor.bytes or 0)
-            yield from arrays.decode(blocks, tensor.dtype, big_endian=dtype.str[0] == ">")
+            yield from arrays.decode(blocks, tensor.dtype, header.is_big_endian)
 
     yield Piece(chunks())

@@ -38,10 +38,18 @@ def read(path: Path) -> Contents | Source:
 def identify(path: Path) -> tuple[Found, tuple[str, ...]]:
     """Returns what is at `path`, and any warnings about which file was taken."""
     located = folders.locate(path)
+    found: Found
     if located.reader:
-        whole: Found = _loaded(located.reader)(located.path)
-        return whole, located.warnings
-    return read_file(Candidate(located.path)), located.warnings
+        found = _loaded(located.reader)(located.path)
+    elif located.more:
+        from fedcount._formats import shards
+
+        found = shards.joined([located.path, *located.more])
+    else:
+        found = read_file(Candidate(located.path))
+    if located.missing and isinstance(found, Contents):
+        found = found.as_lower_bound(located.missing)
+    return found, located.warnings
 
 
 def read_file(file: Candidate) -> Found:
@@ -51,18 +59,13 @@ def read_file(file: Candidate) -> Found:
         found = _by_first_row(table.UNSIGNED, file)
     if found is not None:
         return found
-    if file.head.startswith(b"\x00\x00"):
+    # Its first entry has an empty key, and a value.
+    if file.head.startswith(b"\x00\x00") and any(file.head[2:3]):
         raise damaged("this starts like a checkpoint's table, but has no footer")
     raise FedcountError(
         "not a computation, or a model file of a format that fedcount reads;"
         " or else the file is damaged or cut short"
     )
-
-
-def refuse_if_known(file: Candidate) -> None:
-    """Says what a file is that should have been of another format."""
-    stand_ins.refuse(file)
-    _by_first_row((row for row in table.SIGNED if row.refusal), file)
 
 
 def _by_first_row(rows: Iterable[table.Format], file: Candidate) -> Found | None:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fedcount._core import disk, limits, text
-from fedcount._core.errors import FedcountError, damaged, excerpt, naming, some
+from fedcount._core import limits, text
+from fedcount._core.errors import FedcountError, damaged, excerpt
 from fedcount._core.tensor import Tensor
-from fedcount._formats import reading, table
+from fedcount._formats import state_dicts
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.stored import Contents, Piece, Stored
 
@@ -64,26 +64,7 @@ def read(candidate: Candidate) -> Contents:
         raise damaged(
             f"the header declares {reached:,} bytes of values, and the file holds {held:,}"
         )
-    return Contents(stored)
-
-
-def read_sharded(listing: Candidate) -> Contents:
-    index, weight_map = listing.path, listing.document["weight_map"]
-    shards = dict.fromkeys(disk.inside(index.parent, name) for name in weight_map.values())
-    contents = Contents([])
-    for shard in shards:
-        with naming(shard):
-            file = Candidate(shard)
-            if not table.SAFETENSORS.is_one(file):
-                reading.refuse_if_known(file)
-                raise damaged("not safetensors")
-            contents.stored += read(file).stored
-    names = [item.key for item in contents.stored]
-    if missing := sorted(weight_map.keys() - names):
-        raise FedcountError(f"the index lists {some(missing)}, which no shard holds")
-    if len(set(names)) < len(names):
-        raise FedcountError("two shards hold a tensor of the same name")
-    return contents
+    return state_dicts.with_roles(Contents(stored))
 
 
 def _entry(name: str, entry: Any) -> tuple[int, int, Tensor]:
@@ -112,9 +93,4 @@ def _pieces(path: Path, offset: int, tensor: Tensor) -> Iterator[Piece]:
         raise FedcountError(
             f"{tensor.path}: safetensors doesn't define how 6-bit values are packed"
         )
-    with path.open("rb") as file:
-        file.seek(offset)
-        blocks = arrays.blocks(file, tensor.bytes or 0)
-        if tensor.bits == 4:
-            blocks = map(arrays.split_nibbles, blocks)
-        yield Piece(arrays.decode(blocks, tensor.dtype))
+    yield Piece(arrays.in_file(path, offset, tensor))

@@ -6,18 +6,27 @@ from pathlib import Path
 from fedcount._core.errors import FedcountError, naming
 from fedcount._formats.candidate import Candidate
 
-# The first bytes, and what the file then is.
+_FAILED = "the download may have failed"
+# How its text starts, and what the file then is.
 _SIGNS = (
-    (rb"\Z", "the file is empty"),
-    (rb"version https://git-lfs", "a Git LFS pointer, not the file itself; run `git lfs pull`"),
-    (rb"/annex/objects/", "a git-annex pointer, not the file itself; run `git annex get`"),
-    (rb"(?i)\s*<(!doctype html|html[ >])", "a web page; the download may have failed"),
+    (r"version https://git-lfs", "a Git LFS pointer, not the file itself; run `git lfs pull`"),
+    (r"/annex/objects/", "a git-annex pointer, not the file itself; run `git annex get`"),
+    (r"(?is)\s*(<\?xml[^>]*>\s*)?<(!doctype html|html[\s>])", f"a web page; {_FAILED}"),
+    # Type text has neither a declaration, a comment nor a closing tag.
+    (r"(?s)\s*<(\?xml|!--|.*</[\w:.-]+>)", f"an XML or HTML page, as of an error; {_FAILED}"),
 )
 
 
 def refuse(file: Candidate) -> None:
-    for pattern, what in _SIGNS:
-        if re.match(pattern, file.head, re.DOTALL):
+    if not file.head:
+        raise FedcountError("the file is empty")
+    if not any(file.head):
+        raise FedcountError(
+            f"its first {len(file.head):,} bytes are all zero, as in no model;"
+            " a download or a copy may not have finished"
+        )
+    for pattern, what in _SIGNS if file.start else ():
+        if re.match(pattern, file.start or ""):
             raise FedcountError(what)
 
 

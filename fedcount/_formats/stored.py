@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from fedcount._core import limits
+from fedcount._core import dtypes, limits
 from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory, knows_trainable, with_origin
 from fedcount._core.tensor import Tensor
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     Chunks = Iterator[NDArray[Any]]
 
+
+UNREAD = "(the rest of the model)"
 
 # Starts a task of a label and a total, and returns a function that advances it.
 Progress = Callable[[str, int], Callable[[int], None]]
@@ -63,6 +65,7 @@ class Stored(NamedTuple):
 class Contents:
     stored: list[Stored]
     warnings: list[str] = dataclasses.field(default_factory=list)
+    is_module: bool = False  # Whether it is a whole PyTorch module, whose buffers are known.
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -71,7 +74,16 @@ class Contents:
     def with_tensors(self, tensors: Sequence[Tensor], warnings: Iterable[str] = ()) -> Contents:
         pairs = zip(self.stored, tensors, strict=True)
         stored = [Stored(item.key, tensor, item.pieces) for item, tensor in pairs]
-        return Contents(stored, [*self.warnings, *warnings])
+        return Contents(stored, [*self.warnings, *warnings], self.is_module)
+
+    def as_lower_bound(self, cause: str) -> Contents:
+        """Adds a weight of unknown size, which stands for all that couldn't be read."""
+        if any(item.key == UNREAD for item in self.stored):
+            return self
+        floats = (t.dtype for t in self.tensors if dtypes.kind(t.dtype) == "float")
+        unread = Stored(UNREAD, Tensor(UNREAD, None, next(floats, "float32")), None)
+        warning = f"{cause}, so the total is a lower bound"
+        return Contents([*self.stored, unread], [*self.warnings, warning])
 
     def inventory(self) -> Inventory:
         """Lists `stored`, in the same order."""

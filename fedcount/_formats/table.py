@@ -20,6 +20,7 @@ class Format(NamedTuple):
       reader: "module:function" in this package, imported when the format is first met. It takes
         the `Candidate`, and may return `None` if a closer look shows another format.
       refusal: What follows the name, in the error about a format that isn't read.
+      is_export: Whether models are converted to it, so that beside another it is taken for a copy.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Format(NamedTuple):
     is_one: Test
     reader: str = ""
     refusal: str = ""
+    is_export: bool = False
 
 
 def _starts(pattern: bytes) -> Test:
@@ -52,19 +54,18 @@ def _is_pytorch(file: Candidate) -> bool:
     return bool(_holds("data.pkl")(file) or legacy(file))
 
 
-def _is_onnx(file: Candidate) -> bool:
-    """ONNX starts with a small version, and then a producer, a domain or its graph."""
-    return bool(_starts(rb"\x08[\x02-\x20][\x12\x1a\x22\x28\x32\x3a]")(file)) or (
-        file.path.name.endswith(".onnx") and file.head.startswith(b"\x08")
-    )
-
-
-def _indexes(file: Candidate) -> bool:
+def is_index(file: Candidate) -> bool:
     return isinstance(file.document.get("weight_map"), dict)
 
 
-def _indexes_hdf5(file: Candidate) -> bool:
-    return _indexes(file) and ".h5" in str(next(iter(file.document["weight_map"].values()), ""))
+def _indexes_keras(file: Candidate) -> bool:
+    shards = file.document["weight_map"].values() if is_index(file) else ()
+    return ".weights.h5" in str(next(iter(shards), ""))
+
+
+def _is_named_onnx(file: Candidate) -> bool:
+    """The first version starts as a SavedModel does, and a later one may give none."""
+    return file.path.suffix.lower() == ".onnx" and bool(_starts(rb"[\x08\x12\x3a]")(file))
 
 
 def _is_text(file: Candidate) -> bool:
@@ -72,28 +73,23 @@ def _is_text(file: Candidate) -> bool:
 
 
 _CONVERT = "save the weights as safetensors or npz"
+_UNREAD = ", which isn't read; count the model that it was converted from"
 # Each of TensorFlow's and TFF's messages starts with one of its first two fields.
 _may_be_a_message = _starts(rb"[\x08\x0a\x12]")
 
-CHECKPOINT = Format(
-    "a TensorFlow checkpoint",
-    (".ckpt",),
-    lambda file: checkpoint_names.is_table(file.path),
-    "tensorflow.checkpoint:read_file",
-)
-# The top bytes of any real header's length are 0, which no text has.
-SAFETENSORS = Format(
-    "safetensors", (".safetensors",), _starts(rb".{5}\0\0\0[ \t\r\n]*\{"), "safetensors:read"
+# ONNX starts with a small version, and then a producer, a domain or its graph.
+_is_onnx = _starts(rb"\x08[\x02-\x20][\x12\x1a\x22\x28\x32\x3a]")
+
+PYTORCH = Format(
+    "a PyTorch file",
+    (".bin", ".pt", ".pth", ".tar"),
+    _is_pytorch,
+    refusal=f", which is a pickle, and fedcount never unpickles; {_CONVERT}",
 )
 
 # The first row whose test passes has the file. These are known by a signature.
 SIGNED = (
-    Format(
-        "a PyTorch file",
-        (".bin", ".pt", ".pth"),
-        _is_pytorch,
-        refusal=f", which is a pickle, and fedcount never unpickles; {_CONVERT}",
-    ),
+    PYTORCH,
     Format("a .keras file", (".keras",), _is_keras_archive, "keras.files:read_archive"),
     Format("npz", (".npz",), _is_npz, "npz:read"),
     Format(
@@ -109,22 +105,28 @@ SIGNED = (
         "keras.files:read_h5",
     ),
     Format("npy", (), _starts(rb"\x93NUMPY"), "npz:read_npy"),
-    SAFETENSORS,
-    CHECKPOINT,
+    # The top bytes of any real header's length are 0, which no text has.
+    Format(
+        "safetensors", (".safetensors",), _starts(rb".{5}\0\0\0[ \t\r\n]*\{"), "safetensors:read"
+    ),
+    Format(
+        "a TensorFlow checkpoint",
+        (".ckpt",),
+        lambda file: checkpoint_names.is_table(file.path),
+        "tensorflow.checkpoint:read_file",
+    ),
+    Format("ONNX", (".onnx",), _is_onnx, "onnx:read", is_export=True),
+    Format("TFLite", (".tflite",), _starts(rb".{4}TFL3"), "tflite:read", is_export=True),
     Format(
         "a Python pickle",
         (),
         _starts(rb"\x80[\x02-\x05][\x95c}\](X]"),
         refusal=f", as PyTorch and others write, and fedcount never unpickles; {_CONVERT}",
     ),
+    Format("a GGUF model", (".gguf",), _starts(rb"GGUF"), refusal=_UNREAD, is_export=True),
+    Format("an ORT model", (".ort",), _starts(rb".{4}ORTM"), refusal=_UNREAD, is_export=True),
     Format(
-        "a TFLite model",
-        (".tflite",),
-        _starts(rb".{4}TFL3"),
-        refusal=", which isn't read; count the model that it was converted from",
-    ),
-    Format(
-        "a GGUF model", (".gguf",), _starts(rb"GGUF"), refusal=f", which isn't read; {_CONVERT}"
+        "an ExecuTorch model", (".pte",), _starts(rb".{4}ET\d\d"), refusal=_UNREAD, is_export=True
     ),
     Format("a gzip archive", (), _starts(rb"\x1f\x8b\x08"), refusal="; unpack it first"),
     Format("a tar archive", (), _starts(rb".{257}ustar"), refusal="; unpack it first"),
@@ -132,10 +134,8 @@ SIGNED = (
 # These have no signature, so they are tried once the file is known to be no stand-in.
 UNSIGNED = (
     Format("a report", (), lambda file: {"schema", "kind"} <= file.document.keys(), "reports:read"),
-    Format("Keras's shards", (".weights.json",), _indexes_hdf5, "keras.files:read_sharded"),
-    Format(
-        "safetensors shards", (".safetensors.index.json",), _indexes, "safetensors:read_sharded"
-    ),
+    Format("an index of Keras's shards", (), _indexes_keras, "keras.files:read_sharded"),
+    Format("an index of shards", (), is_index, "shards:read"),
     Format(
         "JSON",
         (),
@@ -151,7 +151,7 @@ UNSIGNED = (
         _may_be_a_message,
         "tensorflow.proto_files:read_binary",
     ),
-    Format("an ONNX model", (".onnx",), _is_onnx, refusal=f", which isn't read; {_CONVERT}"),
+    Format("ONNX", (), _is_named_onnx, "onnx:read"),
     Format("text", (), _is_text, refusal=", but not type text, a report or a graph"),
 )
 FORMATS = (*SIGNED, *UNSIGNED)

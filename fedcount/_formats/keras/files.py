@@ -3,19 +3,24 @@
 import contextlib
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from fedcount._core import disk, limits, text
 from fedcount._core.errors import FedcountError, damaged, naming
 from fedcount._core.tensor import Role, Tensor
-from fedcount._formats import stand_ins
+from fedcount._formats import folders, presence, shard_names, stand_ins
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.keras import hdf5, keras_layers, legacy_roles, v3_roles
-from fedcount._formats.stored import Contents, Stored
+from fedcount._formats.stored import Contents, Piece, Stored
 
 _VARIABLE = re.compile(r"(?:(.*)/)?vars/([^/]+)")
 _CONFIG, _METADATA = "config.json", "metadata.json"
+_WEIGHTS, _INDEX = folders.KERAS_WEIGHTS
+_SHARD = re.compile(r".*_(\d{5})\.weights\.h5", re.IGNORECASE)
+# Up to this size, the checksum costs less than opening the file with HDF5 does.
+_QUICKLY_VERIFIED_BYTES = 4 << 20
 
 
 def read_h5(file: Candidate) -> Contents:
@@ -23,7 +28,21 @@ def read_h5(file: Candidate) -> Contents:
     for root in ("model_weights", ""):
         if any(key.startswith("layer_names") for key in listing.attributes.get(root, {})):
             return _legacy(listing, root)
-    return _v3([listing], None)
+    contents = _v3([listing], None)
+    if _is_a_shard(file.path.name, listing):
+        return contents.as_lower_bound(
+            f"{file.path.name} is taken for one shard, by its name, and the others aren't counted"
+        )
+    return contents
+
+
+def _is_a_shard(name: str, listing: hdf5.Listing) -> bool:
+    """An epoch's whole weights may be named alike. They hold the model's own, named, group.
+
+    Of shards only the first does, so that one can't be told from the weights of epoch 0.
+    """
+    numbered, root = _SHARD.fullmatch(name), listing.attributes.get("vars")
+    return bool(numbered and (root is None or (int(numbered[1]) == 0 and "name" in root)))
 
 
 def read_archive(file: Candidate) -> Contents | None:
@@ -33,37 +52,62 @@ def read_archive(file: Candidate) -> Contents | None:
         return None
     # An archive that was zipped again may have everything in a folder.
     folder = min(configs, key=len).removesuffix(_CONFIG)
-    names = [
-        name
-        for name in sorted(archive.members)
-        if name.startswith(folder) and name.endswith(".weights.h5")
-    ]
-    if not names:
+    names = [folder + _WEIGHTS]
+    if names[0] not in archive.members and folder + _INDEX in archive.members:
+        shards = shard_names.in_map(Path(folder), _weight_map(archive.read(folder + _INDEX)))
+        names = [shard.as_posix() for shard in shards]
+    if missing := [name for name in names if name not in archive.members]:
         raise FedcountError(
-            "a .keras archive with no model.weights.h5; weights saved as npz are pickled"
+            f"a .keras archive with no {missing[0]}; weights saved as npz are pickled"
         )
+
+    def verify() -> None:
+        for name in names:
+            archive.verify(name)
+
+    if sum(archive.members[name].file_size for name in names) <= _QUICKLY_VERIFIED_BYTES:
+        verify()
     has_metadata = folder + _METADATA in archive.members
     model = _model(
         archive.read(folder + _CONFIG), archive.read(folder + _METADATA) if has_metadata else b"{}"
     )
-    return _v3([_listing(functools.partial(archive.seekable, name)) for name in names], model)
+    contents = _v3([_listing(functools.partial(archive.seekable, name)) for name in names], model)
+    # HDF5 seeks as it reads, so it never meets the archive's checksum.
+    stored = [
+        item._replace(pieces=functools.partial(_after, verify, item.pieces))
+        for item in contents.stored
+        if item.pieces
+    ]
+    return Contents(stored, contents.warnings)
+
+
+def _after(check: Callable[[], None], pieces: Callable[[], Iterator[Piece]]) -> Iterator[Piece]:
+    check()
+    return pieces()
 
 
 def read_unzipped(folder: Path) -> Contents:
-    config, metadata = (
-        disk.read_bytes(folder / name, limits.HEADER_BYTES) for name in (_CONFIG, _METADATA)
-    )
-    return _v3(_shards(sorted(folder.glob("*.weights.h5"))), _model(config, metadata))
+    """Keras loads only these files, whatever other weights lie beside them."""
+
+    def read(name: str) -> bytes:
+        stand_ins.check_is_real(folder / name)
+        return disk.read_bytes(folder / name, limits.HEADER_BYTES)
+
+    paths = [folder / _WEIGHTS]
+    if not presence.is_there(paths[0]):
+        paths = shard_names.in_map(folder, _weight_map(read(_INDEX)))
+    return _v3(_shards(paths), _model(read(_CONFIG), read(_METADATA)))
 
 
-def read_sharded(file: Candidate) -> Contents:
-    index, weight_map = file.path, file.document["weight_map"]
-    names = (
-        name
-        for value in weight_map.values()
-        for name in (value if isinstance(value, list) else [value])
-    )
-    return _v3(_shards(dict.fromkeys(disk.inside(index.parent, name) for name in names)), None)
+def read_sharded(index: Candidate) -> Contents:
+    return _v3(_shards(shard_names.in_map(index.path.parent, index.document["weight_map"])), None)
+
+
+def _weight_map(index: bytes) -> dict[str, Any]:
+    weight_map = text.json_object(index, _INDEX).get("weight_map")
+    if not isinstance(weight_map, dict):
+        raise damaged(f"{_INDEX} lists no shards")
+    return weight_map
 
 
 def _shards(paths: Iterable[Path]) -> list[hdf5.Listing]:

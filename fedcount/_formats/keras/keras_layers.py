@@ -8,6 +8,7 @@ from typing import Any
 from fedcount._core import dtypes
 from fedcount._core.errors import some
 from fedcount._core.tensor import Tensor
+from fedcount._formats.keras import quantization
 
 _LINEAR = ("kernel", "bias")
 _RECURRENT = ("kernel", "recurrent_kernel", "bias")
@@ -79,9 +80,17 @@ class Layer:
             return False
         if self.class_name == "Normalization" or _STATISTICS.fullmatch(variable):
             return False
-        # These train other variables than the ones that they save.
-        is_rewritten = self.config.get("lora_rank") or "Quantized" in str(self.config.get("dtype"))
-        return None if is_rewritten else True
+        # LoRA trains other variables than the ones that it saves.
+        return None if self.config.get("lora_rank") else True
+
+    def flags(self, variables: list[tuple[str, Tensor]], keys: list[str]) -> list[bool | None]:
+        """Flags one object's `variables`, which the file holds under `keys`."""
+        usual = [self.flag(*variable) for variable in variables]
+        is_quantized = any(quantization.is_a_kernel(tensor) for _, tensor in variables)
+        if not is_quantized and not quantization.mode_of(self.config):
+            return usual
+        known = quantization.flags(self.class_name, self.config, keys)
+        return [flag and (known[at] if known else None) for at, flag in enumerate(usual)]
 
 
 @functools.lru_cache(maxsize=1024)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from fedcount._core.tensor import Role, Tensor
-from fedcount._formats.keras import keras_layers
+from fedcount._formats.keras import keras_layers, quantization
 from fedcount._formats.keras.keras_layers import Layer
 from fedcount._formats.stored import Fingerprint
 
@@ -23,10 +23,11 @@ def with_roles(
 ) -> tuple[list[Tensor], list[str]]:
     layers = {layer.name: layer for layer in model.children.get("layers", [])} if model else {}
     copies = _tied(weights, layers, fingerprint)
-    tensors, custom = [], set()
+    tensors, custom, modes = [], set(), {}
+    quantized = {_scope(weight) for weight in weights if quantization.is_a_kernel(weight.tensor)}
     for weight in weights:
         role: Role = "model"
-        flag = None
+        flag = mode = None
         if weight in copies:
             role = "duplicate"
         elif weight.tensor.shape == () and _METRIC_VARIABLE.fullmatch(weight.name):
@@ -36,15 +37,25 @@ def with_roles(
         elif (top := layers.get(weight.layer) if weight.layer else model) and (
             owner := _owner(top, weight.name)
         ):
-            flag = owner.flag(weight.name.rpartition("/")[2], weight.tensor)
+            variable = weight.name.rpartition("/")[2]
+            flag = owner.flag(variable, weight.tensor)
+            if flag and _scope(weight) in quantized:
+                flag = variable == "bias" if owner.is_known else None
+            mode = quantization.mode_of(owner.config)
             if flag and not owner.is_known:
                 custom.add(owner.class_name)
         is_scoped = f"/{weight.layer}/" in f"/{weight.name}" and role == "model"
         path = weight.name if is_scoped or not weight.layer else f"{weight.layer}/{weight.name}"
+        if role == "model" and quantization.is_a_kernel(weight.tensor):
+            modes[path.rpartition("/")[0]] = mode
         tensors.append(
             Tensor(path, weight.tensor.shape, weight.tensor.dtype, role=role, trainable=flag)
         )
-    return tensors, keras_layers.assumed(custom)
+    return tensors, keras_layers.assumed(custom) + quantization.packing_warnings(modes)
+
+
+def _scope(weight: Weight) -> tuple[str, str]:
+    return weight.layer, weight.name.rpartition("/")[0]
 
 
 def _owner(layer: Layer, name: str) -> Layer | None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fedcount._core import dtypes
 from fedcount._core.tensor import Role, Shape, Tensor
-from fedcount._formats.keras import keras_layers
+from fedcount._formats.keras import keras_layers, quantization
 from fedcount._formats.keras.keras_layers import Layer
 from fedcount._formats.stored import Fingerprint
 
@@ -22,9 +22,18 @@ _LAYER_LISTS = (
     "_operations",
 )
 _STATE = re.compile(r"_?(compiled?_)?metrics|_?seed_generators?|_?loss_tracker")
-_CONFUSION_HINT = re.compile(r"metric|precision|recall|auc", re.IGNORECASE)
-_MEAN_HINT = re.compile(r"metric|tracker|loss|acc|mean|error|mae|mse", re.IGNORECASE)
-_OPTIMIZER_HINT = re.compile(r"opt|adam|sgd|rms_?prop|ada[gdf]|ftrl|lion|lamb|muon", re.IGNORECASE)
+# Each is a whole word of a name: `geometric_norm` holds no "metric", nor `optical` an "opt".
+_PHASE = "(train|val|test|eval|my)?"
+_CONFUSION_HINT = re.compile(rf"{_PHASE}(metrics?|precision|recall|(roc|pr)?auc)")
+_MEAN_HINT = re.compile(
+    rf"{_PHASE}(metrics?|acc|mean|mae|r?mse)|[a-z]*(tracker|loss|losses|accuracy|errors?)"
+)
+_OPTIMIZER_HINT = re.compile(
+    r"[dg]?opt[dg]?|[a-z]*optim(i[sz]ers?)?|n?adam(w|ax)?|sgd|rms(prop)?|sprop"
+    r"|ada(grad|delta|factor)|ftrl|lion|lamb|muon"
+)
+# These have a metric's shapes, and may be named after what they feed.
+_LAYER_HINT = re.compile(r"[a-z]*norm(alization)?|bn|ln|layer|head")
 
 
 class Group(NamedTuple):
@@ -50,37 +59,37 @@ def with_roles(
     roles = {key: _role(key, group, shapes) for key, group in groups.items() if group.tensors}
     copies = _tied({key: groups[key] for key in roles if roles[key] == "model"}, fingerprint)
     finder = _Finder(groups, model)
-    tensors, custom = [], set()
+    tensors, custom, modes = [], set(), {}
     for key, group_role in roles.items():
         group = groups[key]
-        layer, path, is_that_layer = (
-            finder.place(key) if group_role == "model" else _Place(None, key, False)
-        )
-        names = layer.variables(len(group.tensors)) if layer and is_that_layer else None
-        for at, tensor in enumerate(group.tensors):
-            name = names[at] if names else tensor.path.rpartition("/")[2]
+        place = finder.place(key) if group_role == "model" else _Place(None, key, False)
+        layer, path, is_that_layer = place
+        keys = [tensor.path.rpartition("/")[2] for tensor in group.tensors]
+        names = layer.variables(len(keys)) if layer and is_that_layer else None
+        flags = _flags(place, group, names, keys)
+        if group_role == "model" and any(map(quantization.is_a_kernel, group.tensors)):
+            modes[path] = quantization.mode_of(layer.config) if layer and is_that_layer else None
+        for tensor, name, own_flag in zip(group.tensors, names or keys, flags, strict=True):
             role = "duplicate" if tensor in copies else group_role
-            flag = False if model and role != "model" else None
-            if (
-                role == "model"
-                and layer
-                and (is_that_layer or layer.is_known or not layer.trainable)
-            ):
-                flag = layer.flag(name, tensor)
-                if flag and not layer.is_known:
-                    custom.add(layer.class_name)
-                elif flag and not names and "BatchNormalization" in layer.class_name:
-                    flag = None
-            tensors.append(
-                Tensor(
-                    f"{path}/{name}".lstrip("/"),
-                    tensor.shape,
-                    tensor.dtype,
-                    role=role,
-                    trainable=flag,
-                )
-            )
-    return tensors, keras_layers.assumed(custom)
+            flag = own_flag if role == "model" else False if model else None
+            if flag and layer and not layer.is_known:
+                custom.add(layer.class_name)
+            full_path = f"{path}/{name}".lstrip("/")
+            tensors.append(Tensor(full_path, tensor.shape, tensor.dtype, role=role, trainable=flag))
+    return tensors, keras_layers.assumed(custom) + quantization.packing_warnings(modes)
+
+
+def _flags(
+    place: _Place, group: Group, names: tuple[str, ...] | None, keys: list[str]
+) -> list[bool | None]:
+    layer = place.layer
+    if not layer or not (place.is_that_layer or layer.is_known or not layer.trainable):
+        return [None for _ in keys]
+    flags = layer.flags(list(zip(names or keys, group.tensors, strict=True)), keys)
+    # Without their names, its statistics can't be told from its weights.
+    if not names and layer.is_known and "BatchNormalization" in layer.class_name:
+        return [flag and None for flag in flags]
+    return flags
 
 
 def _role(key: str, group: Group, shapes: Mapping[Shape, int]) -> Role:
@@ -93,17 +102,21 @@ def _role(key: str, group: Group, shapes: Mapping[Shape, int]) -> Role:
     if not key or _class_of(key):
         return "model"
     # Under any name, an optimizer has a count of steps, and then slots shaped like weights.
-    hint = f"{parts[-1]} {group.name}"
+    words = re.findall("[a-z]+", f"{_snake_case(parts[-1])} {_snake_case(group.name)}")
+
+    def suggests(hint: re.Pattern[str]) -> bool:
+        return any(map(hint.fullmatch, words))
+
     has_slots = rest and all(t.shape == () or shapes[t.shape] > 1 for t in rest)
     counts_steps = first.shape == () and dtypes.kind(first.dtype) == "int"
-    if counts_steps and (has_slots or _OPTIMIZER_HINT.search(hint)):
+    if counts_steps and (has_slots or suggests(_OPTIMIZER_HINT)):
         return "optimizer"
-    is_mean = [tensor.shape for tensor in group.tensors] == [(), ()] and _MEAN_HINT.search(hint)
-    is_confusion = (
-        len(rest) in (1, 3)
-        and {t.shape for t in rest} == {first.shape}
-        and _CONFUSION_HINT.search(hint)
-    )
+    # Keras 3, which stores an object's name, saves no metric's variables.
+    if group.name or suggests(_LAYER_HINT):
+        return "model"
+    held = [tensor.shape for tensor in group.tensors]
+    is_mean = held == [(), ()] and suggests(_MEAN_HINT)
+    is_confusion = len(held) in (2, 4) and len(set(held)) == 1 and suggests(_CONFUSION_HINT)
     return "state" if is_mean or is_confusion else "model"
 
 

@@ -1,9 +1,10 @@
 """Reads a checkpoint of either version, and gives its tensors their roles."""
 
+import os
 from pathlib import Path
 
 from fedcount._core.errors import FedcountError, naming
-from fedcount._formats import stand_ins
+from fedcount._formats import presence, stand_ins
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.stored import Contents
 from fedcount._formats.tensorflow import (
@@ -38,7 +39,7 @@ def tensors_only(prefix: Path) -> Contents:
 
 def _bundle(prefix: Path) -> checkpoint_v2.Bundle | None:
     index = Path(f"{prefix}.index")
-    if not index.exists():
+    if not presence.is_there(index):
         return None
     if not checkpoint_names.is_table(index):
         stand_ins.check_is_real(index)
@@ -66,7 +67,7 @@ def _with_object_roles(bundle: checkpoint_v2.Bundle) -> Contents:
 
 
 def _evidence(meta: Path) -> graph_roles.Evidence:
-    if not meta.exists():
+    if not os.path.lexists(meta):
         return graph_roles.Evidence()
     try:
         with naming(meta):

@@ -30,7 +30,7 @@ def prefix_of(path: Path) -> Path:
 
 
 def exists(prefix: Path) -> bool:
-    return os.path.exists(f"{prefix}.index") or bool(_v1_shards(prefix))
+    return os.path.lexists(f"{prefix}.index") or bool(_v1_shards(prefix))
 
 
 def among(folder: Path, names: list[str]) -> list[str]:

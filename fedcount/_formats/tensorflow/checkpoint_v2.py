@@ -10,12 +10,13 @@ from typing import Any
 
 import google_crc32c
 
-from fedcount._core import disk, limits
+from fedcount._core import limits
 from fedcount._core.errors import FedcountError, damaged, naming, some
 from fedcount._core.tensor import Tensor
+from fedcount._formats import presence
 from fedcount._formats.stored import Contents, Piece, Stored
 from fedcount._formats.tensorflow import leveldb, tensor_proto
-from fedcount._protos import data_types, tensorflow
+from fedcount._protos import data_types, skimming, tensorflow
 
 _BIG_ENDIAN = 1
 
@@ -69,7 +70,7 @@ class Bundle:
             file.seek(entry.offset)
             data = file.read(entry.size)
             # The length is stored as a varint, but checksummed as 32 bits.
-            length, at = leveldb.varint(data, 0)
+            length, at = skimming.varint(data, 0)
             crc = google_crc32c.value((length & 0xFFFFFFFF).to_bytes(4, "little") + data[at:])
             if leveldb.masked(crc) != entry.crc32c:
                 raise damaged(f"{key} fails its checksum")
@@ -118,7 +119,7 @@ class Bundle:
 
         shard, crc = self._shard(entry.shard_id), 0
         with naming(shard):
-            disk.check_regular(shard)
+            presence.check_file(shard)
             if entry.offset < 0 or not self._holds(shard, entry.offset + entry.size):
                 raise FedcountError(
                     f"ends before the values of {name}; the file is cut short, or a Git LFS pointer"

@@ -13,6 +13,7 @@ import google_crc32c
 from fedcount._core import disk, limits
 from fedcount._core.errors import FedcountError, damaged
 from fedcount._formats.tensorflow.checkpoint_names import TABLE_MAGIC
+from fedcount._protos.skimming import varint
 
 _FOOTER_BYTES = 48
 _TRAILER_BYTES = 5
@@ -23,16 +24,6 @@ _SNAPPY_MOST_GROWTH = 22
 
 def masked(crc: int) -> int:
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
-
-
-def varint(data: bytes, at: int) -> tuple[int, int]:
-    """Returns the number at `at`, and where the next thing starts."""
-    number = 0
-    for count, byte in enumerate(data[at : at + 10]):
-        number |= (byte & 0x7F) << (7 * count)
-        if byte < 0x80:
-            return number, at + count + 1
-    raise damaged("a number runs past its end")
 
 
 def entries(path: Path, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:

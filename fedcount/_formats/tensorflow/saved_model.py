@@ -6,6 +6,7 @@ from typing import Any
 
 from fedcount._core import disk, limits
 from fedcount._core.errors import MissingFileError
+from fedcount._formats import presence
 from fedcount._formats.stored import Contents, Graphs
 from fedcount._formats.tensorflow import (
     checkpoint,
@@ -54,6 +55,6 @@ def variables(folder: Path, metas: Sequence[Any]) -> Contents:
 def _keras_metadata(folder: Path) -> dict[int, str]:
     """Only flags come from it, so without a sound one they are merely unknown."""
     path = folder / "keras_metadata.pb"
-    data = disk.read_bytes(path, limits.PROTO_BYTES) if path.is_file() else b""
+    data = disk.read_bytes(path, limits.PROTO_BYTES) if presence.is_there(path) else b""
     parsed = tensorflow.graphs().try_parse("SavedMetadata", data)
     return {node.node_id: node.metadata for node in parsed.nodes} if parsed else {}

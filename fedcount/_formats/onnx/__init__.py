@@ -1,0 +1,140 @@
+"""ONNX: the initializers and constants of a graph, its subgraphs and its functions."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from fedcount._core import dtypes, limits
+from fedcount._core.errors import damaged
+from fedcount._core.tensor import Role
+from fedcount._formats.candidate import Candidate
+from fedcount._formats.onnx import quantized, tensors
+from fedcount._formats.stored import Contents
+from fedcount._protos import onnx, skimming
+
+# The operators of classical models, as from scikit-learn, keep their weights in attributes.
+_CLASSICAL_DOMAIN = "ai.onnx.ml"
+_COMPILED_OP = "EPContext"
+_FIRST_VERSION_WITH_OPSETS = 3
+
+
+def read(file: Candidate) -> Contents:
+    model = _parse(file.path)
+    listing = _Listing(file.path, model)
+    listing.add_graph(model.graph, "")
+    for function in model.functions:
+        listing.add_function(function)
+    for training in model.training_info:
+        for graph in (training.initialization, training.algorithm):
+            listing.add_graph(graph, "training/", role="optimizer")
+    return listing.contents()
+
+
+def _parse(path: Path) -> Any:
+    schema = onnx.schema()
+    with path.open("rb") as file:
+        data = skimming.skim(file, schema["ModelProto"].DESCRIPTOR, onnx.BULK_FIELDS)
+    model = schema.parse("ModelProto", bytes(data), "the ONNX model")
+    if not model.HasField("graph"):
+        raise damaged("the ONNX model has no graph")
+    # They are written after the graph, so they show that the file didn't end with it.
+    if model.ir_version >= _FIRST_VERSION_WITH_OPSETS and not model.opset_import:
+        raise damaged("the ONNX model names no operator set")
+    return model
+
+
+class _Listing:
+    def __init__(self, path: Path, model: Any) -> None:
+        self._reader = tensors.Reader(path)
+        self._contents = Contents([])
+        self._characters = 0
+        self._is_compiled = False
+        # A function's constant may take its value from an attribute of the call.
+        self._passed_in = {
+            (function.domain, function.name): {
+                attribute.ref_attr_name
+                for _, graph in self._graphs(function, "")
+                for node in graph.node
+                for attribute in node.attribute
+                if node.op_type == "Constant"
+            }
+            for function in model.functions
+        }
+
+    def add_function(self, function: Any) -> None:
+        prefix = f"{function.name}/"
+        self.add_graph(function, prefix)
+        for default in function.attribute_proto:
+            if default.name in self._passed_in[function.domain, function.name]:
+                for proto in tensors.in_attribute(default):
+                    self._add(prefix + default.name, proto, None, None)
+
+    def add_graph(self, root: Any, root_prefix: str, role: Role | None = None) -> None:
+        graphs = list(self._graphs(root, root_prefix))
+        uses = quantized.Uses(node for _, graph in graphs for node in graph.node)
+        for prefix, graph in graphs:
+            for name, proto in self._held(graph):
+                self._add(prefix + name, proto, uses.is_quantized(name), role)
+
+    def contents(self) -> Contents:
+        self._contents.warnings += self._reader.warnings()
+        if self._is_compiled:
+            return self._contents.as_lower_bound(
+                "the model is compiled for an accelerator, in a form that hides its weights"
+            )
+        return self._contents
+
+    def _graphs(self, root: Any, root_prefix: str) -> Iterator[tuple[str, Any]]:
+        """Yields `root`, and each branch and loop body in it, with the start of its paths."""
+        graphs = [(root_prefix, root)]
+        for prefix, graph in graphs:
+            yield prefix, graph
+            for node in graph.node:
+                for attribute in node.attribute:
+                    for inner in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+                        path = f"{prefix}{node.name or node.op_type}/{attribute.name}/"
+                        graphs.append((self._charged(path), inner))
+
+    def _held(self, graph: Any) -> Iterator[tuple[str, Any]]:
+        """Yields a graph's or a function's own tensors, dense or sparse, with their names."""
+        for proto in getattr(graph, "initializer", ()):
+            yield proto.name, proto
+        for proto in getattr(graph, "sparse_initializer", ()):
+            yield proto.values.name, proto
+        for node in graph.node:
+            if not node.op_type:
+                raise damaged("a node has no operator")
+            self._is_compiled |= node.op_type == _COMPILED_OP
+            is_constant = node.op_type == "Constant"
+            if is_constant and not (node.attribute and node.output):
+                raise damaged(f"the constant {node.name} has no value or no output")
+            passed_in = self._passed_in.get((node.domain, node.op_type))
+            for attribute in node.attribute:
+                if is_constant or _holds_weights(node, attribute, passed_in):
+                    owner = node.name or node.op_type
+                    name = node.output[0] if is_constant else f"{owner}/{attribute.name}"
+                    yield from ((name, proto) for proto in tensors.in_attribute(attribute))
+
+    def _add(self, path: str, proto: Any, is_quantized: bool | None, role: Role | None) -> None:
+        dtype, shape = tensors.dtype_and_shape(proto, path)
+        if dtype == "str":
+            return
+        if is_quantized is None:
+            is_quantized = quantized.is_narrow_integer(dtype)
+        is_weight = dtypes.kind(dtype) not in ("int", "bool") or is_quantized
+        role = role or ("model" if shape and is_weight else "state")
+        self._contents.stored.append(self._reader.stored(self._charged(path), proto, role))
+        limits.TENSORS.check(len(self._contents.stored))
+
+    def _charged(self, path: str) -> str:
+        self._characters += len(path)
+        limits.PATH_CHARACTERS.check(self._characters)
+        return path
+
+
+def _holds_weights(node: Any, attribute: Any, passed_in: set[str] | None) -> bool:
+    if passed_in is not None:
+        return attribute.name in passed_in or attribute.HasField("t")
+    return node.domain == _CLASSICAL_DOMAIN and bool(
+        attribute.floats or attribute.ints or attribute.HasField("t")
+    )

@@ -1,0 +1,35 @@
+"""One model in several files, under an index such as `model.safetensors.index.json`."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from fedcount._core import limits
+from fedcount._core.errors import FedcountError, naming, some
+from fedcount._formats import reading, shard_names, state_dicts, table
+from fedcount._formats.candidate import Candidate
+from fedcount._formats.stored import Contents
+
+
+def read(index: Candidate) -> Contents:
+    weight_map = index.document["weight_map"]
+    contents = joined(shard_names.in_map(index.path.parent, weight_map))
+    if missing := sorted(weight_map.keys() - {item.key for item in contents.stored}):
+        raise FedcountError(f"the index lists {some(missing)}, which no shard holds")
+    return contents
+
+
+def joined(paths: Iterable[Path]) -> Contents:
+    contents = Contents([])
+    for path in paths:
+        with naming(path):
+            file = Candidate(path)
+            # An index that named an index might never end.
+            found = None if table.is_index(file) else reading.read_file(file)
+            if not isinstance(found, Contents):
+                raise FedcountError("not a file of weights")
+        contents.stored += found.stored
+        contents.warnings += found.warnings
+        limits.TENSORS.check(len(contents.stored))
+    if len({item.key for item in contents.stored}) < len(contents.stored):
+        raise FedcountError("two shards hold a tensor of the same name")
+    return state_dicts.with_buffers(contents)
