@@ -18,7 +18,7 @@ from fedcount._computations.values import (
     Struct,
     Value,
 )
-from fedcount._core import dtypes, paths
+from fedcount._core import assumptions, dtypes, paths
 from fedcount._core.errors import FedcountError, damaged, some
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import DIRECTIONS, Direction, Payload, Transfer
@@ -183,8 +183,7 @@ class _Lister:
                 " it counts at the dtype's width"
             )
         tensors = [tensor for transfer in transfers for tensor in transfer.tensors]
-        if unknown := [tensor.path for tensor in tensors if tensor.bytes is None]:
-            yield f"the size of {some(unknown)} is unknown, so the totals are lower bounds"
+        yield from assumptions.unknown_sizes(tensors)
         if not tensors:
             yield "the computation sends nothing"
 

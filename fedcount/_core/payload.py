@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
-from typing import Any, Literal, get_args
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, get_args
 
 from fedcount._core.display import Displayed
 from fedcount._core.errors import FedcountError, WrongKindError, check_all, check_choice, kind_of
 from fedcount._core.inventory import SCHEMA, Inventory, totals
-from fedcount._core.tensor import as_count, row_of
+from fedcount._core.tensor import Shape, Tensor, as_count, row_of
 
 Direction = Literal["down", "up"]
 DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
@@ -46,6 +47,19 @@ class Transfer:
             object.__setattr__(self, "wire_bytes", as_count("wire_bytes", self.wire_bytes))
 
 
+class Assumption(NamedTuple):
+    """A tensor that the round declares as `declared`, and that counts as `shape`."""
+
+    direction: Direction
+    path: str
+    declared: Shape
+    shape: tuple[int, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        declared = None if self.declared is None else list(self.declared)
+        return self._asdict() | {"declared": declared, "shape": list(self.shape)}
+
+
 @dataclasses.dataclass(frozen=True, repr=False)
 class Payload(Displayed):
     """What **one client** receives and sends in **one round**.
@@ -57,15 +71,19 @@ class Payload(Displayed):
     Attributes:
       transfers: Every `Transfer`, in order.
       warnings: What the figures assume or leave out.
+      assumed: For each tensor that `assume` gave a size, its `direction`, its `path`, the
+        shape that the round `declared`, and the `shape` that counts.
     """
 
     transfers: tuple[Transfer, ...]
     _: dataclasses.KW_ONLY
     warnings: tuple[str, ...] = ()
+    assumed: tuple[Assumption, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "transfers", check_all("transfers", self.transfers, Transfer))
         object.__setattr__(self, "warnings", check_all("warnings", self.warnings, str))
+        object.__setattr__(self, "assumed", check_all("assumed", self.assumed, Assumption))
 
     @functools.cached_property
     def down(self) -> Inventory:
@@ -104,8 +122,25 @@ class Payload(Displayed):
                 }
                 for transfer in self.transfers
             ],
+            "assumed": [assumption.to_dict() for assumption in self.assumed],
             "warnings": list(self.warnings),
         }
+
+
+def with_tensors(payload: Payload, change: Callable[[Direction, Tensor], Tensor | None]) -> Payload:
+    """Replaces each tensor, as `down` and `up` name it, or drops it where `change` gives `None`.
+
+    A transfer whose size changes has no known size on the wire any more.
+    """
+    remaining = {direction: iter(getattr(payload, direction)) for direction in DIRECTIONS}
+    transfers = []
+    for old in payload.transfers:
+        results = (change(old.direction, next(remaining[old.direction])) for _ in old.tensors)
+        tensors = Inventory(tensor for tensor in results if tensor is not None)
+        is_same_size = [t.shape for t in tensors] == [t.shape for t in old.tensors]
+        wire_bytes = old.wire_bytes if is_same_size else None
+        transfers.append(dataclasses.replace(old, tensors=tensors, wire_bytes=wire_bytes))
+    return dataclasses.replace(payload, transfers=tuple(transfers))
 
 
 def sides(value: Inventory | Payload) -> dict[Direction | None, Inventory]:
