@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from fedcount._cli import options, output
-from fedcount._core import disk, quantities
+from fedcount._core import assumptions, disk, quantities, selection
 from fedcount._core.basis import Basis
 from fedcount._core.errors import naming
 from fedcount._core.traffic import Scale
@@ -16,6 +16,13 @@ from fedcount._sources import resolve, value_types
 @click.command("payload")
 @click.argument("source")
 @options.rounds()
+@click.option("--model", metavar="SOURCE", help="Label the weights with this model's names.")
+@click.option(
+    "--assume",
+    multiple=True,
+    metavar="GLOB=N",
+    help="Take the unknown dimension of the paths that match to be N. Repeatable.",
+)
 @click.option(
     "--uplink", metavar="RATE", help="A client's uplink, such as 10Mbit/s: adds its time."
 )
@@ -24,6 +31,14 @@ from fedcount._sources import resolve, value_types
 @click.option(
     "--save", type=options.FILE, metavar="FILE", help="Save the computation, to read without TFF."
 )
+@options.globs()
+@click.option(
+    "--depth",
+    type=options.POSITIVE,
+    metavar="N",
+    help="Join rows whose paths share their first N parts.",
+)
+@click.option("--all", "show_all", is_flag=True, help="Give each scalar a row of its own.")
 @options.top("tensors each way")
 @options.forms()
 def command(
@@ -31,10 +46,16 @@ def command(
     value_type: str | None,
     clients: int | None,
     rounds: int | None,
+    model: str | None,
+    assume: tuple[str, ...],
     uplink: str | None,
     downlink: str | None,
     packed: bool,
     save: Path | None,
+    include: tuple[str, ...],
+    exclude: tuple[str, ...],
+    depth: int | None,
+    show_all: bool,
     top: int | None,
     form: str,
 ) -> None:
@@ -42,12 +63,15 @@ def command(
 
     \b
       fedcount payload train.py:process --clients 100 --save round.pb
+      fedcount payload round.pb --model model.keras --include 'update/*'
       fedcount payload aggregators.py:compressed --value-type model.keras
     """
     with naming("--downlink"):
         down = None if downlink is None else quantities.parse_rate(downlink)
     with naming("--uplink"):
         up = None if uplink is None else quantities.parse_rate(uplink)
+    with naming("--assume"):
+        sizes = assumptions.parse(assume)
     scale = Scale(clients, rounds, down, up, Basis.of_flag(packed))
     if save:
         from fedcount._formats import computation
@@ -56,16 +80,32 @@ def command(
     found = resolve.command_line(source)
     aggregated = None if value_type is None else resolve.command_line(value_type)
     one_round = value_types.round_of(found, aggregated)
-    sent = one_round.sent()
+    whole = one_round.sent()
+    if model is not None:
+        from fedcount._sources import models
+
+        whole = models.labelled(whole, resolve.command_line(model))
+    with naming("--assume"):
+        whole = assumptions.assuming(whole, sizes)
+    sent, left_out = selection.split(whole, include, exclude)
     if save:
         disk.write_file(save, one_round.serialized(), computation.KIND)
     output.show(
         form,
-        document=lambda: sent.to_dict() | scale.to_dict(sent),
-        tables=lambda: payloads.tables(sent, scale, top),
+        document=lambda: sent.to_dict() | selection.to_dict(left_out) | scale.to_dict(sent),
+        tables=lambda: payloads.tables(
+            sent,
+            scale,
+            top,
+            depth=depth,
+            fold_scalars=form == "table" and not (show_all or include or depth),
+            left_out=left_out,
+        ),
         records=lambda: (payloads.CSV_HEADER, payloads.records(sent)),
     )
     output.warn(sent.warnings)
+    if depth and form in ("json", "csv"):
+        output.warn([f"{form.upper()} lists every tensor, whatever --depth says"])
     if form == "csv" and scale.to_dict(sent):
         output.warn(
             ["CSV is per client and round; traffic and times are in the table and the JSON"]

@@ -1,16 +1,15 @@
 """The tables of a `Payload`: its transfers, and then down and up side by side."""
 
-import itertools
 from collections.abc import Callable, Iterator
 
-from fedcount._core import units
+from fedcount._core import selection, units
 from fedcount._core.basis import Basis
+from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import DIRECTIONS, Payload
-from fedcount._core.tensor import FIELDS, type_text
+from fedcount._core.tensor import FIELDS, shape_text
 from fedcount._core.traffic import Scale
-from fedcount._report import rows
-from fedcount._report.rows import Row
+from fedcount._report import rows, transfers
 from fedcount._report.table import Column, Table, numbers
 
 CSV_HEADER = ("direction", "phase", "intrinsic", *FIELDS)
@@ -27,9 +26,29 @@ SCOPES = {
 }
 
 
-def tables(payload: Payload, scale: Scale, top: int | None = None) -> list[Table]:
-    listing = [_transfers(payload, top)] if payload.down or payload.up else []
-    return [*listing, _summary(payload, scale)]
+def tables(
+    payload: Payload,
+    scale: Scale,
+    top: int | None = None,
+    *,
+    depth: int | None = None,
+    fold_scalars: bool = False,
+    left_out: Payload | None = None,
+) -> list[Table]:
+    """`left_out` is the rest of the round, where `payload` is only what some globs keep."""
+    summary = _summary(payload, scale)
+    if payload.assumed:
+        shapes = [
+            f"{one.path} {shape_text(one.declared)} as {shape_text(one.shape)}"
+            for one in payload.assumed
+        ]
+        summary.notes.append(f"The figures rest on assumed sizes: {some(shapes)}.")
+    if left_out and (left_out.down or left_out.up):
+        summary.title = "Only the tensors that the globs keep"
+        summary.notes.append(f"The globs leave out {selection.in_words(left_out)}.")
+    if not (payload.down or payload.up):
+        return [summary]
+    return [transfers.table(payload, top, depth, fold_scalars), summary]
 
 
 def records(payload: Payload) -> Iterator[list[object]]:
@@ -51,44 +70,6 @@ def secure_share(up: Inventory) -> str:
     if up and (all(secure) or not any(secure)):
         return "100%" if secure[0] else "0%"
     return "?" if up.unspecified_tensors else units.share(up.secure_elements, up.elements)
-
-
-def _transfers(payload: Payload, top: int | None) -> Table:
-    has_bits = any(tensor.secure for tensor in payload.up)
-    columns = [Column("tensor"), Column("type", is_detail=True), *numbers("elements", "bytes")]
-    if has_bits:
-        columns += numbers("bits")
-    table = Table("Transfers, per client and round", columns)
-
-    def add(heading: str, group: list[Row]) -> None:
-        table.rows.append([heading] + [""] * (len(table.columns) - 1))
-        for row in group:
-            first = row.tensors[0]
-            bits = units.count(first.bits) if first.secure and not row.is_group else ""
-            table.rows.append(
-                [
-                    f"  {row.name}",
-                    row.shape if row.is_group else type_text(first),
-                    units.count(*row.total("elements")),
-                    units.count(*row.total("bytes")),
-                    *([bits] if has_bits else []),
-                ]
-            )
-
-    if top is not None and max(len(payload.down), len(payload.up)) > top:
-        table.title = "The heaviest tensors, per client and round"
-        for direction in DIRECTIONS:
-            add(direction, rows.fold(getattr(payload, direction), top=top))
-        return table
-    has_phases = any(transfer.phase > 1 for transfer in payload.transfers)
-    runs = itertools.groupby(
-        (transfer for transfer in payload.transfers if transfer.tensors),
-        lambda transfer: (transfer.phase, transfer.direction, transfer.intrinsic),
-    )
-    for (phase, direction, intrinsic), transfers in runs:
-        heading = (f"phase {phase}, " if has_phases else "") + f"{direction}: {intrinsic}"
-        add(heading, rows.fold(tensor for transfer in transfers for tensor in transfer.tensors))
-    return table
 
 
 def _summary(payload: Payload, scale: Scale) -> Table:

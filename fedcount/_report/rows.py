@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 from fedcount._core import units
 from fedcount._core.tensor import FIELDS, Tensor, shape_text, weight
 
+SCALARS = "(scalars)"
+_FEW_SCALARS = 3
+
 
 class Row(NamedTuple):
     """One tensor, or with `is_group` any number of them."""
@@ -52,6 +55,19 @@ def fold(tensors: Iterable[Tensor], depth: int | None = None, top: int | None = 
     rows.sort(key=lambda row: -row.heft())
     rest = [tensor for row in rows[top:] for tensor in row.tensors]
     return rows[:top] + ([Row("(the rest)", rest, is_group=True)] if rest else [])
+
+
+def with_scalars_folded(rows: list[Row]) -> list[Row]:
+    """Joins the scalars into a last row, if there are more than a few."""
+    scalars = [row.tensors[0] for row in rows if _is_scalar(row)]
+    if len(scalars) <= _FEW_SCALARS:
+        return rows
+    return [*(row for row in rows if not _is_scalar(row)), Row(SCALARS, scalars, is_group=True)]
+
+
+def _is_scalar(row: Row) -> bool:
+    """A string may be of any size, so it keeps its row."""
+    return not row.is_group and row.tensors[0].shape == () and row.tensors[0].bytes is not None
 
 
 def records(rows: Iterable[Row]) -> Iterator[list[object]]:
