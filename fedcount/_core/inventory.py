@@ -44,6 +44,8 @@ class Inventory(Displayed, Sequence[Tensor]):
     _tensors: tuple[Tensor, ...]
     warnings: tuple[str, ...]
     _origin: Origin | None = dataclasses.field(default=None, compare=False)
+    # Whether its roles but "state" are just what a PyTorch module's `state_dict()` holds.
+    _is_module: bool = dataclasses.field(default=False, compare=False)
 
     def __init__(self, tensors: Iterable[Tensor] = (), *, warnings: Iterable[str] = ()) -> None:
         tensors, warnings = (
@@ -178,9 +180,13 @@ def origin_of(inventory: Inventory) -> Origin | None:
     return inventory._origin
 
 
-def with_origin(inventory: Inventory, origin: Origin | None) -> Inventory:
+def is_module(inventory: Inventory) -> bool:
+    return inventory._is_module
+
+
+def with_origin(inventory: Inventory, origin: Origin | None, is_module: bool = False) -> Inventory:
     marked = object.__new__(Inventory)
-    vars(marked).update(vars(inventory), _origin=origin)
+    vars(marked).update(vars(inventory), _origin=origin, _is_module=is_module)
     return marked
 
 
@@ -189,6 +195,7 @@ def part_of(whole: Inventory, kept: Iterable[Tensor], *warnings: str) -> Invento
     part = Inventory(kept, warnings=(*whole.warnings, *warnings))
     if whole._origin == "values" or len(part) == len(whole):
         object.__setattr__(part, "_origin", whole._origin)
+    object.__setattr__(part, "_is_module", whole._is_module and len(part) == len(whole))
     return part
 
 

@@ -1,12 +1,15 @@
 """Plain containers of things with a shape and a dtype, and of the frameworks' own objects."""
 
 import dataclasses
+import enum
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from pathlib import PurePath
 from typing import Any
 
 from fedcount._core import dtypes
-from fedcount._core.errors import FedcountError, WrongKindError, kind_of, some
+from fedcount._core.errors import FedcountError, WrongKindError, kind_of
 from fedcount._core.inventory import Inventory, with_origin
+from fedcount._core.loaded import is_a
 from fedcount._core.shapes import shape_of
 from fedcount._core.sources import Holder
 from fedcount._frameworks import table
@@ -14,7 +17,7 @@ from fedcount._signatures import walk
 from fedcount._signatures.walk import Branch, Leaf
 
 Fields = Iterable[tuple[str | None, Any]]
-_PLAIN = (int, float, complex, str, bytes)
+_PLAIN = (int, float, complex, str, bytes, enum.Enum, PurePath)
 
 
 def holder(value: object) -> Holder:
@@ -41,6 +44,8 @@ def fields_of(value: Any) -> Fields | None:
         return ((None, item) for item in value)
     if dataclasses.is_dataclass(value):
         return ((f.name, getattr(value, f.name, None)) for f in dataclasses.fields(value))
+    if is_a(value, "argparse", "Namespace"):  # A checkpoint often holds its run's options.
+        return list(vars(value).items())
     if hasattr(type(value), "__attrs_attrs__"):
         return ((f.name, getattr(value, f.name, None)) for f in value.__attrs_attrs__)
     return None
@@ -60,15 +65,17 @@ class Nest:
     Attributes:
       warnings: For a framework to add to.
       is_model: For a framework to set, where it knows the nest for a model's weights.
+      is_module: Likewise, where the nest is all of a PyTorch module or of its `state_dict`.
     """
 
     def __init__(self) -> None:
         self.warnings: list[str] = []
-        self.is_model = False
+        self.is_model = self.is_module = False
         self._walk = walk.Walk(self._expand)
         self._adapters = table.loaded()
         self._met: set[int] = set()
         self._seen: dict[Hashable, object] = {}
+        self._kept: list[object] = []
         self._entered: set[int] = set()
         self._left_out: dict[str, str] = {}
 
@@ -82,15 +89,21 @@ class Nest:
         if self._left_out and not tensors:
             raise _no_tensor(*next(iter(self._left_out.items())))
         if self._left_out:
-            names = some(list(self._left_out))
-            self.warnings.append(
-                f"plain numbers and text are no tensors, and are left out: {names}"
-            )
+            self.warnings.append(walk.left_out(list(self._left_out)))
         for at, adapter in enumerate(self._adapters):
             if adapter.revise and at in self._met:
                 tensors = adapter.revise(tensors, self)
         inventory = Inventory(tensors, warnings=[*self._walk.warnings(tensors), *self.warnings])
-        return with_origin(inventory, "model" if self.is_model else "values")
+        return with_origin(inventory, "model" if self.is_model else "values", self.is_module)
+
+    @property
+    def ties(self) -> list[Hashable]:
+        """The `tie` of each tensor's leaf, in their order."""
+        return self._walk.ties
+
+    def keep(self, owner: object) -> None:
+        """Keeps an object alive for the walk, so that no other takes its identity."""
+        self._kept.append(owner)
 
     def once(self, leaf: Leaf, owner: object, key: Hashable = None) -> Leaf:
         """Returns `leaf` the first time that `key` is met, and after that a duplicate.

@@ -18,6 +18,7 @@ class Framework(NamedTuple):
 FRAMEWORKS = (
     Framework("tff", ("tensorflow_federated", "federated_language")),
     Framework("keras", ("keras", "tf_keras")),
+    Framework("torch", ("torch",)),
     Framework("jax", ("jax",)),
     Framework("tensorflow", ("tensorflow",)),
     Framework("tf1", ("tensorflow",)),

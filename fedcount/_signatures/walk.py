@@ -3,7 +3,7 @@
 A source takes part by saying of each of its nodes whether it is a `Leaf` or a `Branch`.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fedcount._core import dtypes, limits
@@ -17,11 +17,14 @@ FLAGS = {"trainable": True, "non_trainable": False}
 
 
 class Leaf(NamedTuple):
+    """Leaves with the same `tie` are one tensor, for a framework that settles roles first."""
+
     dtype: str
     shape: Shape
     role: Role = "model"
     trainable: bool | None = None
     label: str | None = None
+    tie: Hashable = None
 
 
 class Branch(NamedTuple):
@@ -65,6 +68,7 @@ class Walk:
         self._parts = self._tensors = self._characters = 0
         self._met_function = self._met_placement = False
         self.path = ""  # Of the node being expanded, for messages.
+        self.ties: list[Hashable] = []  # One for each tensor that was listed.
 
     def tensors(
         self,
@@ -102,6 +106,7 @@ class Walk:
                     node = node._replace(role=role, trainable=node.trainable and False)
                 if node.role != "model" or flag is None:
                     flag = node.trainable
+                self.ties.append(node.tie)
                 found.append(
                     Tensor(
                         path or LONE_PATH,
@@ -142,6 +147,10 @@ class Walk:
 def flag_in(path: str) -> bool | None:
     """Says whether `path` lies under `trainable` or `non_trainable`, the inner one deciding."""
     return next((FLAGS[name] for name in reversed(path.split("/")) if name in FLAGS), None)
+
+
+def left_out(paths: Sequence[str]) -> str:
+    return f"plain numbers and text are no tensors, and are left out: {some(paths)}"
 
 
 def unknown_dtypes(tensors: Iterable[Tensor]) -> list[str]:

@@ -1,0 +1,139 @@
+"""PyTorch's modules, tensors and optimizers, and the dicts that they are saved as."""
+
+import itertools
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from fedcount._core import limits
+from fedcount._core.errors import FedcountError, WrongKindError, kind_of
+from fedcount._core.sources import Holder
+from fedcount._core.tensor import Role, Tensor
+from fedcount._frameworks import nests
+from fedcount._frameworks.adapter import Adapter
+from fedcount._frameworks.torch import modules, tensors
+from fedcount._roles import pytorch as rules
+from fedcount._signatures.walk import Branch, Leaf
+
+# What `parameters()` returns, and what users wrap it in. Another iterator may be a data loader's.
+_ITERATORS = (types.GeneratorType, filter, map, itertools.chain)
+
+
+def _claim(value: object) -> Holder | None:
+    torch = sys.modules["torch"]
+    kinds = (torch.nn.Module, torch.Tensor, torch.optim.Optimizer, *_ITERATORS)
+    return nests.holder(value) if isinstance(value, kinds) else None
+
+
+def _expand(value: Any, nest: nests.Nest) -> Leaf | Branch | None:
+    torch = sys.modules["torch"]
+    if isinstance(value, torch.Tensor):
+        return _leaf(value, nest)
+    if isinstance(value, dict):
+        return _dict(value, nest)
+    if isinstance(value, list | tuple):
+        return nest.branch(value, value) if _are_named(value) else None
+    if isinstance(value, torch.nn.Module):
+        return _module(value, nest)
+    if isinstance(value, torch.optim.Optimizer):
+        return Branch([(None, value.state_dict())], role="optimizer")
+    if isinstance(value, _ITERATORS):
+        return Branch([(None, _listed(value))])
+    if isinstance(value, torch.ScriptObject):
+        return _held(value, nest, "model", None)
+    if isinstance(value, torch.dtype | torch.device):
+        return Branch(())
+    if isinstance(value, torch.optim.lr_scheduler.LRScheduler):
+        return nest.leave_out(value)
+    return None
+
+
+def _leaf(
+    tensor: Any, nest: nests.Nest, role: Role = "model", trainable: bool | None = None
+) -> Leaf:
+    # Only a Parameter's flag means anything: state_dict() clears it, and a loss has it set.
+    if trainable is None and isinstance(tensor, sys.modules["torch"].nn.Parameter):
+        trainable, nest.is_model = tensor.requires_grad, True
+    if tensors.is_subclass(tensor):
+        nest.warnings.append(rules.SUBCLASS)
+    dtype, shape, tie = tensors.measured(tensor)
+    nest.keep(tensor)
+    return Leaf(dtype, shape, role, trainable, tie=tie)
+
+
+def _module(module: Any, nest: nests.Nest) -> Branch:
+    found = modules.members(module)
+    nest.is_model = True
+    nest.is_module = found.is_state_dict and not nest.path
+    nest.warnings += found.warnings
+    return Branch(
+        (key, _held(member.value, nest, member.role, member.trainable))
+        for key, member in found.by_key.items()
+    )
+
+
+def _held(value: Any, nest: nests.Nest, role: Role, trainable: bool | None) -> Leaf | Branch:
+    """Takes a value of a `state_dict`, of which only the tensors matter."""
+    torch = sys.modules["torch"]
+    if isinstance(value, torch.Tensor):
+        return _leaf(value, nest, role, trainable)
+    if isinstance(value, torch.ScriptObject):
+        value = modules.packed_state(value)
+    if nests.is_array(value):
+        return nests.leaf_of(value)._replace(role=role, trainable=trainable)
+    fields = nests.fields_of(value) or ()
+    return nest.branch(value, ((name, _held(item, nest, role, trainable)) for name, item in fields))
+
+
+def _dict(mapping: dict[Any, Any], nest: nests.Nest) -> Branch | None:
+    if rules.is_optimizer_state(mapping):
+        if isinstance(mapping["state"], dict) and not mapping["state"]:
+            nest.warnings.append(rules.NO_STATE_YET)
+            return Branch(())
+        return nest.branch(mapping, nests.fields_of(mapping) or ())._replace(role="optimizer")
+    if isinstance(next(iter(mapping), None), sys.modules["torch"].Tensor):
+        # An optimizer's `state`, whose keys are the weights themselves.
+        slots = nest.branch(mapping, ((None, item) for item in mapping.values()))
+        return slots._replace(role="optimizer")
+    if isinstance(getattr(mapping, "__dict__", {}).get("_metadata"), dict):
+        nest.is_model, nest.is_module = True, not nest.path
+    return None
+
+
+def _are_named(items: Any) -> bool:
+    """Says whether they are pairs from `named_parameters()` or a `state_dict`'s `items()`."""
+    tensor = sys.modules["torch"].Tensor
+    return bool(items) and all(
+        type(item) is tuple
+        and len(item) == 2
+        and isinstance(item[0], str)
+        and isinstance(item[1], tensor)
+        for item in items
+    )
+
+
+def _listed(iterator: Iterator[Any]) -> list[Any]:
+    items = list(itertools.islice(iterator, 1))
+    if not items:
+        raise FedcountError(
+            "the iterator yields nothing; it can be read only once, so call `parameters()`"
+            " again, or pass the module"
+        )
+    if not isinstance(items[0], sys.modules["torch"].Tensor) and not _are_named(items):
+        raise WrongKindError(
+            f"the iterator yields {kind_of(items[0])}; only one of PyTorch's tensors is read,"
+            " such as `parameters()`"
+        )
+    items += itertools.islice(iterator, limits.TENSORS.most)
+    return items
+
+
+def _revise(found: list[Tensor], nest: nests.Nest) -> list[Tensor]:
+    revised, warnings = rules.revised(found, nest.ties)
+    nest.warnings += warnings
+    nest.is_model = nest.is_model or any(map(rules.is_of_a_layer, revised))
+    return revised
+
+
+ADAPTER = Adapter(claim=_claim, expand=_expand, revise=_revise)

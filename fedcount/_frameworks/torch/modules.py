@@ -1,0 +1,116 @@
+"""What a live module holds, under the keys of its `state_dict`."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from fedcount._core.errors import some
+from fedcount._core.tensor import Role
+from fedcount._frameworks.torch import tensors
+from fedcount._roles import pytorch as rules
+
+
+class Member(NamedTuple):
+    """A tensor, or a nest of them, with what its module says of it."""
+
+    value: Any
+    role: Role
+    trainable: bool = False
+
+
+class Members(NamedTuple):
+    """`is_state_dict` says whether `state_dict()` sends all of them but those of role "state"."""
+
+    by_key: dict[str, Member]
+    warnings: list[str]
+    is_state_dict: bool
+
+
+def members(module: Any) -> Members:
+    torch = sys.modules["torch"]
+    sent = _state_dict(module)
+    parameters, buffers, scripted = _registered(module)
+    by_identity = {id(parameter): parameter for parameter in parameters.values()}
+    found: dict[str, Member] = {}
+    for key, value in sent.items():
+        # A hook may rename a parameter, or put a copy in its place.
+        parameter = by_identity.get(id(value), parameters.get(key))
+        if parameter is not None:
+            found[key] = Member(value, "model", parameter.requires_grad)
+        elif not isinstance(value, torch.Tensor):
+            is_packed = isinstance(value, tuple | torch.ScriptObject) and "_extra_state" not in key
+            found[key] = Member(value, "model" if is_packed else "buffer")
+        elif key not in buffers and _is_packed(key, value, sent):
+            found[key] = Member(value, "model")
+        else:
+            found[key] = Member(value, "buffer")
+    listed = {id(value) for value in sent.values()}
+    unsent = {
+        key: Member(parameter, "model", parameter.requires_grad)
+        for key, parameter in parameters.items()
+        if key not in found and id(parameter) not in listed
+    }
+    warnings = [f"the module's state_dict() leaves out {some([*unsent], 3)}"] if unsent else []
+    unsent.update(_packed_in_script(scripted))
+    if not found and not unsent and isinstance(module, torch.jit.ScriptModule):
+        unsent.update(_constants(module))
+    found.update(unsent)
+    for key, buffer in buffers.items():
+        if key not in found and id(buffer) not in listed:
+            listed.add(id(buffer))
+            found[key] = Member(buffer, "state")
+    return Members(found, warnings, is_state_dict=not unsent)
+
+
+def packed_state(packed: Any) -> Any:
+    """Returns the weights in a quantized layer's ScriptObject, as `torch.save` writes them."""
+    return packed.__getstate__()[0] if packed._has_method("__getstate__") else None
+
+
+def _state_dict(module: Any) -> Any:
+    try:
+        return module.state_dict(keep_vars=True)
+    except TypeError:  # A subclass's own may take no arguments.
+        return module.state_dict()
+
+
+def _registered(module: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    """Returns the parameters, buffers and TorchScript layers, in one pass and with repeats."""
+    script = sys.modules["torch"].jit.ScriptModule
+    parameters, buffers, scripted = {}, {}, {}
+    for name, layer in module.named_modules(remove_duplicate=False):
+        prefix = f"{name}." if name else ""
+        for key, parameter in layer._parameters.items():
+            if parameter is not None:
+                parameters[prefix + key] = parameter
+        for key, buffer in layer._buffers.items():
+            if buffer is not None:
+                buffers[prefix + key] = buffer
+        if isinstance(layer, script):
+            scripted[prefix] = layer
+    return parameters, buffers, scripted
+
+
+def _is_packed(key: str, tensor: Any, sent: Any) -> bool:
+    """A quantized layer registers no parameters, and unpacks its weights for `state_dict()`."""
+    weight = sent.get(key.removesuffix("bias") + "weight") if key.endswith("bias") else tensor
+    return bool(getattr(weight, "is_quantized", False))
+
+
+def _packed_in_script(layers: dict[str, Any]) -> Iterator[tuple[str, Member]]:
+    """TorchScript leaves a quantized layer's weights out of `state_dict()`."""
+    torch = sys.modules["torch"]
+    for prefix, layer in layers.items():
+        for name in ("_packed_params", "_packed_weight", "param"):
+            value = layer._c.getattr(name) if layer._c.hasattr(name) else None
+            if isinstance(value, torch.ScriptObject) and not isinstance(value, torch.ScriptModule):
+                yield prefix + name, Member(value, "model")
+
+
+def _constants(module: Any) -> Iterator[tuple[str, Member]]:
+    """Freezing turns a TorchScript module's weights into constants of its code."""
+    if module._c._has_method("forward"):
+        for name, value in module.code_with_constants[1].const_mapping.items():
+            is_tensor = isinstance(value, sys.modules["torch"].Tensor)
+            role = rules.role_of_constant(*tensors.measured(value)[:2]) if is_tensor else "model"
+            yield f"CONSTANTS.{name}", Member(value, role)

@@ -1,0 +1,46 @@
+"""What a live tensor is, found without touching its values."""
+
+import sys
+from collections.abc import Hashable
+from typing import Any
+
+from fedcount._core import dtypes
+from fedcount._core.shapes import shape_of
+from fedcount._core.tensor import Shape
+from fedcount._roles import pytorch as rules
+
+_DTYPE_NAMES: dict[Any, str] = {}
+
+
+def is_lazy(tensor: Any) -> bool:
+    return isinstance(tensor, sys.modules["torch"].nn.parameter.UninitializedTensorMixin)
+
+
+def is_subclass(tensor: Any) -> bool:
+    """Says whether other tensors hold its values, as in a DTensor or a weight of torchao."""
+    return hasattr(type(tensor), "__tensor_flatten__") and not tensor.is_nested
+
+
+def measured(tensor: Any) -> tuple[str, Shape, Hashable]:
+    """Returns its dtype, its shape, and a key that only the tensors tied to it share.
+
+    The key holds as long as the tensor lives.
+    """
+    dtype = _DTYPE_NAMES.get(tensor.dtype)
+    if dtype is None:
+        dtype = _DTYPE_NAMES[tensor.dtype] = dtypes.name_of(tensor.dtype)
+    if is_lazy(tensor) or tensor.is_nested or "sparse" in str(tensor.layout):
+        return dtype, None, id(tensor)
+    sizes = tuple(tensor.shape)
+    if not all(type(size) is int for size in sizes):
+        return dtype, shape_of(sizes), id(tensor)
+    return *rules.unpacked(dtype, sizes), _tie(tensor, dtype, sizes)
+
+
+def _tie(tensor: Any, dtype: str, sizes: tuple[int, ...]) -> Hashable:
+    try:
+        # On the meta device every address is 0, but a storage is still itself.
+        storage = tensor.untyped_storage()._cdata
+        return storage, tensor.storage_offset(), sizes, tensor.stride(), dtype
+    except RuntimeError:  # Not every layout and device has a storage.
+        return id(tensor)

@@ -1,0 +1,266 @@
+"""Roles by PyTorch's names and habits, for live objects and files alike.
+
+A module says what each of its tensors is. A `state_dict` and a checkpoint don't, so these
+rules judge the tensors that came with no word: role "model", and `trainable` unknown.
+"""
+
+import re
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+
+from fedcount._core import dtypes
+from fedcount._core.errors import some
+from fedcount._core.tensor import Role, Shape, Tensor, changed
+
+_BUFFERS = frozenset(
+    [
+        *("running_mean", "running_var", "num_batches_tracked"),
+        *("position_ids", "token_type_ids", "relative_position_index", "inv_freq", "masked_bias"),
+        *("n_averaged", "_extra_state"),
+    ]
+)
+_BUFFER_KEY = re.compile(
+    # A quantization's observers, and what the parametrizations of torch.nn.utils keep.
+    r"(?:^|\.)(?:(?:activation_post_process|weight_fake_quant)\."
+    r"|parametrizations\.\w+\.\d+\.(?:_u|_v|base|mask)$)"
+)
+# Pruning and spectral norm keep these beside the weight, which they rename X_orig.
+_BESIDE_ORIGINAL = ("_mask", "_u", "_v")
+_QUANTIZER = ("scale", "zero_point")
+# Keys of a state_dict whose values are nests of their own.
+_NESTED_KEY = re.compile(r"[./](?:_packed_|_all_weight_values\.|_extra_state/)[^/]*")
+_PACKED_PART = re.compile(r"(?:_packed_params|CONSTANTS\.c\d+)/")
+# The keys of bitsandbytes's 4-bit layers, and of GPTQ's and AWQ's.
+_PACKED_WEIGHT = re.compile(r"(?:\.qweight|\.quant_state\.bitsandbytes__\w+)$")
+
+# What the optimizers of torch.optim keep for each weight, but for names as plain as `sum`.
+_SLOTS = frozenset(
+    [
+        *("exp_avg", "exp_avg_sq", "max_exp_avg_sq", "exp_inf", "momentum_buffer", "square_avg"),
+        *("acc_delta", "grad_avg", "row_var", "col_var", "step_size", "ax"),
+    ]
+)
+_PLAIN_SLOTS = ({"step", "sum"}, {"step", "variance"})
+_AVERAGE = re.compile(r"(?i)(?:^|[^a-z])(?:ema|swa)(?:[^a-z]|$)|averaged")
+_LIGHTNING_STATE = re.compile(
+    r"(?:^|/)(?:callbacks|loops|lr_schedulers|(?:datamodule_)?hyper_parameters)/"
+)
+# Of two tied tensors, the one whose role comes first here is the original.
+_PRECEDENCE = ("model", "buffer", "optimizer", "state", "duplicate")
+_NARROW_DTYPES = {"quint4x2": "uint4", "quint2x4": "uint2"}
+
+SUBCLASS = (
+    "a subclass of Tensor keeps its values in a form of its own; it is counted at the shape"
+    " and dtype that it declares"
+)
+NO_STATE_YET = (
+    "the optimizer holds no state: most make theirs in the first step(), so count it after one"
+)
+
+
+def with_buffers(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Gives the role "buffer" to the tensors that have the names of PyTorch's buffers."""
+    paths = {tensor.path for tensor in tensors}
+    return [
+        _as(tensor, "buffer") if _is_open(tensor) and _is_buffer(tensor, paths) else tensor
+        for tensor in tensors
+    ]
+
+
+def revised(tensors: Sequence[Tensor], ties: Sequence[Hashable]) -> tuple[list[Tensor], list[str]]:
+    """Applies every rule, and returns the tensors in their order, with warnings.
+
+    Tensors with equal `ties` are one, unless that is `None`.
+    """
+    result, warnings = list(tensors), packing_warnings(tensors)
+    if any(_is_open(tensor) or "/" in tensor.path for tensor in result):
+        groups: dict[str, list[int]] = {}
+        for at, tensor in enumerate(result):
+            groups.setdefault(_split(tensor.path)[0], []).append(at)
+        result = [_as(t, "state") if _is_packed_setting(t) else t for t in result]
+        _mark_slots(result, groups)
+        warnings += _mark_checkpoint(result, groups, ties)
+        result = with_buffers(result)
+        _drop_stray_flags(result, groups)
+    _mark_duplicates(result, ties)
+    return result, warnings
+
+
+def is_optimizer_state(mapping: Mapping[object, object]) -> bool:
+    return "param_groups" in mapping and "state" in mapping
+
+
+def unpacked(dtype: str, shape: tuple[int, ...]) -> tuple[str, Shape]:
+    """Names the dtypes that PyTorch packs into bytes, and counts their values."""
+    if dtype == "float4_e2m1fn_x2":
+        return "float4_e2m1fn", (*shape[:-1], 2 * shape[-1]) if shape else (2,)
+    return _NARROW_DTYPES.get(dtype, dtype), shape
+
+
+def packing_warnings(tensors: Iterable[Tensor]) -> list[str]:
+    packed = [t.path for t in tensors if _PACKED_WEIGHT.search(t.path)]
+    if not packed:
+        return []
+    return [
+        f"{some(packed, 3)}: such a layer packs several weights into each element, so its bytes"
+        " are right, but the model has more parameters than are counted"
+    ]
+
+
+def role_of_constant(dtype: str, shape: Shape) -> Role:
+    """Freezing turns a TorchScript module's weights into constants of its code."""
+    is_weight = dtypes.kind(dtype) == "float" or dtype.startswith("q")
+    return "model" if is_weight and shape != () else "state"
+
+
+def is_of_a_layer(tensor: Tensor) -> bool:
+    return "." in tensor.path.rpartition("/")[2] and tensor.role == "model"
+
+
+def _is_open(tensor: Tensor) -> bool:
+    return tensor.role == "model" and tensor.trainable is None
+
+
+def _as(tensor: Tensor, role: Role) -> Tensor:
+    return changed(tensor, role=role, trainable=tensor.trainable and False)
+
+
+def _split(path: str) -> tuple[str, str]:
+    """Returns the path of the dict that holds a tensor, and its key there."""
+    nested = _NESTED_KEY.search(f"/{path}")
+    cut = path.rfind("/", 0, nested.start() if nested else None)
+    return path[: max(cut, 0)], path[cut + 1 :]
+
+
+def _is_buffer(tensor: Tensor, paths: Collection[str]) -> bool:
+    key = _split(tensor.path)[1].partition("/")[0]
+    layer, _, name = key.rpartition(".")
+    if name in _BUFFERS or _BUFFER_KEY.search(key):
+        return True
+    if name in _QUANTIZER:
+        return all(tensor.path.removesuffix(name) + other in paths for other in _QUANTIZER)
+    if name.endswith(_BESIDE_ORIGINAL) and f"{tensor.path.rpartition('_')[0]}_orig" in paths:
+        return True
+    if name == "bias" and layer.endswith(("attn", "attention")):
+        return len(tensor.shape or ()) == 4  # A causal mask.
+    # Indices and masks have no gradient. Narrower integers may be quantized weights.
+    return bool(layer) and tensor.dtype in ("bool", "int64")
+
+
+def _is_packed_setting(tensor: Tensor) -> bool:
+    """A quantized convolution packs its strides and padding with its weights."""
+    return tensor.dtype == "int16" and bool(_PACKED_PART.search(tensor.path))
+
+
+def _mark_slots(tensors: list[Tensor], groups: dict[str, list[int]]) -> None:
+    """Finds an optimizer's state that was taken out of its `state_dict`."""
+    for holder, members in groups.items():
+        keys = {_split(tensors[at].path)[1] for at in members}
+        if holder and (keys & _SLOTS or keys in _PLAIN_SLOTS) and not any(map(_is_weight, keys)):
+            _mark(tensors, members, "optimizer")
+
+
+def _is_weight(key: str) -> bool:
+    return "." in key or key in ("weight", "bias") or key.startswith(("weight_", "in_proj_"))
+
+
+def _mark(tensors: list[Tensor], members: Iterable[int], role: Role) -> None:
+    for at in members:
+        if _is_open(tensors[at]):
+            tensors[at] = _as(tensors[at], role)
+
+
+def _mark_checkpoint(
+    tensors: list[Tensor], groups: dict[str, list[int]], ties: Sequence[Hashable]
+) -> list[str]:
+    """Tells a checkpoint's models from what is saved beside them."""
+    has_optimizer = any(tensor.role == "optimizer" for tensor in tensors)
+    models = {
+        holder: members
+        for holder, members in groups.items()
+        if any(_is_named_as_a_weight(tensors[at]) for at in members)
+    }
+    if not models and not has_optimizer:
+        return []
+    kept, dropped = [], []
+    for holder in [holder for holder in groups if holder not in models]:
+        loose = [at for at in groups[holder] if _is_open(tensors[at])]
+        floats = [tensors[at] for at in loose if _may_be_a_weight(tensors[at])]
+        has_matrix = any(len(tensor.shape or ()) > 1 for tensor in floats)
+        if holder and (has_matrix or (floats and not models)):
+            continue  # Weights under names of the user's own, in a dict or list to themselves.
+        for at in loose:
+            if not _may_be_a_weight(tensors[at]):
+                tensors[at] = _as(tensors[at], "state")
+            elif models and (has_optimizer or not has_matrix):
+                tensors[at] = _as(tensors[at], "state")
+                dropped.append(tensors[at].path)
+            elif models:
+                kept.append(tensors[at].path)
+    warnings = [
+        f"counted as {role}, which is a guess, as no module or state_dict holds it: {some(paths)}"
+        for role, paths in (("state", dropped), ("parameters", kept))
+        if paths
+    ]
+    return warnings + _mark_averages(tensors, models, ties)
+
+
+def _may_be_a_weight(tensor: Tensor) -> bool:
+    is_float = dtypes.kind(tensor.dtype) not in ("int", "bool")
+    return is_float and tensor.shape != () and not _LIGHTNING_STATE.search(tensor.path)
+
+
+def _is_named_as_a_weight(tensor: Tensor) -> bool:
+    return (
+        tensor.role == "model"
+        and tensor.shape != ()
+        and _is_weight(_split(tensor.path)[1])
+        and not _LIGHTNING_STATE.search(tensor.path)
+    )
+
+
+def _mark_averages(
+    tensors: list[Tensor], models: dict[str, list[int]], ties: Sequence[Hashable]
+) -> list[str]:
+    """Finds models of the same shapes. One that is named as an average is the optimizer's."""
+    twins: dict[Hashable, list[str]] = {}
+    for holder, members in models.items():
+        shapes = (tensors[at].shape for at in members if tensors[at].role != "state")
+        twins.setdefault(tuple(shape for shape in shapes if shape != ()), []).append(holder)
+    warnings = []
+    for holders in twins.values():
+        plain = [holder for holder in holders if not _AVERAGE.search(holder)] or holders
+        for holder in set(holders).difference(plain):
+            for at in models[holder]:
+                if tensors[at].role != "state":
+                    tensors[at] = _as(tensors[at], "optimizer")
+        if len({ties[models[holder][0]] or holder for holder in plain}) > 1:
+            names = some([holder or "the top level" for holder in plain], 3)
+            warnings.append(f"{names} have the same shapes, and each counts as a model of its own")
+    return warnings
+
+
+def _drop_stray_flags(tensors: list[Tensor], groups: dict[str, list[int]]) -> None:
+    """A lazy weight, and a quantized layer's bias, stay Parameters in a `state_dict`."""
+    for members in groups.values():
+        held = [tensors[at] for at in members]
+        if any(map(_is_open, held)) and any(map(_is_lazy_or_quantized, held)):
+            for at in members:
+                tensors[at] = changed(tensors[at], trainable=None)
+
+
+def _is_lazy_or_quantized(tensor: Tensor) -> bool:
+    return tensor.shape is None or tensor.dtype.startswith("q") or "_packed_" in tensor.path
+
+
+def _mark_duplicates(tensors: list[Tensor], ties: Sequence[Hashable]) -> None:
+    tied: dict[Hashable, list[int]] = {}
+    for at, tie in enumerate(ties):
+        if tie is not None and tensors[at].elements != 0:
+            tied.setdefault(tie, []).append(at)
+    for members in tied.values():
+        if len(members) > 1:
+            members.sort(
+                key=lambda at: (_PRECEDENCE.index(tensors[at].role), not tensors[at].trainable)
+            )
+            for at in members[1:]:
+                tensors[at] = _as(tensors[at], "duplicate")
