@@ -75,7 +75,7 @@ def array_tensor(path: str, data: bytes, declared_dtype: str = "") -> Tensor:
 
 def secure_bits(message: Any) -> int | None:
     """Returns the width of the secure sum that this message sets up, if it does."""
-    modulus = message.content.config_records.get(_SECAGG_RECORD, {}).get(_MODULUS)
+    modulus = message.content.get(_SECAGG_RECORD, {}).get(_MODULUS)
     return (modulus - 1).bit_length() if isinstance(modulus, int) else None
 
 

@@ -1,5 +1,6 @@
 """The process in which an app runs. It reads a request on stdin, and writes events on stdout."""
 
+import gc
 import importlib
 import json
 import logging
@@ -70,6 +71,7 @@ def _rehearse(request: dict[str, Any], app: Path, watch: NodeWatch, ending: Endi
     server_app = _loaded(request["serverapp"], "ServerApp", app, ending)
     client_app = _loaded(request["clientapp"], "ClientApp", app, ending)
     seeds.seed()  # The app may have imported PyTorch.
+    gc.freeze()  # So that the grid's collections pass over all that was imported.
     settings = grid.Settings(
         request["nodes"], request["stop_after"], run_config, overrides, node_config, hooks
     )

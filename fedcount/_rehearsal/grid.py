@@ -1,6 +1,7 @@
 """A Flower `Grid` whose nodes are in this process."""
 
 import copy
+import gc
 import itertools
 import queue
 import threading
@@ -18,6 +19,7 @@ from fedcount._rehearsal.waiting import NodeWatch
 
 _Grid: Any = releases.find("Grid")
 _FIRST_NODE_ID = 1000
+_BYTES_BETWEEN_COLLECTIONS = 16_000_000
 
 
 class Settings(NamedTuple):
@@ -59,6 +61,7 @@ class LocalGrid(_Grid):  # type: ignore[misc]
         self._turns = dict.fromkeys(self._contexts, 0)
         self._message_ids = (str(uuid.UUID(int=number)) for number in itertools.count(1))
         self._replies: dict[str, Any] = {}
+        self._uncollected_bytes = 0
         self._lock = threading.Lock()
         self._calls: queue.SimpleQueue[tuple[Any, Exchange] | None] = queue.SimpleQueue()
         self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -171,7 +174,16 @@ class LocalGrid(_Grid):  # type: ignore[misc]
         received = releases.delivered(message)
         if hook := getattr(self._settings.hooks, "after_copying", None):
             hook(message, received)
+        self._collect_after(received)
         return received
+
+    def _collect_after(self, message: Any) -> None:
+        """Flower leaves old messages in cycles, and Python's collector doesn't go by their size."""
+        for record in releases.records(message, "ArrayRecord").values():
+            self._uncollected_bytes += sum(len(array.data) for array in record.values())
+        if self._uncollected_bytes > _BYTES_BETWEEN_COLLECTIONS:
+            self._uncollected_bytes = 0
+            gc.collect()
 
 
 def _most_bytes(batch: Sequence[Any]) -> int:

@@ -23,6 +23,7 @@ class Request:
     run_config: Config = ()
     node_config: Config = ()
     without_data: dict[str, Any] | None = None
+    rounds: int | None = None
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

@@ -87,7 +87,7 @@ class Performer:
             reader.join(_GRACE_SECONDS)
         if not is_in_time:
             raise failures.timed_out(self._timeout or 0, reports.ledger.round, reports.output())
-        return reports.log(child.returncode)
+        return reports.log(child.returncode, request)
 
     def _search_path(self) -> list[str]:
         """The child finds what this process does, but the app's files can't hide a library."""
@@ -160,13 +160,14 @@ class _Reports:
     def output(self) -> str:
         return self._output.decode(errors="replace")
 
-    def log(self, status: int) -> Log:
+    def log(self, status: int, request: Request) -> Log:
         log, end = self.ledger.log(), self._end
         warnings, failure = [*log.warnings, *self._warnings], None
         if end["event"] == "refused":
             raise FedcountError(end["message"])
         if end["event"] == "stopped":
-            warnings += _growth(log, end["type"], end["bytes"])
+            if request.rounds != request.stop_after:
+                warnings += _growth(log, end["type"], end["bytes"])
         elif end["event"] != "finished":
             fields = end.get("failure") or {"kind": "crash", "error": _status_text(status)}
             number = max((sent.round for sent in log.messages), default=0)

@@ -131,11 +131,11 @@ class Recorder:
 
     def _arrays(self, message: Any) -> list[tuple[str, Hashable]]:
         """Returns each array's name, and what tells it from others: its key and its bytes."""
-        if not self._has_values or message.has_error():
+        if not self._has_values:
             return []
         return [
             (f"{name}/{key}", hash((key, releases.fingerprint(array))))
-            for name, record in message.content.array_records.items()
+            for name, record in releases.records(message, "ArrayRecord").items()
             for key, array in record.items()
             if array.data
         ]
@@ -156,7 +156,7 @@ def _group_number(message: Any) -> int | None:
 
 
 def _config_number(message: Any) -> int | None:
-    for record in message.content.config_records.values():
+    for record in releases.records(message, "ConfigRecord").values():
         for key, value in record.items():
             if type(value) is int and _ROUND_KEY.fullmatch(key):
                 return value

@@ -50,7 +50,7 @@ def rehearse(
                 "a rehearsal needs Flower; run `pip install flwr` where fedcount is installed"
             )
         last = min(filter(None, (stop_after, rounds)), default=None)
-        request = Request(found.folder, nodes or found.nodes, last, *configs)
+        request = Request(found.folder, nodes or found.nodes, last, *configs, rounds=rounds)
         perform = Performer(found, timeout, progress)
         try:
             if data:

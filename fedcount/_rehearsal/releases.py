@@ -17,6 +17,8 @@ SERVER_NODE_ID = RUN_ID = TASK_ID = 1
 
 # Each name's homes, the newest first.
 _HOMES = {
+    "ArrayRecord": ["flwr.app"],
+    "ConfigRecord": ["flwr.app"],
     "Context": ["flwr.app"],
     "Message": ["flwr.app"],
     "RecordDict": ["flwr.app"],
@@ -92,7 +94,19 @@ def run_details(overrides: dict[str, Any]) -> Any:
 
 
 def load(reference: str, app: Path) -> Any:
-    return find("load_app")(reference, ImportError, app)
+    try:
+        return find("load_app")(reference, ImportError, app)
+    except ImportError as error:
+        # Older releases hide what is missing behind "Unable to load module".
+        if type(error) is ImportError and isinstance(error.__cause__, ModuleNotFoundError):
+            raise error.__cause__ from None
+        raise
+
+
+def records(message: Any, class_name: str) -> dict[str, Any]:
+    """Flower's own views, such as `array_records`, are cycles that keep a message in memory."""
+    content = message.content if message.has_content() else {}
+    return {name: one for name, one in content.items() if isinstance(one, find(class_name))}
 
 
 def stamp(message: Any, message_id: str, source: int) -> None:
@@ -106,9 +120,8 @@ def delivered(message: Any) -> Any:
     if message.has_error():
         return find("Message")(metadata=metadata, error=copy.copy(message.error))
     content = find("RecordDict")()
-    arrays = message.content.array_records
     for name, record in message.content.items():
-        if name in arrays:
+        if isinstance(record, find("ArrayRecord")):
             content[name] = type(record)({key: _copied(array) for key, array in record.items()})
         else:
             content[name] = type(record).inflate(record.deflate())

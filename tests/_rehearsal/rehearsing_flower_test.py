@@ -234,20 +234,21 @@ class RehearsingTest(base.TestCase):
         app = flower_apps.write(
             self,
             """
-            import tracemalloc
+            import gc, tracemalloc
             @server.main()
             def main(grid, context):
                 tracemalloc.start()
-                for number in range(1, 21):
-                    grid.send_and_receive(ask(grid, "train", 250_000, group_id=str(number)))
-                open("held", "w").write(str(tracemalloc.get_traced_memory()[0]))
+                gc.disable()
+                FedAvg(fraction_evaluate=0.0).start(grid, ArrayRecord([np.ones(125_000)]), 40)
+                open("held", "w").write(str(tracemalloc.get_traced_memory()[1]))
             @client.train()
             def train(message, context):
                 return answer(message, np.random.random(125_000))
             """,
         )
-        self.assertEqual(fedcount.rehearse(app).rounds, 20)
-        self.assertLess(int((app / "held").read_text()), 1_000_000)
+        self.assertEqual(fedcount.rehearse(app).rounds, 40)
+        # Four messages of 1 MB in each round are 160 MB.
+        self.assertLess(int((app / "held").read_text()), 30_000_000)
 
     def test_a_library_in_the_apps_folder_still_gets_its_bytecode(self):
         app = flower_apps.write(
