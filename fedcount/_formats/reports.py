@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, get_args
 
-from fedcount._core import records
+from fedcount._core import assumptions, records
 from fedcount._core.errors import FedcountError, excerpt
 from fedcount._core.inventory import SCHEMA, Inventory, Origin, with_origin
 from fedcount._core.payload import Payload
@@ -45,7 +45,7 @@ def _payload(report: dict[str, Any]) -> Payload:
     payload = Payload(tuple(map(records.transfer_of, rows)), warnings=records.warnings_in(report))
     records.check_totals(report, "down", payload.down)
     records.check_totals(report, "up", payload.up)
-    return payload
+    return assumptions.stored_in(report, payload)
 
 
 _KINDS: dict[str, Callable[[dict[str, Any]], Inventory | Payload | Run]] = {
