@@ -22,6 +22,7 @@ FRAMEWORKS = (
     Framework("jax", ("jax",)),
     Framework("tensorflow", ("tensorflow",)),
     Framework("tf1", ("tensorflow",)),
+    Framework("flower", ("flwr",)),
 )
 
 
