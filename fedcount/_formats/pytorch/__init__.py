@@ -1,0 +1,1 @@
+"""Files of `torch.save` and of TorchScript, read without PyTorch."""

@@ -1,0 +1,208 @@
+"""Finds the tensors in what a pickle holds, under the paths that the live objects have."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from fedcount._core import limits
+from fedcount._core.errors import some
+from fedcount._core.tensor import Role, Tensor
+from fedcount._formats.pytorch import modules, tensors
+from fedcount._formats.pytorch.pickles import Call, Key, Loaded, Name
+from fedcount._formats.pytorch.tensors import Saved
+from fedcount._roles import pytorch as rules
+from fedcount._signatures import walk
+
+# TorchScript writes a list or a dict as a call that gives it a type.
+_TYPE_TAGS = "torch.jit._pickle"
+_CONTAINER_MODULES = ("builtins", "__builtin__", "collections", "numpy")
+
+
+class Listing(NamedTuple):
+    tensors: list[Tensor]
+    saved: list[Saved]
+    warnings: list[str]
+    is_module: bool
+
+
+class _Part(NamedTuple):
+    """A value under a name, and what its holder says of the tensors in it."""
+
+    name: str | None
+    value: Any
+    role: Role | None = "model"
+    trainable: bool | None = None
+
+
+def listing(
+    loaded: Loaded, constants: Loaded | None, classes: Mapping[Name, modules.ScriptClass]
+) -> Listing:
+    finder = _Finder(loaded.steps + (constants.steps if constants else 0), classes)
+    finder.search(_Part(None, loaded.value))
+    if constants and isinstance(constants.value, tuple):
+        is_frozen = not finder.found
+        for at, constant in enumerate(constants.value):
+            tensor = tensors.saved(constant)
+            role = rules.role_of_constant(tensor.dtype, tensor.shape) if tensor else "model"
+            finder.search(_Part(f"CONSTANTS.c{at}", constant, role if is_frozen else None, False))
+    saved = [one for _, one in finder.found]
+    found, warnings = rules.revised([t for t, _ in finder.found], [one.tie for one in saved])
+    is_module = _is_state_dict(loaded.value) or (
+        finder.modules.is_module(loaded.value) and not constants
+    )
+    return Listing(found, saved, [*finder.warnings(), *warnings], is_module)
+
+
+class _Finder:
+    def __init__(self, steps: int, classes: Mapping[Name, modules.ScriptClass]) -> None:
+        self.found: list[tuple[Tensor, Saved]] = []
+        self.modules = modules.Modules(classes, self._charge)
+        # Each part took a step to make, so a walk needs more only where parts are shared.
+        self._repeats = -2 * steps
+        self._characters = 0
+        self._attributes: list[tuple[str, Saved]] = []
+        self._plain: list[str] = []
+        self._unknown: dict[str, None] = {}
+        self._has_fresh_optimizer = False
+
+    def search(self, root: _Part) -> None:
+        # Being walked, or not to be walked again. The values keep their ids from being reused.
+        closed: dict[int, Any] = {}
+        stack: list[tuple[Iterator[_Part], str, Any, int]] = [(iter([root]), "", None, 0)]
+        while stack:
+            parts, prefix, holder, before = stack[-1]
+            for part in parts:
+                self._charge(1)
+                path = self._path(prefix, part.name)
+                if (saved := tensors.saved(part.value)) is not None:
+                    self._add(path or walk.LONE_PATH, saved, part)
+                elif tensors.may_hold_one(part.value):
+                    if id(part.value) not in closed:
+                        closed[id(part.value)] = part.value
+                        limits.TYPE_DEPTH.check(len(stack))
+                        stack.append((iter(self._parts(part)), path, part.value, self._count()))
+                        break
+                elif isinstance(part.value, int | float | str | bytes) and part.trainable is None:
+                    self._plain.append(path or walk.LONE_PATH)
+            else:
+                stack.pop()
+                if holder is not None and self._count() > before:
+                    if self._is_unknown(holder):
+                        self._unknown[f"{holder.callee.module}.{holder.callee.name}"] = None
+                    else:
+                        del closed[id(holder)]
+
+    def warnings(self) -> Iterator[str]:
+        if self._plain:
+            yield walk.left_out(self._plain)
+        if self._has_fresh_optimizer:
+            yield rules.NO_STATE_YET
+        if self._unknown:
+            yield (
+                f"the tensors inside {some([*self._unknown], 3)} are counted as they were"
+                " saved, as no class that a file names is imported"
+            )
+        ties = {saved.tie for _, saved in self.found}
+        if paths := [path for path, saved in self._attributes if saved.tie not in ties]:
+            yield f"left out, as it is no parameter or buffer of its module: {some(paths)}"
+        if any(saved.is_subclass for _, saved in self.found):
+            yield rules.SUBCLASS
+
+    def _count(self) -> int:
+        return len(self.found) + len(self._attributes)
+
+    def _charge(self, steps: int) -> None:
+        self._repeats += steps
+        limits.PICKLE_REPEATS.check(self._repeats)
+
+    def _path(self, prefix: str, name: str | None) -> str:
+        path = prefix if name is None else f"{prefix}/{name}" if prefix else name
+        self._characters += len(path)
+        limits.PATH_CHARACTERS.check(self._characters)
+        return path
+
+    def _add(self, path: str, saved: Saved, part: _Part) -> None:
+        limits.TENSORS.check(self._count() + 1)
+        self._charge(len(saved.shape or ()) // 4)
+        if part.role is None:
+            self._attributes.append((path, saved))
+            return
+        trainable = part.trainable
+        if trainable is None and part.role == "model" and saved.is_parameter:
+            trainable = saved.requires_grad
+        tensor = Tensor(path, saved.shape, saved.dtype, role=part.role, trainable=trainable)
+        self.found.append((tensor, saved))
+
+    def _is_unknown(self, value: Any) -> bool:
+        """Such objects may all point at each other, so each is walked only once."""
+        return (
+            isinstance(value, Call)
+            and value.entries is None
+            and value.items is None
+            and value.callee.module.partition(".")[0] not in _CONTAINER_MODULES
+            and value.callee.module != _TYPE_TAGS
+            and modules.packed_state(value) is None
+            and not self.modules.is_module(value)
+            and not (isinstance(value.state, dict) and rules.is_optimizer_state(value.state))
+        )
+
+    def _parts(self, whole: _Part) -> Iterable[_Part]:
+        value = whole.value
+        if self.modules.is_module(value):
+            members = self.modules.members(value)
+            return (_Part(m.key, m.value, whole.role and m.role, m.trainable) for m in members)
+        named = tensors.entries(value)
+        if named is None and isinstance(value, Call):
+            if (state := modules.packed_state(value)) is not None:
+                return [whole._replace(name=None, value=state)]
+            if value.callee.module == _TYPE_TAGS:
+                return [whole._replace(name=None, value=one) for one in value.arguments[:1]]
+            inner = (value.arguments, value.items, value.state)
+            return [whole._replace(name=None, value=one) for one in inner if one]
+        if named is None:
+            return (whole._replace(name=str(at), value=item) for at, item in enumerate(value))
+        if rules.is_optimizer_state(named):
+            named = self._optimizer_state(named)
+            whole = whole._replace(role=whole.role and "optimizer")
+        return (
+            whole._replace(name=_name(key, at), value=item)
+            for at, (key, item) in enumerate(named.items())
+        )
+
+    def _optimizer_state(self, named: dict[Any, Any]) -> dict[Any, Any]:
+        """An optimizer that was saved whole has weights where its `state_dict` has numbers."""
+        groups, slots = named["param_groups"], tensors.entries(named["state"]) or {}
+        if tensors.entries(named["state"]) == {}:
+            self._has_fresh_optimizer = True
+            return {}
+        self._charge(len(named) + len(slots))
+        if not isinstance(groups, list):
+            return named
+        self._charge(len(groups))
+        numbers: dict[int, int] = {}
+        settings = []
+        for group in filter(None, map(tensors.entries, groups)):
+            weights = group.get("params")
+            weights = weights if isinstance(weights, list) else []
+            self._charge(len(group) + len(weights))
+            places = [numbers.setdefault(id(weight), len(numbers)) for weight in weights]
+            settings.append(group | {"params": places})
+        state = {
+            numbers.get(id(key.value), key) if isinstance(key, Key) else key: item
+            for key, item in slots.items()
+        }
+        return named | {"state": state if slots else named["state"], "param_groups": settings}
+
+
+def _is_state_dict(value: Any) -> bool:
+    return isinstance(value, Call) and isinstance(value.state, dict) and "_metadata" in value.state
+
+
+def _name(key: Any, position: int) -> str:
+    if not isinstance(key, Key):
+        return str(key) or str(position)
+    items = key.value if isinstance(key.value, tuple) else (key.value,)
+    is_plain = len(items) <= 8 and all(
+        isinstance(item, int | float | None) or (isinstance(item, str) and len(item) < 256)
+        for item in items
+    )
+    return str(key.value) if is_plain else str(position)

@@ -1,0 +1,252 @@
+"""How a pickle writes a tensor: as a call of a `_rebuild_*` function on a storage."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from fedcount._core import dtypes, limits
+from fedcount._core.errors import damaged
+from fedcount._core.tensor import Shape
+from fedcount._formats.pytorch.pickles import Call, Name
+from fedcount._roles import pytorch as rules
+
+_STORAGE_DTYPES = {
+    "Double": "float64",
+    "Float": "float32",
+    "Half": "float16",
+    "BFloat16": "bfloat16",
+    "Long": "int64",
+    "Int": "int32",
+    "Short": "int16",
+    "Char": "int8",
+    "Byte": "uint8",
+    "Untyped": "uint8",
+    "_Untyped": "uint8",
+    "Bool": "bool",
+    "ComplexDouble": "complex128",
+    "ComplexFloat": "complex64",
+    "QInt8": "qint8",
+    "QInt32": "qint32",
+    "QUInt8": "quint8",
+    "QUInt4x2": "quint4x2",
+    "QUInt2x4": "quint2x4",
+}
+_NUMPY_KINDS = {"f": "float", "i": "int", "u": "uint", "c": "complex"}
+# A subclass of a parameter of a tensor that was moved from a device is four calls deep.
+_MOST_WRAPPERS = 8
+_MOST_ARGUMENTS = 16
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Storage:
+    """`length` elements, which the file holds under `key`, from the element `start` on."""
+
+    key: str
+    dtype: str
+    length: int
+    start: int = 0
+
+    @property
+    def element_bytes(self) -> int | None:
+        # These two count the bytes that their values are packed in.
+        bits = 8 if self.dtype in ("quint4x2", "quint2x4") else dtypes.BITS.get(self.dtype)
+        return None if bits is None else bits // 8
+
+
+class View(NamedTuple):
+    """Where a tensor's values are. `offset` and `strides` count its own elements."""
+
+    storage: str
+    offset: int
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+class Saved(NamedTuple):
+    """A tensor as the pickle describes it. Two with the same `tie` are one."""
+
+    dtype: str
+    shape: Shape
+    tie: Hashable
+    view: View | None = None
+    requires_grad: bool = False
+    is_parameter: bool = False
+    is_subclass: bool = False
+
+    @property
+    def repeated_bytes(self) -> int:
+        """What an expanded tensor has beyond the values that are stored."""
+        if not self.view:
+            return 0
+        repeats = math.prod(self.view.sizes) - span(self.view.sizes, self.view.strides)
+        return repeats * (dtypes.BITS[self.dtype] or 0) // 8
+
+
+def storage_of(identifier: Any) -> Storage | Name:
+    """Reads a persistent id. Before 1.6, a module's class was one too."""
+    match identifier[:_MOST_ARGUMENTS] if isinstance(identifier, tuple) else None:
+        case ("storage", Name(name=kind), str(key), _, int(length), *rest) if length >= 0:
+            kind = kind.removesuffix("Storage")
+            dtype = _STORAGE_DTYPES.get(kind, f"{kind}Storage")
+            match rest:
+                case [] | [None]:
+                    return Storage(key, dtype, length)
+                case [(_, int(start), int(part))] if 0 <= start <= start + part <= length:
+                    return Storage(key, dtype, part, start)
+        case ("module", Name() as name, *_):
+            return name
+    raise damaged("the pickle has a persistent id that is no storage")
+
+
+def saved(value: Any) -> Saved | None:
+    """Returns `None` for what is no tensor."""
+    if isinstance(value, Saved):
+        return value
+    if isinstance(value, Storage):
+        return _dense(value, 0, (value.length,), (1,))
+    if not isinstance(value, Call):
+        return None
+    return _rebuilt(value.callee, value.arguments, value, _MOST_WRAPPERS)
+
+
+def _rebuilt(callee: Name, arguments: tuple[Any, ...], call: Call, depth: int) -> Saved | None:
+    package = callee.module.partition(".")[0]
+    if package == "numpy" and callee.name in ("_reconstruct", "_frombuffer", "scalar"):
+        return _array(call)
+    if package != "torch":
+        return None
+    if not depth:
+        raise damaged("a tensor is wrapped in itself")
+    kind, arguments = callee.name.removeprefix("_rebuild_"), arguments[:_MOST_ARGUMENTS]
+    found = _plain(kind, arguments, call) or _wrapped(kind, arguments, call, depth - 1)
+    return found or (_unknown(call) if kind != callee.name else None)
+
+
+def _plain(kind: str, arguments: tuple[Any, ...], call: Call) -> Saved | None:
+    match kind, arguments:
+        case "tensor" | "qtensor", (Storage() as storage, offset, shape, strides, *_):
+            return _dense(storage, offset, shape, strides)
+        case "tensor_v2", (Storage() as storage, offset, shape, strides, flag, *_):
+            return _dense(storage, offset, shape, strides, flag is True)
+        case "tensor_v3", (Storage() as storage, offset, shape, strides, flag, _, dtype, *_):
+            return _dense(storage, offset, shape, strides, flag is True, _dtype(dtype))
+        case "meta_tensor_no_storage", (dtype, shape, _, flag):
+            return _valueless(call, dtype, shape, flag)
+        case "wrapper_subclass", (_, dtype, shape, *_, flag):
+            return _valueless(call, dtype, shape, flag)._replace(is_subclass=True)
+        case "UninitializedParameter", (flag, *_):
+            return Saved("float32", None, id(call), None, flag is True, is_parameter=True)
+        case "UninitializedBuffer", _:
+            return Saved("float32", None, id(call))
+    return None
+
+
+def _wrapped(kind: str, arguments: tuple[Any, ...], call: Call, depth: int) -> Saved | None:
+    def inner(value: Any) -> Saved:
+        if not isinstance(value, Call):
+            return _unknown(call)
+        return _rebuilt(value.callee, value.arguments, value, depth) or _unknown(call)
+
+    match kind, arguments:
+        case "parameter" | "parameter_with_state" | "Parameter", (data, *rest):
+            return inner(data)._replace(is_parameter=True, requires_grad=rest[:1] != [False])
+        case "from_type" | "from_type_v2", (Name() as callee, _, tuple(given), state):
+            found = _rebuilt(callee, given, call, depth) or _unknown(call)
+            is_marked = isinstance(state, dict) and state.get("_is_param") is True
+            return found._replace(is_parameter=found.is_parameter or is_marked)
+        case _, (data, _, _, flag) if kind.startswith(("device_tensor_from_", "xla_tensor")):
+            return inner(data)._replace(requires_grad=flag is True)
+        case "sparse_tensor" | "sparse_csr_tensor", (_, (_, second, third, *_)):
+            # The values follow one list of indices, or two, and the shape follows them.
+            is_compressed = isinstance(third, Call) and third.callee.name.startswith("_rebuild")
+            return Saved(inner(third if is_compressed else second).dtype, None, id(call))
+        case "nested_tensor", (data, *_):
+            return Saved(inner(data).dtype, None, id(call))
+    return None
+
+
+def _unknown(call: Call) -> Saved:
+    """A tensor that is made in a way that only its own library knows."""
+    return Saved("unknown", None, id(call))
+
+
+def _dtype(value: Any) -> str:
+    if not isinstance(value, Name):
+        raise damaged("a tensor has a bad dtype")
+    return value.name
+
+
+def _sizes(value: Any) -> tuple[int, ...]:
+    if isinstance(value, Call) and value.callee.name == "Size" and value.arguments:
+        value = value.arguments[0]
+    if isinstance(value, tuple | list):
+        limits.RANK.check(len(value))
+        if all(type(size) is int and size >= 0 for size in value):
+            return tuple(value)
+    raise damaged("a tensor has a bad shape or strides")
+
+
+def _valueless(call: Call, dtype: Any, shape: Any, flag: Any) -> Saved:
+    return Saved(*rules.unpacked(_dtype(dtype), _sizes(shape)), id(call), None, flag is True)
+
+
+def _dense(
+    storage: Storage,
+    offset: Any,
+    shape: Any,
+    strides: Any,
+    requires_grad: bool = False,
+    dtype: str | None = None,
+) -> Saved:
+    shape, strides, dtype = _sizes(shape), _sizes(strides), dtype or storage.dtype
+    if type(offset) is not int or offset < 0 or len(shape) != len(strides):
+        raise damaged("a tensor has a bad offset or strides")
+    bits = dtypes.BITS.get(dtype)
+    view = View(storage.key, storage.start + offset, shape, strides)
+    tie = (view, dtype)
+    if not bits or bits % 8 or not storage.element_bytes:
+        return Saved(*rules.unpacked(dtype, shape), tie, None, requires_grad)
+    reach = offset + span(shape, strides)
+    if all(shape) and reach * bits > storage.length * storage.element_bytes * 8:
+        raise damaged("a tensor reaches past the end of its storage")
+    return Saved(dtype, shape, tie, view, requires_grad)
+
+
+def span(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
+    """How many of its storage's elements a view reaches over."""
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+
+
+def _array(call: Call) -> Saved | None:
+    """NumPy's arrays are in the pickle itself. One of objects is left to the walk."""
+    match call.state, call.arguments:
+        case (_, shape, Call(arguments=(str(code), *_)), *_), _:
+            pass
+        case None, (_, Call(arguments=(str(code), *_)), shape, *_):
+            pass
+        case None, (Call(arguments=(str(code), *_)), _):
+            shape = ()
+        case _:
+            return None
+    if code == "b1":
+        return Saved("bool", _sizes(shape), None)
+    found = re.fullmatch(r"([fiuc])([0-9]{1,2})", code)
+    return found and Saved(f"{_NUMPY_KINDS[found[1]]}{8 * int(found[2])}", _sizes(shape), None)
+
+
+def may_hold_one(value: Any) -> bool:
+    if isinstance(value, Call):
+        return bool(value.arguments or value.state or value.items or value.entries)
+    return isinstance(value, Storage) or (isinstance(value, dict | list | tuple) and bool(value))
+
+
+def entries(value: Any) -> dict[Any, Any] | None:
+    """Returns the items of a dict of any class."""
+    if isinstance(value, dict):
+        return value
+    if not isinstance(value, Call):
+        return None
+    is_empty = value.entries is None and value.callee.name in ("OrderedDict", "defaultdict")
+    return {} if is_empty else value.entries
