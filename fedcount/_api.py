@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fedcount._core import disk
+from fedcount._core import assumptions, disk
 from fedcount._core.errors import WrongKindError, kind_of, naming
 from fedcount._core.inventory import Inventory, origin_of
 from fedcount._core.payload import Payload
@@ -93,7 +93,14 @@ def read(path: _Path) -> Inventory:
         return resolve.file(path).inventory()
 
 
-def payload(source: Any, value_type: Any = None, *, args: Any = None) -> Payload:
+def payload(
+    source: Any,
+    value_type: Any = None,
+    *,
+    args: Any = None,
+    model: Any = None,
+    assume: assumptions.Assume | None = None,
+) -> Payload:
     """Says what one client receives and sends in one round, without running it.
 
         >>> sent = fedcount.payload(tff.learning.compression_aggregator(), "float32[200,300]")
@@ -109,11 +116,21 @@ def payload(source: Any, value_type: Any = None, *, args: Any = None) -> Payload
         `Inventory`, or the `os.PathLike` of a model file. Of a model, it means the
         floating-point trainable weights.
       args: The arguments of a DrJAX program, as arrays or `ShapeDtypeStruct`s.
+      model: The round's model, a function that builds it, or the path of its file. Each
+        weight, and each update of one, gets that weight's name as its `label`.
+      assume: Sizes for unknown dimensions, by a glob of the path: `{"update/*": 100}`.
+        A tensor with several unknown dimensions takes a tuple.
 
     Raises:
-      FedcountError: If the computation is damaged, or uses an unknown intrinsic.
+      FedcountError: If the computation is damaged, or uses an unknown intrinsic; if
+        `model` doesn't fit the round; or if a glob of `assume` has no size to give.
     """
-    return value_types.round_of(source, value_type, args).sent()
+    sent = value_types.round_of(source, value_type, args).sent()
+    if model is not None:
+        from fedcount._sources import models
+
+        sent = models.labelled(sent, model)
+    return assumptions.assuming(sent, assume)
 
 
 def save_computation(source: Any, path: _Path, value_type: Any = None) -> None:
