@@ -1,0 +1,1 @@
+"""From a DrJAX program, or its jaxpr, to its `Payload`."""

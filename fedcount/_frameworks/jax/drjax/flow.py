@@ -1,0 +1,267 @@
+"""Follows a jaxpr into its calls, loops and branches, and notes what each value comes from.
+
+Nothing is computed. The result is one graph of `Value`s, in which a call is written out.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from fedcount._core import limits
+from fedcount._frameworks.jax.drjax.values import Branch, Crossing, Value
+
+# Each of DrJAX's decorators makes new primitives, so only their names can be matched.
+_TRANSFER = re.compile(r"(broadcast|sum_from|mean_from)_(?!in_dim$)(.+)", re.DOTALL)
+# These call their one inner jaxpr once, on their own operands.
+_CALLS = frozenset(
+    [
+        *("jit", "pjit", "closed_call", "core_call", "remat2", "checkpoint"),
+        *("custom_jvp_call", "custom_vjp_call", "custom_vjp_call_jaxpr", "custom_vmap_call"),
+    ]
+)
+# A scan is written out step by step up to this many equations. In a longer one, a block of
+# steps stands for all those in the middle. Its length is a multiple of the small periods
+# with which a carry can rotate, as a delayed update does.
+_MOST_WRITTEN_OUT = 50_000
+_BLOCK = 12
+
+
+class _Scope(NamedTuple):
+    """Where an equation is, and how often it runs."""
+
+    site: tuple[int, ...] = ()
+    depth: int = 0
+    times: int | None = 1
+    branches: tuple[Branch, ...] = ()
+    conditions: tuple[Value, ...] = ()
+    open_in: str | None = None
+
+
+_Step = Callable[[list[Value], _Scope], list[Value]]
+
+
+class _Size(NamedTuple):
+    equations: int
+    sends: bool
+
+
+class Flow:
+    """The graph of a jaxpr.
+
+    Attributes:
+      arguments: A value for each leaf of the program's arguments.
+      results: The same for its results.
+      effects: What is printed, stored or handed to a callback, and so is never dead.
+      crossings: Every transfer, in order, dead code included.
+    """
+
+    def __init__(self, jaxpr: Any) -> None:
+        self._sizes: dict[int, _Size] = {}
+        self._steps = 0
+        self.effects: list[Value] = []
+        self.crossings: list[Crossing] = []
+        self.arguments = [Value(variable.aval) for variable in opened(jaxpr).invars]
+        self.results = self._call(jaxpr, self.arguments, _Scope())
+
+    def _call(self, jaxpr: Any, operands: Sequence[Value], scope: _Scope) -> list[Value]:
+        jaxpr = opened(jaxpr)
+        self._steps += 1 + len(jaxpr.eqns)
+        limits.COMPUTATION_STEPS.check(self._steps)
+        known = dict(zip(jaxpr.invars, operands, strict=True))
+        known.update((variable, Value(variable.aval)) for variable in jaxpr.constvars)
+
+        def read(atoms: Iterable[Any]) -> list[Value]:
+            return [Value(a.aval, literal=a.val) if hasattr(a, "val") else known[a] for a in atoms]
+
+        for at, equation in enumerate(jaxpr.eqns):
+            inner = _Scope((*scope.site, at), scope.depth + _maps_around(equation), *scope[2:])
+            results = self._equation(equation, read(equation.invars), inner)
+            known.update(zip(equation.outvars, results, strict=True))
+        return read(jaxpr.outvars)
+
+    def _equation(self, equation: Any, operands: list[Value], scope: _Scope) -> list[Value]:
+        name = equation.primitive.name
+        if match := _transfer(equation):
+            return [self._cross(equation, match, operands[0], scope)]
+        if name in _CALLS:
+            return self._call(next(_inner_jaxprs(equation)), operands, scope)
+        if name == "scan":
+            return self._scan(equation, operands, scope)
+        if name == "while":
+            return self._while(equation, operands, scope)
+        if name == "cond":
+            return self._cond(equation, operands, scope)
+        for at, jaxpr in enumerate(_inner_jaxprs(equation)):
+            if self._size(jaxpr).sends:
+                inputs = [Value(v.aval, operands, scope.depth) for v in opened(jaxpr).invars]
+                unknown = scope._replace(site=(*scope.site, at), times=None, open_in=name)
+                operands = operands + self._call(jaxpr, inputs, unknown)
+        if equation.effects:
+            self.effects += operands
+        return [Value(variable.aval, operands, scope.depth) for variable in equation.outvars]
+
+    def _cross(self, equation: Any, name: re.Match[str], operand: Value, scope: _Scope) -> Value:
+        result = Value(equation.outvars[0].aval, (operand, *scope.conditions), scope.depth)
+        result.crossing = Crossing(
+            intrinsic=name[0],
+            direction="down" if name[1] == "broadcast" else "up",
+            placement=name[2],
+            result=result,
+            site=scope.site,
+            times=scope.times,
+            branches=scope.branches,
+            open_in=scope.open_in,
+        )
+        if result.crossing.direction == "up":
+            result.phase += 1
+        self.crossings.append(result.crossing)
+        return result
+
+    def _scan(self, equation: Any, operands: list[Value], scope: _Scope) -> list[Value]:
+        body, length = opened(equation.params["jaxpr"]), equation.params["length"]
+        start, carried = equation.params["num_consts"], equation.params["num_carry"]
+        end = start + carried
+        slices = [
+            _gathered(variable, [whole], scope)
+            for variable, whole in zip(body.invars[end:], operands[end:], strict=True)
+        ]
+        stacks: list[list[Value]] = [[] for _ in body.outvars[carried:]]
+
+        def step(carry: list[Value], scope: _Scope) -> list[Value]:
+            results = self._call(body, [*operands[:start], *carry, *slices], scope)
+            for stack, result in zip(stacks, results[carried:], strict=True):
+                stack.append(result)
+            return results[:carried]
+
+        carry, size = operands[start:end], self._size(body)
+        if not isinstance(length, int):
+            scope = scope._replace(times=None, open_in="a scan of symbolic length")
+            carry = _loop(step, carry, scope, settle=not size.sends)
+        elif not size.sends and length > 2:
+            carry = _loop(step, carry, scope, settle=True)
+        elif length < 4 * _BLOCK or length * size.equations <= _MOST_WRITTEN_OUT:
+            carry = _repeat(step, carry, scope, length)
+        else:
+            carry = _abridge(step, carry, scope, length)
+        stacked = zip(equation.outvars[carried:], stacks, strict=True)
+        return carry + [_gathered(variable, stack, scope) for variable, stack in stacked]
+
+    def _while(self, equation: Any, operands: list[Value], scope: _Scope) -> list[Value]:
+        test, body = equation.params["cond_jaxpr"], equation.params["body_jaxpr"]
+        middle = equation.params["cond_nconsts"]
+        start = middle + equation.params["body_nconsts"]
+        first = operands[start:]
+        tests = self._call(test, [*operands[:middle], *first], _part(scope, 0))
+
+        def step(carry: list[Value], scope: _Scope) -> list[Value]:
+            carry = self._call(body, [*operands[middle:start], *carry], _part(scope, 1))
+            tests.extend(self._call(test, [*operands[:middle], *carry], _part(scope, 2)))
+            return carry
+
+        inside = scope._replace(
+            times=None, open_in="a while loop", conditions=(*scope.conditions, _decision(tests))
+        )
+        sends = self._size(body).sends or self._size(test).sends
+        last = _loop(step, first, inside, settle=not sends)
+        return [
+            Value(before.aval, (before, after, *tests), scope.depth)
+            for before, after in zip(first, last, strict=True)
+        ]
+
+    def _cond(self, equation: Any, operands: list[Value], scope: _Scope) -> list[Value]:
+        index, *operands = operands
+        jaxprs = equation.params["branches"]
+        if index.literal is not None:
+            taken = min(max(int(index.literal), 0), len(jaxprs) - 1)
+            return self._call(jaxprs[taken], operands, _part(scope, taken))
+        index, outcomes = _decision([index]), []
+        for at, jaxpr in enumerate(jaxprs):
+            inside = _part(scope, at)._replace(
+                branches=(*scope.branches, Branch(index, at, len(jaxprs))),
+                conditions=(*scope.conditions, index),
+            )
+            outcomes.append(self._call(jaxpr, operands, inside))
+        return [
+            _gathered(variable, [*results, index], scope)
+            for variable, *results in zip(equation.outvars, *outcomes, strict=True)
+        ]
+
+    def _size(self, jaxpr: Any) -> _Size:
+        jaxpr = opened(jaxpr)
+        if id(jaxpr) not in self._sizes:
+            inner = [self._size(j) for equation in jaxpr.eqns for j in _inner_jaxprs(equation)]
+            self._sizes[id(jaxpr)] = _Size(
+                1 + len(jaxpr.eqns) + sum(size.equations for size in inner),
+                any(map(_transfer, jaxpr.eqns)) or any(size.sends for size in inner),
+            )
+        return self._sizes[id(jaxpr)]
+
+
+def opened(jaxpr: Any) -> Any:
+    """Returns a jaxpr without the constants that it may be closed over."""
+    return getattr(jaxpr, "jaxpr", jaxpr)
+
+
+def _transfer(equation: Any) -> re.Match[str] | None:
+    is_unary = len(equation.invars) == len(equation.outvars) == 1
+    return _TRANSFER.fullmatch(equation.primitive.name) if is_unary else None
+
+
+def _maps_around(equation: Any) -> int:
+    """Counts the calls of `map_fn` that it was traced in, as DrJAX names each one's scope."""
+    return sum(entry.name == "drjax_map" for entry in equation.source_info.name_stack.stack)
+
+
+def _inner_jaxprs(equation: Any) -> Iterator[Any]:
+    for parameter in equation.params.values():
+        for item in parameter if isinstance(parameter, tuple | list) else [parameter]:
+            if hasattr(item, "eqns"):
+                yield item
+
+
+def _gathered(variable: Any, parts: list[Value], scope: _Scope) -> Value:
+    """`grad` hands values from inside `map_fn` out of a scan or a cond, and into the next."""
+    return Value(variable.aval, parts, max([scope.depth, *(part.depth for part in parts)]))
+
+
+def _decision(tests: list[Value]) -> Value:
+    """What runs next depends on `tests`, which themselves go nowhere."""
+    return Value(None, tests)
+
+
+def _part(scope: _Scope, index: int) -> _Scope:
+    return scope._replace(site=(*scope.site, index))
+
+
+def _repeat(step: _Step, carry: list[Value], scope: _Scope, length: int) -> list[Value]:
+    for _ in range(length):
+        carry = step(carry, scope)
+    return carry
+
+
+def _abridge(step: _Step, carry: list[Value], scope: _Scope, length: int) -> list[Value]:
+    """Writes out the first steps and the last, where a carry may be fresh or dead."""
+    blocks, rest = divmod(length - 2 * _BLOCK, _BLOCK)
+    before = _repeat(step, carry, scope, _BLOCK + rest)
+    times = None if scope.times is None else scope.times * blocks
+    after = _repeat(step, before, scope._replace(times=times), _BLOCK)
+    carry = [Value(value.aval, [value], value.depth) for value in after]
+    for value, earlier in zip(carry, before, strict=True):
+        value.phase += (blocks - 1) * max(0, value.phase - earlier.phase)
+    return _repeat(step, carry, scope, _BLOCK)
+
+
+def _loop(step: _Step, first: list[Value], scope: _Scope, settle: bool) -> list[Value]:
+    """Takes one step for any number of them, by feeding its results back to its inputs.
+
+    With `settle`, it goes on while an input's phase rises, which ends if nothing is sent.
+    """
+    carry = [Value(value.aval, [value], scope.depth) for value in first]
+    while True:
+        last = step(carry, scope)
+        rose = any(new.phase > value.phase for value, new in zip(carry, last, strict=True))
+        for value, new in zip(carry, last, strict=True):
+            value.after += (new,)
+            value.phase = max(value.phase, new.phase) if settle else value.phase
+        if not (settle and rose):
+            return last

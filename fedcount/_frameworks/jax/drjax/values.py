@@ -1,0 +1,102 @@
+"""What is known of a value in a jaxpr: its type and what it came from, not what it is."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from fedcount._core.payload import Direction
+
+
+class Value:
+    """An array.
+
+    Attributes:
+      aval: JAX's record of its shape and dtype. The decision of a `cond` or a `while` has none.
+      after: The values that it can't be had without.
+      depth: How many calls of `map_fn` it is computed in, or more: the gradient of a `remat`
+        repeats the scopes around it.
+      phase: The longest chain of uploads that it needs.
+      literal: The number that it is, if the jaxpr spells that out.
+      crossing: The transfer whose result it is, if any.
+    """
+
+    __slots__ = ("after", "aval", "crossing", "depth", "literal", "phase")
+
+    def __init__(
+        self, aval: Any, after: Iterable[Value] = (), depth: int = 0, literal: Any = None
+    ) -> None:
+        self.aval, self.after, self.depth, self.literal = aval, tuple(after), depth, literal
+        self.phase: int = max([value.phase for value in self.after], default=0)
+        self.crossing: Crossing | None = None
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return getattr(self.aval, "shape", ())
+
+
+class Branch(NamedTuple):
+    """Branch `number` of the `total` that one run of a `cond` chooses from."""
+
+    choice: Value
+    number: int
+    total: int
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Crossing:
+    """One of DrJAX's transfers, of one array.
+
+    Attributes:
+      site: Its place in the program, which the steps of a scan share.
+      times: How many runs it stands for, or `None` if that is unknown.
+      branches: The branches that it lies in, from the outermost.
+      open_in: What it lies in that makes `times` unknown.
+    """
+
+    intrinsic: str
+    direction: Direction
+    placement: str
+    result: Value
+    site: tuple[int, ...]
+    times: int | None
+    branches: tuple[Branch, ...]
+    open_in: str | None
+
+    @property
+    def operand(self) -> Value:
+        return self.result.after[0]
+
+    @property
+    def placed(self) -> Value:
+        """The side whose first axis runs over the clients."""
+        return self.result if self.direction == "down" else self.operand
+
+    @property
+    def phase(self) -> int:
+        """A broadcast opens the phase after the last upload that it needs."""
+        return self.result.phase + (self.direction == "down")
+
+
+def reach(roots: Iterable[Value], onward: Callable[[Value], Iterable[Value]]) -> Iterator[Value]:
+    """Yields `roots` and all that `onward` leads to from them, the nearest first."""
+    seen = dict.fromkeys(roots)
+    pending = collections.deque(seen)
+    while pending:
+        value = pending.popleft()
+        yield value
+        for other in onward(value):
+            if other not in seen:
+                seen[other] = None
+                pending.append(other)
+
+
+def users_among(values: Iterable[Value]) -> dict[Value, list[Value]]:
+    """Turns `after` around: for each of `values`, those that are computed from it."""
+    users: dict[Value, list[Value]] = {value: [] for value in values}
+    for value in users:
+        for source in value.after:
+            users[source].append(value)
+    return users
