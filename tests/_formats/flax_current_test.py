@@ -1,0 +1,108 @@
+"""Files that Flax writes."""
+
+import sys
+from unittest import mock
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from absl.testing import absltest, parameterized
+from flax import nnx, serialization
+from flax.training import train_state
+
+import fedcount
+from fedcount._formats import reading
+from tests.support import base
+from tests.support.flax_models import Linen, Net, elements_by_role, variables
+
+
+def zeros(tree):
+    return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), tree)
+
+
+class FlaxTest(base.TestCase):
+    def saved(self, tree, name="checkpoint_7"):
+        return self.write(name, serialization.to_bytes(tree))
+
+    def values(self, path):
+        return {
+            item.key: np.concatenate([c for piece in item.pieces() for c in piece.chunks])
+            for item in reading.read(path).stored
+        }
+
+    def test_a_train_state_is_as_it_was_live(self):
+        class State(train_state.TrainState):
+            batch_stats: dict
+            rng: jax.Array
+
+        held = zeros(variables(partitioned=True)) | {"rng": jax.random.PRNGKey(0)}
+        state = State.create(apply_fn=Linen().apply, tx=optax.adam(0.1), **held)
+        read = fedcount.read(self.saved(state))
+        expected = {"model": 1030, "buffer": 20, "optimizer": 2061, "state": 2}
+        self.assertEqual(elements_by_role(read), expected)
+        self.assertCountEqual(read, fedcount.describe(state))
+        self.assertEqual(read.warnings, fedcount.describe(state).warnings)
+
+    @parameterized.parameters(
+        *("adam", "adamw", "amsgrad", "adafactor", "adagrad", "adadelta", "adan", "lamb"),
+        *("lion", "rmsprop", "rprop", "sm3", "yogi", "novograd"),
+    )
+    def test_optax_under_any_name(self, name):
+        params = variables()["params"]
+        for optimizer in (
+            getattr(optax, name)(0.1),
+            optax.chain(optax.trace(0.9), getattr(optax, name)(0.1), optax.scale_by_schedule(abs)),
+            optax.MultiSteps(getattr(optax, name)(0.1), 2),
+        ):
+            state = jax.eval_shape(optimizer.init, params)
+            read = fedcount.read(self.saved(zeros({"a": params, "b": state})))
+            slots = sum(leaf.size for leaf in jax.tree.leaves(state))
+            self.assertEqual(elements_by_role(read), {"model": 1030, "optimizer": slots})
+
+    def test_nnx(self):
+        state = nnx.to_pure_dict(nnx.state(Net(nnx.Rngs(0))))
+        state["dropout"]["rngs"]["key"] = jax.random.key_data(state["dropout"]["rngs"]["key"])
+        read = fedcount.read(self.saved(state))
+        self.assertEqual(elements_by_role(read), {"model": 1030, "buffer": 20, "state": 3})
+
+    def test_dtypes_and_values(self):
+        names = ("bfloat16", "float16", "float8_e4m3fn", "int4", "int64", "bool", "complex64")
+        tree = {name: np.arange(6).astype(jnp.dtype(name)).reshape(2, 3) for name in names}
+        tree["scalar"] = np.float32(2.5)
+        path = self.saved(tree)
+        self.assertEqual([t.dtype for t in fedcount.read(path)], [*names, "float32"])
+        for name, values in self.values(path).items():
+            self.assertEqual(values.tolist(), tree[name].ravel().tolist())
+
+    def test_chunks_are_one_tensor(self):
+        table = np.arange(1100, dtype="f4").reshape(100, 11)
+        with mock.patch.object(serialization, "MAX_CHUNK_SIZE", 400):
+            path = self.saved({"params": {"table": table}}, "flax_model.msgpack")
+        self.assertIn(b"chunked", path.read_bytes())
+        read = fedcount.read(self.folder)
+        self.assertEqual(
+            ([(t.path, t.shape) for t in read], read.warnings), ([("params/table", (100, 11))], ())
+        )
+        np.testing.assert_array_equal(self.values(path)["params/table"], table.ravel())
+        self.assertIn("1,100", self.output("hist", path))
+
+    @parameterized.parameters(
+        [np.ones(3)],
+        [[np.ones(1), np.ones(2)]],
+        [{7: np.ones(3)}],
+        [{"é": [{"w": np.ones(3)}]}],
+        [{"notes": "x" * 10_000, "w": np.ones(3), "none": None, "z": 1j}],
+    )
+    def test_any_top_level(self, tree):
+        path = self.write("w", serialization.msgpack_serialize(tree))
+        self.assertEqual(fedcount.read(path).parameters, 3)
+
+    def test_no_jax_is_imported(self):
+        code = "import fedcount, sys; print(fedcount.read('w').parameters, 'jax' in sys.modules)"
+        self.saved(zeros(variables()), "w")
+        self.assertEqual(self.spawn(sys.executable, "-c", code).out, "1030 False\n")
+
+
+if __name__ == "__main__":
+    absltest.main()
