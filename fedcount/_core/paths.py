@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 from fedcount._core.tensor import Tensor, changed
 
+# Stands for what a file lacks, such as its other shards. Any glob may match something in that.
+UNREAD = "(the rest of the model)"
+
 
 def matcher(globs: Iterable[str]) -> Callable[[str], bool]:
     """Matches any of `globs`, in which only `*`, which crosses "/", and `?` are wild."""
@@ -16,7 +19,7 @@ def matcher(globs: Iterable[str]) -> Callable[[str], bool]:
 
 def selector(include: Sequence[str], exclude: Sequence[str]) -> Callable[[Tensor], bool]:
     included, excluded = matcher(include or ["*"]), matcher(exclude)
-    return lambda tensor: included(tensor.path) and not excluded(tensor.path)
+    return lambda t: t.path == UNREAD or (included(t.path) and not excluded(t.path))
 
 
 def unmatched(globs: Iterable[str], tensors: Sequence[Tensor]) -> list[str]:

@@ -1,5 +1,6 @@
 """Folds tensors into rows. Whatever is folded away gets a row, so rows add up to the total."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from fedcount._core.tensor import FIELDS, Tensor, shape_text, weight
 
 SCALARS = "(scalars)"
 _FEW_SCALARS = 3
+_DOT = re.compile(r"(?<=\w)\.(?=.)")
 
 
 class Row(NamedTuple):
@@ -46,7 +48,7 @@ def fold(tensors: Iterable[Tensor], depth: int | None = None, top: int | None = 
     else:
         groups: dict[str, list[Tensor]] = {}
         for tensor in tensors:
-            groups.setdefault("/".join(tensor.path.split("/")[:depth]), []).append(tensor)
+            groups.setdefault(_prefix(tensor.path, depth), []).append(tensor)
         rows = [
             Row(name, group, [t.path for t in group] != [name]) for name, group in groups.items()
         ]
@@ -55,6 +57,14 @@ def fold(tensors: Iterable[Tensor], depth: int | None = None, top: int | None = 
     rows.sort(key=lambda row: -row.heft())
     rest = [tensor for row in rows[top:] for tensor in row.tensors]
     return rows[:top] + ([Row("(the rest)", rest, is_group=True)] if rest else [])
+
+
+def _prefix(path: str, depth: int) -> str:
+    """In the last part of a path, a "." parts names too, as in PyTorch's `h.0.attn.weight`."""
+    *folders, name = path.split("/")
+    if depth <= len(folders):
+        return "/".join(folders[:depth])
+    return "/".join([*folders, ".".join(_DOT.split(name)[: depth - len(folders)])])
 
 
 def with_scalars_folded(rows: list[Row]) -> list[Row]:

@@ -27,6 +27,12 @@ class PayloadRowsTest(base.TestCase):
         sizes = [int(size) for size in re.findall(r"(?m)^  .* (\d+)$", rows)]
         self.assertEqual((len(sizes), sum(sizes)), (count, 4 * (4 * 55 + 6)))
 
+    def test_depth_parts_a_dotted_name(self):
+        names = ("h.0.weight", "h.0.bias", "h.1.weight")
+        up = wire.struct_type({name: wire.tensor(5) for name in names})
+        self.write("round.pb", wire.one_round(wire.tensor(5), up))
+        self.assertEqual(self.rows("--depth=3"), {"model": 20, "update/h.0": 40, "update/h.1": 20})
+
     def test_scalars_are_folded_only_in_the_terminal(self):
         self.assertEqual(self.rows()["(scalars)"], 6 * 4)
         self.assertIn("--all lists", self.output("payload", "round.pb"))
