@@ -15,6 +15,10 @@ _Grid: Any = releases.find("Grid")
 class RecordingGrid(_Grid):  # type: ignore[misc]
     """Passes everything on to a Flower `Grid`. `recorded` is the `Run` so far."""
 
+    def __new__(cls, *args: Any) -> "RecordingGrid":
+        with releases.relying_on_internals():  # A newer `Grid` may require more methods.
+            return object.__new__(cls)
+
     def __init__(self, grid: Any) -> None:
         self._grid = grid
         self._lock = threading.Lock()

@@ -10,8 +10,9 @@ from typing import NoReturn
 
 from fedcount._rehearsal import releases
 
-_PATIENCE_SECONDS = 2.0
-_LONGEST_SLEEP_SECONDS = 1.0
+_PATIENCE_SECONDS = 4.0
+# The longest sleep after the server's first look at the nodes, and after any later one.
+_FIRST_SLEEP_SECONDS, _LATER_SLEEP_SECONDS = 1.0, 0.01
 _IDLE_CPU_SECONDS = 0.01
 _BUSY_POLLS = 10_000
 # Flower fills the older API's client manager every five seconds.
@@ -33,12 +34,15 @@ class NodeWatch(logging.Handler):
         self.sent()
 
     def shorten_sleeps(self) -> None:
-        """A loop that sleeps a minute between its looks at the nodes is then seen in seconds."""
+        """A loop that looks for late nodes so many times then ends, and an endless one shows."""
         sleep = time.sleep
 
         def shortened(seconds: float, /) -> None:
-            is_polling = self._polls and threading.get_ident() == self._server
-            sleep(min(seconds, _LONGEST_SLEEP_SECONDS) if is_polling else seconds)
+            if self._polls and threading.get_ident() == self._server:
+                self._has_slept = True
+                longest = _FIRST_SLEEP_SECONDS if self._polls == 1 else _LATER_SLEEP_SECONDS
+                seconds = min(seconds, longest)
+            sleep(seconds)
 
         time.sleep = shortened  # type: ignore[assignment]
 
@@ -49,7 +53,7 @@ class NodeWatch(logging.Handler):
     def sent(self) -> None:
         self._polls = self._idle_polls = 0
         self._since = self._last = time.monotonic()
-        self._last_cpu = 0.0
+        self._last_cpu, self._has_slept = 0.0, False
 
     def polled(self) -> None:
         """The server asked for the nodes. Asking on and on, with nothing sent, is waiting."""
@@ -62,12 +66,14 @@ class NodeWatch(logging.Handler):
         now, cpu = time.monotonic(), time.thread_time()
         if not self._polls:
             self._since = now
-        elif cpu - self._last_cpu < min(_IDLE_CPU_SECONDS, (now - self._last) / 10):
+        elif self._has_slept or cpu - self._last_cpu < min(
+            _IDLE_CPU_SECONDS, (now - self._last) / 10
+        ):
             self._idle_polls += 1
         else:
             self._idle_polls = 0
         self._polls += 1
-        self._last, self._last_cpu = now, cpu
+        self._last, self._last_cpu, self._has_slept = now, cpu, False
         is_waiting = self._idle_polls >= 3 or self._polls >= _BUSY_POLLS
         if is_waiting and now - self._since >= _PATIENCE_SECONDS:
             self._give_up(None, frame)

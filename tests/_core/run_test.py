@@ -79,6 +79,13 @@ class RunTest(base.TestCase):
         run = varied(**options)
         self.assertEqual(reports.from_dict(json.loads(json.dumps(run.to_dict()))), run)
 
+    def test_as_one_round_a_stored_run_is_its_heaviest(self):
+        self.write("run.json", json.dumps(varied().to_dict()))
+        report = self.json("payload", "run.json")
+        self.assertEqual((report["down"]["bytes"], report["up"]["bytes"]), (21, 7))
+        self.assertIn("heaviest round", report["warnings"][0])
+        self.assert_refused("report of what a run sends", "count", "run.json")
+
     @parameterized.parameters(
         (lambda r: r["schedule"].pop(), "total says .* but its messages add up"),
         (lambda r: r.update(rounds=1), "bad 'rehearsed_rounds'"),

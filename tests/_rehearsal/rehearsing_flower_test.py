@@ -84,6 +84,8 @@ class RehearsingTest(base.TestCase):
             """
             @server.main()
             def main(grid, context):
+                for _ in range(20):  # It gives late nodes some time, and then goes on.
+                    grid.get_node_ids(), time.sleep(30)
                 grid.send_and_receive(ask(grid, "query.hello"))
                 for size in (10, 20, 30):
                     messages = ask(grid, "train", size)
