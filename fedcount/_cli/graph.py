@@ -6,6 +6,7 @@ import click
 
 from fedcount._cli import options, output
 from fedcount._core.errors import naming
+from fedcount._sources import resolve
 
 
 @click.command("graph")
@@ -33,6 +34,7 @@ def command(source: Path, tags: tuple[str, ...], folder: Path | None, form: str)
     from fedcount._analysis import graph_summary
     from fedcount._report import graphs
 
+    resolve.check_is_no_app(source)
     wanted = [tag.strip() for group in tags for tag in group.split(",") if tag.strip()]
     with naming(source):
         summary = graph_summary.summarize(source, wanted if tags else None)

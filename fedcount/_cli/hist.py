@@ -9,6 +9,7 @@ import click
 from fedcount._cli import options, output
 from fedcount._core.errors import FedcountError, naming
 from fedcount._core.sources import Source
+from fedcount._sources import resolve
 
 
 class _Hist(click.Command):
@@ -60,6 +61,7 @@ def command(
     from fedcount._formats import reading
     from fedcount._report import charts, histograms
 
+    resolve.check_is_no_app(source)
     if not 0 <= percentiles[0] < percentiles[1] <= 100:
         raise click.UsageError("--percentiles takes two numbers from 0 to 100, the lower first")
     if chart:
