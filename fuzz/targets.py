@@ -23,6 +23,7 @@ from fedcount._core import quantities, text
 from fedcount._core.sources import Source
 from fedcount._formats import reading
 from fedcount._formats.tensorflow import graph_def
+from fuzz import flax_files, on_device, pytorch
 from tests.support import wire
 
 # Values are read only below this, as the time that takes rightly grows with their number.
@@ -248,6 +249,10 @@ TARGETS = {
             f"{_CONFIG}\nlayers/dense/vars/0\nlayers/sequential/layers/dense/vars/0\nd/vars/1".encode()
         ],
     ),
+    "onnx": Target(_file, on_device.onnx_seeds()),
+    "tflite": Target(_file, on_device.tflite_seeds()),
+    "pytorch": Target(lambda data, folder: _file(pytorch.file_of(data), folder), pytorch.SEEDS),
+    "flax": Target(_file, flax_files.SEEDS),
     "files": Target(
         _file,
         [

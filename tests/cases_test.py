@@ -1,6 +1,6 @@
 """Runs the reference cases in the folder that FEDCOUNT_CASES names, if it names one.
 
-It holds `rounds/` and `models/`, each with its inputs and an `expected.json`.
+It holds `rounds/`, `models/` and `more_models/`, each with its inputs and an `expected.json`.
 """
 
 import json
@@ -37,10 +37,11 @@ class CasesTest(absltest.TestCase):
                 )
 
     def test_models(self):
-        for name, case in self.cases("models"):
-            with self.subTest(name):
-                report = fedcount.read(Path(FOLDER, "models", case["path"])).to_dict()
-                self.assert_totals(report, case, ["total", "model", "trainable"])
+        for kind in ("models", "more_models"):
+            for name, case in self.cases(kind):
+                with self.subTest(name):
+                    report = fedcount.read(Path(FOLDER, kind, case["path"])).to_dict()
+                    self.assert_totals(report, case, ["total", "model", "trainable"])
 
 
 if __name__ == "__main__":

@@ -56,6 +56,13 @@ TABLE = (
     Dtype("complex256", 256, "complex"),
     # What NumPy and HDF5 keep of an 8-bit dtype that they don't define.
     Dtype("void8", 8, "opaque"),
+    # JAX's random keys, by their generator.
+    Dtype("key<fry>", 64, "opaque"),
+    Dtype("key<fry4>", 128, "opaque"),
+    Dtype("key<phx2>", 32, "opaque"),
+    Dtype("key<phx4>", 64, "opaque"),
+    Dtype("key<rbg>", 128, "opaque"),
+    Dtype("key<urbg>", 128, "opaque"),
     Dtype("str", None, "opaque"),
     Dtype("resource", None, "opaque"),
     Dtype("variant", None, "opaque"),

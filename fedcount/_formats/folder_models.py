@@ -10,7 +10,7 @@ from fedcount._formats.candidate import Candidate
 _SUFFIXES = tuple(suffix for row in table.FORMATS for suffix in row.suffixes)
 _EXPORTS = tuple(suffix for row in table.FORMATS if row.is_export for suffix in row.suffixes)
 # Vocabularies and data sets have these too, so the content decides.
-_VAGUE = (".bin", ".tar", ".msgpack")
+_VAGUE = (".bin", ".tar")
 
 
 def by_suffix(folder: Path, names: list[str]) -> list[str]:
@@ -84,6 +84,7 @@ def _is_a_model(path: Path, if_unreadable: bool) -> bool:
     try:
         file = Candidate(path)
         stand_ins.refuse(file)
-        return any(row.reader and row.suffixes and row.is_one(file) for row in table.SIGNED)
+        rows = (*table.SIGNED, table.FLAX)
+        return any(row.reader and row.suffixes and row.is_one(file) for row in rows)
     except (FedcountError, OSError):
         return if_unreadable

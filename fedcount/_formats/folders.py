@@ -13,6 +13,7 @@ from fedcount._formats.tensorflow import checkpoint_names
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 KERAS_WEIGHTS = ("model.weights.h5", "model.weights.json")
 _OF_A_CHECKPOINT = (".pb", ".pbtxt", ".meta", ".index")
+_ORBAX_FILES = frozenset(["_METADATA", "_CHECKPOINT_METADATA", "manifest.ocdbt"])
 _NUMBERED = re.compile(r"(.*?)(\d{1,30})")
 
 
@@ -83,6 +84,10 @@ def _in_folder(folder: Path) -> Located:
             return Located(folder / name)
     if {"config.json", "metadata.json"} <= set(names) and set(KERAS_WEIGHTS) & set(names):
         return Located(folder, "keras.files:read_unzipped")
+    if not _ORBAX_FILES.isdisjoint(names):
+        raise FedcountError(
+            "an Orbax checkpoint, which isn't read; restore it, and pass the result to `describe`"
+        )
     if snapshot := hub.snapshot(folder, names):
         return _in_folder(snapshot)
     models = folder_models.by_suffix(folder, names)

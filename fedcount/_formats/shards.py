@@ -5,9 +5,10 @@ from pathlib import Path
 
 from fedcount._core import limits
 from fedcount._core.errors import FedcountError, naming, some
-from fedcount._formats import reading, shard_names, state_dicts, table
+from fedcount._formats import reading, shard_names, table
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.stored import Contents
+from fedcount._roles import pytorch
 
 
 def read(index: Candidate) -> Contents:
@@ -32,4 +33,5 @@ def joined(paths: Iterable[Path]) -> Contents:
         limits.TENSORS.check(len(contents.stored))
     if len({item.key for item in contents.stored}) < len(contents.stored):
         raise FedcountError("two shards hold a tensor of the same name")
-    return state_dicts.with_buffers(contents)
+    # A name may mark a buffer only beside another, which a different shard holds.
+    return contents.with_tensors(pytorch.with_buffers(contents.tensors))

@@ -1,11 +1,9 @@
 """What PyTorch's names say of a flat file of arrays, such as safetensors or npz."""
 
 from fedcount._formats.stored import Contents
-
-
-def with_buffers(contents: Contents) -> Contents:
-    return contents
+from fedcount._roles import pytorch
 
 
 def with_roles(contents: Contents) -> Contents:
-    return contents
+    tensors = contents.tensors
+    return contents.with_tensors(pytorch.with_buffers(tensors), pytorch.packing_warnings(tensors))

@@ -99,7 +99,7 @@ class Contents:
                 " tensor is marked either way"
             )
         warnings += walk.unknown_dtypes(tensors) if tensors else [walk.NO_TENSORS]
-        return with_origin(Inventory(inventory, warnings=warnings), "model")
+        return with_origin(Inventory(inventory, warnings=warnings), "model", self.is_module)
 
 
 GraphKind = Literal["SavedModel", "MetaGraphDef", "GraphDef"]

@@ -54,6 +54,14 @@ def _is_pytorch(file: Candidate) -> bool:
     return bool(_holds("data.pkl")(file) or legacy(file))
 
 
+def _is_msgpack(file: Candidate) -> bool:
+    """Flax writes a map, whose first key is text or a position; or else a list, or one array."""
+    key = rb"[\xa1-\xbf][ -~\xc2-\xf4]|\xd9[ -\xff][ -~\xc2-\xf4]|[\0-\x7f][\x80-\x9f\xc7-\xc9]"
+    array = rb"(\xc7.|\xc8..|\xc9....|\xd8)[\1\3]\x93"
+    first_map = rb"([\x81-\x8f]|\xde..|\xdf....)(" + key + rb")"
+    return bool(_starts(rb"([\x91-\x9f]|\xdc..)*(" + first_map + rb"|" + array + rb")")(file))
+
+
 def is_index(file: Candidate) -> bool:
     return isinstance(file.document.get("weight_map"), dict)
 
@@ -72,7 +80,6 @@ def _is_text(file: Candidate) -> bool:
     return file.start is not None
 
 
-_CONVERT = "save the weights as safetensors or npz"
 _UNREAD = ", which isn't read; count the model that it was converted from"
 # Each of TensorFlow's and TFF's messages starts with one of its first two fields.
 _may_be_a_message = _starts(rb"[\x08\x0a\x12]")
@@ -80,12 +87,8 @@ _may_be_a_message = _starts(rb"[\x08\x0a\x12]")
 # ONNX starts with a small version, and then a producer, a domain or its graph.
 _is_onnx = _starts(rb"\x08[\x02-\x20][\x12\x1a\x22\x28\x32\x3a]")
 
-PYTORCH = Format(
-    "a PyTorch file",
-    (".bin", ".pt", ".pth", ".tar"),
-    _is_pytorch,
-    refusal=f", which is a pickle, and fedcount never unpickles; {_CONVERT}",
-)
+PYTORCH = Format("PyTorch", (".bin", ".pt", ".pth", ".tar"), _is_pytorch, "pytorch.files:read")
+FLAX = Format("Flax's msgpack", (".msgpack",), _is_msgpack, "flax:read")
 
 # The first row whose test passes has the file. These are known by a signature.
 SIGNED = (
@@ -121,7 +124,8 @@ SIGNED = (
         "a Python pickle",
         (),
         _starts(rb"\x80[\x02-\x05][\x95c}\](X]"),
-        refusal=f", as PyTorch and others write, and fedcount never unpickles; {_CONVERT}",
+        refusal=", but not of `torch.save`, and fedcount never unpickles any other;"
+        " save the weights as safetensors or npz",
     ),
     Format("a GGUF model", (".gguf",), _starts(rb"GGUF"), refusal=_UNREAD, is_export=True),
     Format("an ORT model", (".ort",), _starts(rb".{4}ORTM"), refusal=_UNREAD, is_export=True),
@@ -144,6 +148,7 @@ UNSIGNED = (
     ),
     Format("type text", (), _is_text, "type_text:read"),
     Format("a TensorFlow graph as text", (".pbtxt",), _is_text, "tensorflow.proto_files:read_text"),
+    FLAX,
     Format("a computation", (".pb",), _may_be_a_message, "computation:read"),
     Format(
         "a TensorFlow graph",

@@ -100,6 +100,28 @@ class KerasFilesTest(base.TestCase):
             # A subclass has no config for its layers, so any of them may be frozen.
             self.assertIsNone(held.to_dict()["trainable"])
 
+    def test_a_layers_name_never_makes_it_a_metric_or_an_optimizer(self):
+        class Holding(keras.layers.Layer):
+            def __init__(self, *weights):
+                super().__init__()
+                for number, (shape, dtype) in enumerate(weights):
+                    options = {"shape": shape, "dtype": dtype, "initializer": "zeros"}
+                    self.add_weight(name=f"w{number}", trainable=False, **options)
+
+        model = keras_models.Subclassed()
+        for name in ("geometric_norm", "metric_norm", "cauchy"):
+            setattr(model, name, keras.layers.LayerNormalization())
+            getattr(model, name).build((None, 4))
+        for name in ("accelerator", "meander", "glossary"):
+            setattr(model, name, Holding(((), "float32"), ((), "float32")))
+        for size, name in enumerate(("optical", "million", "lambda_queue"), start=7):
+            setattr(model, name, Holding(((), "int64"), ((size,), "float32")))
+        model.valPrecision, model.train_loss = keras.metrics.Precision(), keras.metrics.Mean()
+        model(np.zeros([1, 4], "float32"))
+        expected = (25 + 20 + 18) + 3 * 8 + 3 * 2 + (8 + 9 + 10)
+        model.save_weights("m.weights.h5")
+        self.assertEqual(fedcount.read("m.weights.h5").parameters, expected)
+
     def test_custom_layers_that_borrow_a_weight_or_start_with_a_counter(self):
         class Head(keras.layers.Layer):
             def __init__(self, table):

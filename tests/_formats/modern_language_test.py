@@ -31,6 +31,19 @@ class ModernTest(base.TestCase):
             [fedcount.read(path).parameters for path in ("m.weights.json", ".")], [75, 75]
         )
 
+    def test_one_shard_stands_for_the_whole_or_for_a_lower_bound(self):
+        model = keras_models.small()
+        model.save_weights("m.weights.json", max_shard_size=100 / 2**30)
+        shards = sorted(self.folder.glob("*.h5"))
+        self.assertGreater(len(shards), 2)
+        for shard in shards:
+            self.assertEqual(self.json("count", shard)["model"]["parameters"], 75)
+            alone = self.write(f"{shard.stem}/{shard.name}", shard.read_bytes())
+            for path in (alone, alone.parent):
+                self.assertFalse(fedcount.read(path).exact)
+        model.save_weights("epoch_00003.weights.h5")
+        self.assertTrue(fedcount.read("epoch_00003.weights.h5").exact)
+
     def test_a_layer_thawed_inside_a_frozen_one(self):
         inner = keras_models.small()
         inner.trainable = False
@@ -77,7 +90,10 @@ class ModernTest(base.TestCase):
         self.assertEqual(
             {t.path: t.shape for t in fedcount.read(path)}, {k: v.shape for k, v in arrays.items()}
         )
-        values = np.concatenate([array.ravel().astype(np.float64) for array in arrays.values()])
+        # What PyTorch counts in a ResNet-18, whose other tensors are batch norm's buffers.
+        self.assertEqual(fedcount.read(path).parameters, 11_689_512)
+        weights = [array for name, array in arrays.items() if name.endswith(("weight", "bias"))]
+        values = np.concatenate([array.ravel().astype(np.float64) for array in weights])
         counts, edges = np.histogram(values, 50, np.percentile(values, [1, 99]))
         drawn = self.json("hist", path)
         self.assertEqual((drawn["counts"], drawn["edges"]), (counts.tolist(), edges.tolist()))

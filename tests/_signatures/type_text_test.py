@@ -1,6 +1,7 @@
 from absl.testing import absltest, parameterized
 
 import fedcount
+from fedcount._signatures import type_text
 
 
 def rows(text):
@@ -32,6 +33,23 @@ class TypeTextTest(parameterized.TestCase):
     )
     def test_forms(self, text, expected):
         self.assertEqual(rows(text), expected)
+
+    @parameterized.parameters(
+        "“{}”", "‘{}’", "„{}“", "\u200b{}", "\u2060 “{}”\u200d\n", "\u200e'{}'"
+    )
+    def test_what_an_editor_or_a_page_puts_around_it(self, wrapping):
+        for text in ("int8", "float32[2,3]", "<it’s=int8,b='bool'(shape=None)>"):
+            self.assertTrue(type_text.looks_like_a_type(wrapping.format(text)), text)
+            self.assertEqual(rows(wrapping.format(text)), rows(text))
+
+    def test_curly_quotes_around_a_dtype(self):
+        self.assertEqual(rows("‘int8’(shape=None)"), [("value", None, "int8", None)])
+
+    def test_the_repr_of_a_formatted_type(self):
+        text = "(<\n  a=int8,\n  b=<\r\n\t'bool'(shape=None)\n  >\n> -> {<\n  int8\n>}@CLIENTS)\n"
+        for pasted in (repr(text), repr(text)[1:-1]):
+            self.assertEqual(rows(pasted), rows(text))
+        self.assertEqual(rows("<dir\\name=int8>"), [("dir\\name", (), "int8", None)])
 
     @parameterized.parameters(
         ("", "line 1, column 1: expected a type, found the end"),
