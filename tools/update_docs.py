@@ -10,7 +10,6 @@ import tensorflow as tf
 import tensorflow_federated as tff
 
 import fedcount
-from fedcount._core.traffic import Scale
 from fedcount._report import charts, payloads
 from tests.support import keras_models, learning
 
@@ -78,7 +77,7 @@ def main() -> None:
         name: fedcount.payload(getattr(rounds, name)())
         for name in ("plain", "compressed", "secure")
     }
-    charts.draw_comparison(_DOCS / "fedavg.svg", fedcount.compare(sent), Scale())
+    charts.draw_comparison(_DOCS / "fedavg.svg", fedcount.compare(sent))
 
 
 if __name__ == "__main__":

@@ -2,15 +2,14 @@
 
 import collections
 from pathlib import Path
-from typing import Any
 
 import click
 
 from fedcount._cli import options, output
-from fedcount._core.comparison import Comparison, compare, warnings_of
-from fedcount._core.payload import Payload
-from fedcount._core.traffic import Scale
-from fedcount._report import charts, comparisons
+from fedcount._core import quantities
+from fedcount._core.comparison import Comparison, warnings_of
+from fedcount._core.errors import naming
+from fedcount._report import amounts, charts, comparison_columns, comparisons
 from fedcount._sources import resolve, value_types
 
 _LONGEST_LABEL = 60
@@ -26,6 +25,14 @@ _LONGEST_LABEL = 60
     help="Name a source. Give one for each, in order.",
 )
 @options.rounds()
+@options.links()
+@click.option(
+    "--columns",
+    metavar="A,B,...",
+    help=f"The table's columns, in order. Of rounds: {', '.join(comparison_columns.OF_ROUNDS)}."
+    f" Of models: {', '.join(comparison_columns.OF_MODELS)}.",
+)
+@click.option("--unit", metavar="UNIT", help="One unit for every size, such as MB, MiB or Gbit.")
 @options.top("tensors that differ")
 @options.chart()
 @options.forms()
@@ -35,22 +42,35 @@ def command(
     value_type: str | None,
     clients: int | None,
     rounds: int | None,
+    uplink: str | None,
+    downlink: str | None,
+    columns: str | None,
+    unit: str | None,
     top: int | None,
     chart: Path | None,
     form: str,
 ) -> None:
-    """Set rounds, or models, side by side.
+    """Set rounds and runs, or models, side by side.
 
     The first is the baseline. A source may be a report that --json wrote earlier.
 
     \b
       fedcount compare plain.pb compressed.pb --output chart.svg
       fedcount compare baseline.json train.py:process --markdown
+      fedcount compare a.pb b.pb --clients 100 --rounds 500 --unit MB --latex
     """
     if len(sources) < 2:
         raise click.UsageError("give two or more sources")
     if labels and not len(sources) == len(labels) == len(set(labels)):
         raise click.UsageError(f"give each of the {len(sources)} sources a --label of its own")
+    for flag, rate in (("--uplink", uplink), ("--downlink", downlink)):
+        if rate is not None:
+            with naming(flag):
+                quantities.parse_rate(rate)
+    with naming("--columns"):
+        keys = comparison_columns.parsed(columns)
+    with naming("--unit"):
+        amounts.check_unit(unit)
     if chart:
         charts.check_can_draw(chart)
     found = [resolve.command_line(source) for source in sources]
@@ -61,17 +81,25 @@ def command(
         value_types.applied(one, aggregated if one.needs_value_type else None).value()
         for one in found
     ]
-    comparison = compare(dict(zip(labels or _names(sources), values, strict=True)))
-    scale = Scale(clients, rounds)
-    if scale.scopes() and not isinstance(values[0], Payload):
-        raise click.UsageError("--clients and --rounds scale rounds, and these are models or types")
-    notes = charts.draw_comparison(chart, comparison, scale) if chart else []
+    comparison = Comparison(
+        dict(zip(labels or _names(sources), values, strict=True)),
+        clients=clients,
+        rounds=rounds,
+        uplink=uplink,
+        downlink=downlink,
+    )
+    summary = comparisons.summary(comparison, keys, unit)
+    notes = charts.draw_comparison(chart, comparison, keys, unit) if chart else []
     output.show(
         form,
-        document=lambda: _document(comparison, scale),
-        tables=lambda: comparisons.tables(comparison, scale, top),
-        records=lambda: comparisons.as_records(comparison, scale),
+        document=comparison.to_dict,
+        tables=lambda: (
+            [summary] if form == "latex" else comparisons.tables(comparison, top, keys, unit)
+        ),
+        records=lambda: comparisons.as_records(comparison),
     )
+    if form in ("json", "csv") and (keys or unit) and not chart:
+        notes.append(f"{form.upper()} has every figure in bytes, whatever --columns and --unit say")
     output.warn([*warnings_of(comparison), *notes])
 
 
@@ -86,11 +114,3 @@ def _names(sources: tuple[str, ...]) -> list[str]:
         uses[name] += 1
         names.append(name if uses[name] == 1 else f"{name} ({uses[name]})")
     return names
-
-
-def _document(comparison: Comparison, scale: Scale) -> dict[str, Any]:
-    document = comparison.to_dict()
-    for entry, value in zip(document["entries"], comparison.entries.values(), strict=True):
-        if isinstance(value, Payload):
-            entry.update(scale.to_dict(value))
-    return document

@@ -81,6 +81,15 @@ def rounds() -> Callable[[_Command], _Command]:
     )
 
 
+def links() -> Callable[[_Command], _Command]:
+    return _all(
+        click.option(
+            "--uplink", metavar="RATE", help="A client's uplink, such as 10Mbit/s: adds its time."
+        ),
+        click.option("--downlink", metavar="RATE", help="A client's downlink: adds its time."),
+    )
+
+
 def top(rows: str) -> Callable[[_Command], _Command]:
     return click.option(
         "--top",

@@ -1,22 +1,25 @@
-"""Rounds or models side by side."""
+"""Rounds and runs, or models, side by side."""
 
 import dataclasses
 import functools
 import types
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from typing import Any
 
+from fedcount._core import figures, quantities, units
 from fedcount._core.changes import Change, between, heaviest_first
-from fedcount._core.display import Displayed
-from fedcount._core.errors import FedcountError, WrongKindError, kind_of
+from fedcount._core.display import Displayed, report
+from fedcount._core.errors import FedcountError, WrongKindError, kind_of, naming
+from fedcount._core.figures import Compared, Figure, Sender
 from fedcount._core.inventory import SCHEMA, Inventory, totals
-from fedcount._core.payload import Payload, kind_in_words, sides
-from fedcount._core.tensor import row_of
+from fedcount._core.payload import DIRECTIONS, Payload, sides
+from fedcount._core.run import Run, is_projected
+from fedcount._core.tensor import as_count, row_of
+from fedcount._core.traffic import SCOPES, Scale
 
-
-class Figure(NamedTuple):
-    amount: int
-    exact: bool
+_MOST_CLIENTS_OR_ROUNDS = 10**18
+_Columns = str | list[str] | tuple[str, ...] | None
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -24,45 +27,72 @@ class Comparison(Displayed):
     """What `compare` returns.
 
     Attributes:
-      entries: Each name's `Inventory` or `Payload`. The first is the baseline.
+      entries: Each name's `Inventory`, `Payload` or `Run`. The first is the baseline.
+      clients, rounds, uplink, downlink: As they were given to `compare`.
     """
 
-    entries: Mapping[str, Inventory | Payload]
+    entries: Mapping[str, Compared]
+    _: dataclasses.KW_ONLY
+    clients: int | None = None
+    rounds: int | None = None
+    uplink: str | None = None
+    downlink: str | None = None
 
     def __post_init__(self) -> None:
-        _check(self.entries)
+        check_names(self.entries)
+        _check_kinds(self.entries)
         object.__setattr__(self, "entries", types.MappingProxyType(dict(self.entries)))
+        if self._scale != Scale() and not senders(self):
+            raise FedcountError(
+                "clients, rounds and links scale rounds, and these are models or types"
+            )
 
     # A read-only mapping can be neither hashed nor pickled.
     def __hash__(self) -> int:
         return hash(frozenset(self.entries.items()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return compare, (dict(self.entries),)
+        given = {key: getattr(self, key) for key in ("clients", "rounds", "uplink", "downlink")}
+        return functools.partial(Comparison, **given), (dict(self.entries),)
+
+    @functools.cached_property
+    def _scale(self) -> Scale:
+        return parsed_scale(self.clients, self.rounds, self.uplink, self.downlink)
 
     @functools.cached_property
     def changes(self) -> tuple[Change, ...]:
         """With two entries, the tensors that differ, heaviest first; else nothing.
 
-        Each has `direction` (`None` for models), `path`, `before` and `after`.
+        Each has `direction` (`None` for models), `path`, `before` and `after`. A tensor that
+        was only renumbered, as by a layer added before it, doesn't differ.
         """
         if len(self.entries) != 2:
             return ()
-        before, after = map(sides, self.entries.values())
+        before, after = (
+            sides(value.heaviest if isinstance(value, Run) else value)
+            for value in self.entries.values()
+        )
         return heaviest_first(
             change
             for direction in before
             for change in between(before[direction], after[direction], direction)
         )
 
+    def to_markdown(self, *, columns: _Columns = None, unit: str | None = None) -> str:
+        """Returns what `--markdown` prints. The arguments are `--columns` and `--unit`."""
+        return str(report().as_markdown(self, columns, unit))
+
+    def to_latex(self, *, columns: _Columns = None, unit: str | None = None) -> str:
+        """Returns one booktabs `tabular`. The arguments are `--columns` and `--unit`."""
+        return str(report().as_latex(self, columns, unit))
+
     def to_dict(self) -> dict[str, Any]:
         """Returns what `fedcount compare --json` prints."""
-        first = next(iter(self.entries.values()))
         return {
             "schema": SCHEMA,
             "kind": "comparison",
-            "of": "payload" if isinstance(first, Payload) else "inventory",
-            "entries": [_entry(name, value, first) for name, value in self.entries.items()],
+            "of": "payload" if senders(self) else "inventory",
+            "entries": [*_model_entries(self), *_round_entries(self)],
             "changes": [
                 {
                     "direction": change.direction,
@@ -76,79 +106,162 @@ class Comparison(Displayed):
         }
 
 
-def compare(entries: Mapping[str, Inventory | Payload]) -> Comparison:
-    """Sets rounds, or models, side by side. The first is the baseline.
-
-        >>> full, half = fedcount.describe("float32[1000]"), fedcount.describe("float16[1000]")
-        >>> fedcount.compare({"full": full, "half": half}).changes[0].after.bytes
-        2000
-
-    Raises:
-      FedcountError: If there are fewer than two, or rounds are mixed with models.
-    """
+def compare(entries: Mapping[str, Compared]) -> Comparison:
+    """Sets rounds, or models, side by side. The first is the baseline."""
     return Comparison(entries)
 
 
-def _check(entries: Mapping[str, Inventory | Payload]) -> None:
+def parsed_scale(clients: object, rounds: object, uplink: object, downlink: object) -> Scale:
+    return Scale(
+        clients=_count("clients", clients),
+        rounds=_count("rounds", rounds),
+        uplink=_rate("uplink", uplink),
+        downlink=_rate("downlink", downlink),
+    )
+
+
+def check_names(entries: Mapping[str, object]) -> None:
     if not isinstance(entries, Mapping):
         raise WrongKindError(
-            f"compare takes a dict from names to Inventory or Payload, not {kind_of(entries)}"
+            f"compare takes a dict from names to what is compared, not {kind_of(entries)}"
         )
-    for name, value in entries.items():
+    for name in entries:
         if not isinstance(name, str):
             raise WrongKindError(f"an entry's name must be a str, not {kind_of(name)}")
-        if not isinstance(value, Inventory | Payload):
-            raise WrongKindError(
-                f"{name!r} must be an Inventory or a Payload, not {kind_of(value)};"
-                " pass it through describe, read or payload first"
-            )
     if len(entries) < 2:
         raise FedcountError(f"a comparison needs two or more entries, not {len(entries)}")
-    first_name, first = next(iter(entries.items()))
-    for name, value in entries.items():
-        if kind_in_words(value) != kind_in_words(first):
-            raise FedcountError(
-                f"{first_name} is {kind_in_words(first)} and {name} is {kind_in_words(value)};"
-                " compare rounds with rounds, or models with models"
-            )
 
 
-def figures(value: Inventory | Payload) -> dict[str, Figure]:
-    """Returns the figures by which a value is compared, or held to a baseline."""
-    if isinstance(value, Payload):
-        return {
-            "down": Figure(value.down.bytes, value.down.exact),
-            "up": Figure(value.up.bytes, value.up.exact),
-            "packed_up": Figure(value.up.packed_bytes, value.up.exact),
-        }
-    model = value.where(role="model")
-    return {
-        "parameters": Figure(model.elements, not model.unspecified_tensors),
-        "bytes": Figure(model.bytes, model.exact),
-    }
+def scale_of(comparison: Comparison) -> Scale:
+    return comparison._scale
 
 
-def ratio(figure: Figure, baseline: Figure) -> float | None:
-    """Returns `None` for a ratio to 0, and for one of lower bounds, which is no bound."""
-    if figure.exact and baseline.exact and baseline.amount:
-        return figure.amount / baseline.amount
-    return None
+def senders(comparison: Comparison) -> dict[str, Sender]:
+    """Returns the entries if they are rounds or runs, and else none."""
+    return {name: v for name, v in comparison.entries.items() if not isinstance(v, Inventory)}
+
+
+def models(comparison: Comparison) -> dict[str, Inventory]:
+    return {name: v for name, v in comparison.entries.items() if isinstance(v, Inventory)}
+
+
+def runs_in(comparison: Comparison) -> dict[str, Run]:
+    return {name: v for name, v in comparison.entries.items() if isinstance(v, Run)}
+
+
+def whole_run(value: Sender, scale: Scale) -> Figure | None:
+    """Returns the bytes down and up of all clients in all rounds, if their number is known."""
+    found = figures.in_scope(value, "server_per_run", scale)
+    return found["both"] if found else None
 
 
 def warnings_of(comparison: Comparison) -> list[str]:
-    return [
+    warnings = [
         f"{name}: {warning}"
         for name, value in comparison.entries.items()
         for warning in value.warnings
     ]
+    scale = scale_of(comparison)
+    return warnings + [
+        f"{name}: its totals are its own, of {extent(run)}, whatever clients and rounds are given"
+        " here; to change them, rehearse it with --nodes and --rounds"
+        for name, run in runs_in(comparison).items()
+        if scale.clients not in (None, run.clients) or scale.rounds not in (None, run.rounds)
+    ]
 
 
-def _entry(name: str, value: Inventory | Payload, first: Inventory | Payload) -> dict[str, Any]:
-    entry: dict[str, Any] = {"name": name}
-    if isinstance(value, Payload):
-        entry |= {"down": totals(value.down), "up": totals(value.up), "phases": value.phases}
-    else:
-        entry |= {"total": totals(value), "model": totals(value.where(role="model"))}
-    baseline = figures(first)
-    entry["ratio"] = {key: ratio(figure, baseline[key]) for key, figure in figures(value).items()}
-    return entry
+def extent(run: Run | Scale) -> str:
+    counts = {"round": run.rounds, "client": run.clients}
+    return " with ".join(units.plural(n, noun) for noun, n in counts.items() if n is not None)
+
+
+def _count(name: str, value: object) -> int | None:
+    if value is None:
+        return None
+    number = as_count(name, value)
+    if not 1 <= number <= _MOST_CLIENTS_OR_ROUNDS:
+        raise FedcountError(f"{name} must be from 1 to {_MOST_CLIENTS_OR_ROUNDS:,}")
+    return number
+
+
+def _rate(name: str, value: object) -> Fraction | None:
+    if value is None:
+        return None
+    if not isinstance(value, str):
+        raise WrongKindError(
+            f'{name} must be text with its unit, such as "10Mbit/s", not {kind_of(value)}'
+        )
+    with naming(name):
+        return quantities.parse_rate(value)
+
+
+def _check_kinds(entries: Mapping[str, Compared]) -> None:
+    first_name, first = next(iter(entries.items()))
+    for name, value in entries.items():
+        if not isinstance(value, Compared):
+            raise WrongKindError(
+                f"{name!r} must be an Inventory, a Payload or a Run, not {kind_of(value)};"
+                " `compare` takes other sources too"
+            )
+        if isinstance(value, Inventory) != isinstance(first, Inventory):
+            raise FedcountError(
+                f"{first_name} is {_kind(first)} and {name} is {_kind(value)};"
+                " compare rounds with rounds or runs, or models with models"
+            )
+
+
+def _kind(value: Compared) -> str:
+    if isinstance(value, Inventory):
+        return "a model or type"
+    return "a round" if isinstance(value, Payload) else "a run"
+
+
+def _ratios(own: Mapping[str, Figure], first: Mapping[str, Figure]) -> dict[str, float | None]:
+    return {key: figures.ratio(figure, first[key]) for key, figure in own.items()}
+
+
+def _model_entries(comparison: Comparison) -> Iterator[dict[str, Any]]:
+    entries = models(comparison)
+    for name, model in entries.items():
+        first = next(iter(entries.values()))
+        yield {
+            "name": name,
+            "total": totals(model),
+            "model": totals(model.where(role="model")),
+            "buffer": totals(model.where(role="buffer")),
+            "ratio": _ratios(figures.of_model(model), figures.of_model(first)),
+        }
+
+
+def _round_entries(comparison: Comparison) -> Iterator[dict[str, Any]]:
+    entries, scale = senders(comparison), scale_of(comparison)
+    for name, value in entries.items():
+        sent, first = figures.one_round(value), next(iter(entries.values()))
+        run_ratio = figures.ratio(whole_run(value, scale), whole_run(first, scale))
+        yield {
+            "name": name,
+            "kind": "run" if isinstance(value, Run) else "payload",
+            "down": totals(sent.down),
+            "up": totals(sent.up),
+            "phases": sent.phases,
+            "ratio": _ratios(figures.of_round(value), figures.of_round(first)) | {"run": run_ratio},
+            **(_traffic_of(value, scale) if isinstance(value, Run) else scale.to_dict(sent)),
+        }
+
+
+def _traffic_of(run: Run, scale: Scale) -> dict[str, Any]:
+    """Has the keys of a round's traffic, but with the run's own clients, rounds and totals."""
+    traffic: dict[str, Any] = {
+        "clients": run.clients,
+        "rounds": run.rounds,
+        "basis": scale.basis.value,
+        "exact": figures.of_round(run)["both"].exact,
+        "projected": is_projected(run),
+        "stopped": run.stopped,
+    }
+    for scope in SCOPES:
+        own = figures.of_run(run, scope)
+        traffic[scope] = {direction: own[direction].amount for direction in DIRECTIONS}
+    if scale.downlink or scale.uplink:
+        traffic["client_seconds_per_round"] = scale.seconds(run.heaviest)
+    return {"traffic": traffic}

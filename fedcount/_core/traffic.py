@@ -2,10 +2,15 @@
 
 import dataclasses
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal, get_args
 
+from fedcount._core import secure_protocol
 from fedcount._core.basis import Basis
 from fedcount._core.payload import Payload
+
+# From the narrowest to the widest.
+Scope = Literal["server_per_round", "client_per_run", "server_per_run"]
+SCOPES: tuple[Scope, ...] = get_args(Scope)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,9 +23,9 @@ class Scale:
     uplink: Fraction | None = None
     basis: Basis = Basis.BYTES
 
-    def scopes(self) -> dict[str, int]:
+    def scopes(self) -> dict[Scope, int]:
         """Returns each total that was asked for, with its multiple of one client's round."""
-        scopes = {}
+        scopes: dict[Scope, int] = {}
         if self.clients:
             scopes["server_per_round"] = self.clients
         if self.rounds:
@@ -47,6 +52,10 @@ class Scale:
         }
         if self.downlink or self.uplink:
             figures["client_seconds_per_round"] = self.seconds(payload)
+        if self.clients and secure_protocol.applies_to(payload):
+            figures["secure_protocol_bytes"] = secure_protocol.estimated_bytes(
+                payload, self.clients
+            )
         if not figures:
             return {}
         return {

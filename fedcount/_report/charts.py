@@ -4,17 +4,18 @@ import contextlib
 import io
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from fedcount._core import disk, units
-from fedcount._core.comparison import Comparison, Figure, figures
+from fedcount._core import disk, figures, units
+from fedcount._core.comparison import Comparison, extent, models, runs_in, scale_of, senders
 from fedcount._core.errors import FedcountError
-from fedcount._core.payload import Payload
+from fedcount._core.figures import Figure
+from fedcount._core.run import Run, is_projected
 from fedcount._core.text import visible
-from fedcount._core.traffic import Scale
-from fedcount._report import payloads
+from fedcount._core.traffic import SCOPES, Scope
+from fedcount._report import amounts, comparison_columns, payloads
 
 _KINDS = {
     "png": disk.FileKind("a PNG image", lambda path: _head(path).startswith(b"\x89PNG")),
@@ -37,6 +38,11 @@ _SERIES = {
     "up": ("up (client to server)", "0.25", ""),
     "packed_up": ("up, packed", "1.0", "////"),
     "bytes": ("weights", "0.55", ""),
+}
+_SCOPES_OF_RUNS: dict[Scope, str] = {
+    "server_per_round": "of all clients, in the heaviest round",
+    "client_per_run": "of the heaviest client, in the whole run",
+    "server_per_run": "of all clients, in the whole run",
 }
 
 
@@ -68,27 +74,31 @@ def draw_histogram(
     return notes
 
 
-def draw_comparison(path: Path, comparison: Comparison, scale: Scale) -> list[str]:
-    entries = [figures(value) for value in comparison.entries.values()]
+def draw_comparison(
+    path: Path,
+    comparison: Comparison,
+    columns: Sequence[str] | None = None,
+    unit: str | None = None,
+) -> list[str]:
+    """Draws the widest total that `columns` has, or else the widest that was asked for."""
+    scope = _scope(comparison, columns)
+    entries = _figures(comparison, scope)
     series = [key for key in _SERIES if key in entries[0]]
     if all(entry.get("packed_up") == entry.get("up") for entry in entries):
         series = [key for key in series if key != "packed_up"]
-    times, scope = 1, "of weights"
-    if isinstance(next(iter(comparison.entries.values())), Payload):
-        scope = "per client and round"
-        for key, times in scale.scopes().items():  # noqa: B007
-            scope = f"({payloads.scope_label(key, scale)})"
-    largest = max(entry[key].amount for entry in entries for key in series) * times
+    largest = max(entry[key].amount for entry in entries for key in series)
     power = min((len(str(largest)) - 1) // 3, len(units.BYTE_UNITS) - 1)
+    axis_unit = unit or units.BYTE_UNITS[power]
+    step = amounts.UNITS[axis_unit]
     notes: list[str] = []
     with _chart(path, min(1.1 + len(entries) * (0.14 + 0.2 * len(series)), 60), notes) as axes:
         thickness = 0.8 / len(series)
         for at, key in enumerate(series):
             label, fill, hatch = _SERIES[key]
-            scaled = [Figure(entry[key].amount * times, entry[key].exact) for entry in entries]
+            scaled = [entry[key] for entry in entries]
             bars = axes.barh(
                 [row + (at - (len(series) - 1) / 2) * thickness for row in range(len(entries))],
-                [figure.amount / 1000**power for figure in scaled],
+                [float(figure.amount / step) for figure in scaled],
                 thickness,
                 label=label,
                 color=fill,
@@ -96,16 +106,58 @@ def draw_comparison(path: Path, comparison: Comparison, scale: Scale) -> list[st
                 edgecolor="0.1",
                 linewidth=0.6,
             )
-            axes.bar_label(bars, [units.size(*figure) for figure in scaled], padding=3, fontsize=8)
-        axes.set_yticks(range(len(entries)), [_label(name, 26) for name in comparison.entries])
+            axes.bar_label(
+                bars, [amounts.size(figure, unit) for figure in scaled], padding=3, fontsize=8
+            )
+        axes.set_yticks(range(len(entries)), list(_names(comparison, scope)))
         axes.tick_params(axis="y", length=0)
         axes.invert_yaxis()
-        axes.set_xlim(0, (largest or 1) / 1000**power * 1.15)
-        axes.set_xlabel(f"{units.BYTE_UNITS[power]} {scope}")
+        axes.set_xlim(0, float((largest or 1) / step) * 1.2)
+        axes.set_xlabel(f"{axis_unit} {_caption(comparison, scope)}")
         axes.grid(axis="x", color="0.9")
         if len(series) > 1:
             axes.figure.legend(loc="outside upper center", ncols=len(series), frameon=False)
     return notes
+
+
+def _scope(comparison: Comparison, columns: Sequence[str] | None) -> Scope | None:
+    asked: Collection[Scope | None] = scale_of(comparison).scopes()
+    if columns is not None:
+        asked = [kind.scope for kind in comparison_columns.chosen(comparison, columns).values()]
+    return next((scope for scope in reversed(SCOPES) if scope in asked), None)
+
+
+def _figures(comparison: Comparison, scope: Scope | None) -> list[dict[str, Figure]]:
+    entries = [figures.of_model(model) for model in models(comparison).values()]
+    for name, value in senders(comparison).items():
+        found = figures.in_scope(value, scope, scale_of(comparison))
+        if found is None:
+            raise FedcountError(f"{name} is one round, so its total needs --clients and --rounds")
+        entries.append(found)
+    return entries
+
+
+def _names(comparison: Comparison, scope: Scope | None) -> Iterator[str]:
+    """Beside a run, each total may be of other clients and rounds, so its name says which."""
+    scale = scale_of(comparison)
+    for name, value in comparison.entries.items():
+        lines = [_label(name, 26)]
+        if isinstance(value, Run) and scope is None:
+            lines.append("(heaviest)")
+        elif isinstance(value, Run):
+            mark = ", projected" if is_projected(value) else ", stopped" if value.stopped else ""
+            lines.append(f"({extent(value)}{'' if scope == 'server_per_round' else mark})")
+        elif scope and runs_in(comparison):
+            lines.append(f"({extent(scale)})")
+        yield "\n".join(lines)
+
+
+def _caption(comparison: Comparison, scope: Scope | None) -> str:
+    if scope is None:
+        return "of weights" if models(comparison) else "per client and round"
+    if runs_in(comparison):
+        return _SCOPES_OF_RUNS[scope]
+    return f"({payloads.scope_label(scope, scale_of(comparison))})"
 
 
 def _head(path: Path) -> bytes:

@@ -1,137 +1,167 @@
-"""The tables of a `Comparison`."""
+"""The tables of a `Comparison`, and its rows for CSV."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from fedcount._core import units
-from fedcount._core.changes import Change
-from fedcount._core.comparison import Comparison, Figure, figures, ratio
-from fedcount._core.inventory import Inventory
-from fedcount._core.payload import Payload
-from fedcount._core.tensor import Tensor, type_text
-from fedcount._core.traffic import Scale
-from fedcount._report import payloads
-from fedcount._report.table import Column, Table, numbers
+from fedcount._core import figures, secure_protocol, units
+from fedcount._core.comparison import (
+    Comparison,
+    extent,
+    models,
+    runs_in,
+    scale_of,
+    senders,
+    whole_run,
+)
+from fedcount._core.figures import Figure, Sender
+from fedcount._core.run import Run, is_projected
+from fedcount._core.tensor import MODEL_ROLES
+from fedcount._core.traffic import Scale, Scope
+from fedcount._report import amounts, changes, comparison_columns
+from fedcount._report.table import Table
 
-_TITLES = {"packed_up": "packed up"}
-
-
-def tables(comparison: Comparison, scale: Scale, top: int | None = None) -> list[Table]:
-    first = next(iter(comparison.entries.values()))
-    found = (
-        list(_rounds(comparison, scale))
-        if isinstance(first, Payload)
-        else [_side_by_side(comparison, "", 1)]
-    )
-    if len(comparison.entries) == 2:
-        found.append(_changes(comparison, top))
-    return found
+_Columns = str | Iterable[str] | None
+_SIDES = ("down", "up", "packed_up")
 
 
-def as_records(comparison: Comparison, scale: Scale) -> tuple[list[str], list[list[object]]]:
-    """Returns a header and a row for each entry, for CSV."""
-    baseline = figures(next(iter(comparison.entries.values())))
-    records = []
-    for name, value in comparison.entries.items():
-        record: dict[str, Any] = {"name": name}
-        suffix = "_bytes" if isinstance(value, Payload) else ""
-        own = figures(value)
-        for key, figure in own.items():
-            record |= {key + suffix: figure.amount, f"{key}_ratio": ratio(figure, baseline[key])}
-        if isinstance(value, Payload):
-            record |= {
-                "up_elements": value.up.elements,
-                "secure_elements": value.up.secure_elements,
-            }
-            for scope, times in scale.scopes().items():
-                record |= {
-                    f"{scope}_{key}_bytes": figure.amount * times for key, figure in own.items()
-                }
-        record["exact"] = all(figure.exact for figure in own.values())
-        records.append(record)
+def tables(
+    comparison: Comparison,
+    top: int | None = None,
+    columns: _Columns = None,
+    unit: str | None = None,
+) -> list[Table]:
+    listing = [changes.table(comparison, top)] if len(comparison.entries) == 2 else []
+    return [summary(comparison, columns, unit), *listing]
+
+
+def summary(comparison: Comparison, columns: _Columns = None, unit: str | None = None) -> Table:
+    """Has a row for each entry."""
+    amounts.check_unit(unit)
+    kinds = comparison_columns.chosen(comparison, comparison_columns.parsed(columns))
+    table = comparison_columns.table(comparison, kinds, unit)
+    if models(comparison):
+        table.notes += _model_notes(comparison)
+        return table
+    scopes = {kind.scope for kind in kinds.values()}
+    table.title = _title(comparison, scopes)
+    table.notes += [*_run_notes(comparison, scopes), *_column_notes(comparison, kinds)]
+    return table
+
+
+def as_records(comparison: Comparison) -> tuple[list[str], list[list[object]]]:
+    """Returns a header and a row for each entry. Programs read by position, so add only last."""
+    records = [*_model_records(comparison), *_round_records(comparison)]
     return list(records[0]), [list(record.values()) for record in records]
 
 
-def ratio_text(figure: Figure, baseline: Figure) -> str:
-    value = ratio(figure, baseline)
-    if value is None:
-        return "-" if figure.exact and baseline.exact else "?"
-    return f"{value:,.2f}×" if value >= 0.01 or not value else f"{value:.2g}×"
+def _title(comparison: Comparison, scopes: Collection[Scope | None]) -> str:
+    scale = scale_of(comparison)
+    parts = ["Per client and round"] if None in scopes else []
+    if "server_per_round" in scopes:
+        parts.append(f"all {f'{scale.clients:,} ' if scale.clients else ''}clients in one round")
+    if "client_per_run" in scopes:
+        parts.append(f"one client in all {f'{scale.rounds:,} ' if scale.rounds else ''}rounds")
+    if "server_per_run" in scopes:
+        parts.append("the whole run" + ("" if runs_in(comparison) else f" of {extent(scale)}"))
+    title = ", and ".join(parts)
+    return title[0].upper() + title[1:]
 
 
-def _rounds(comparison: Comparison, scale: Scale) -> Iterator[Table]:
-    table = _side_by_side(comparison, "Per client and round", 1)
-    table.columns += numbers("secure")
-    for row, value in zip(table.rows, comparison.entries.values(), strict=True):
-        row.append(payloads.secure_share(value.up))  # type: ignore[union-attr]
-    yield table
-    for scope, times in scale.scopes().items():
-        label = payloads.scope_label(scope, scale)
-        if scope == "server_per_run":
-            label += f" of {units.plural(scale.clients or 0, 'client')}"
-        yield _side_by_side(comparison, label.capitalize(), times)
+def _model_notes(comparison: Comparison) -> Iterator[str]:
+    for name, model in models(comparison).items():
+        if buffers := model.where(role="buffer"):
+            size = units.size(buffers.bytes, buffers.exact)
+            yield f"The bytes of {name} include {size} of buffers, which are no parameters."
+        if rest := model.where(lambda tensor: tensor.role not in MODEL_ROLES):
+            size = units.size(rest.bytes, rest.exact)
+            yield f"{name} also holds {size} of optimizer, state or duplicates."
 
 
-def _side_by_side(comparison: Comparison, title: str, times: int) -> Table:
-    all_figures = {name: figures(value) for name, value in comparison.entries.items()}
-    baseline = next(iter(all_figures.values()))
-    table = Table(title, [Column("name")])
-    for key in baseline:
-        table.columns += numbers(_TITLES.get(key, key), "ratio")
-    for name, own in all_figures.items():
-        row = [name]
-        for key, figure in own.items():
-            write = units.count if key == "parameters" else units.size
-            row += [write(figure.amount * times, figure.exact), ratio_text(figure, baseline[key])]
-        table.rows.append(row)
-    for name, value in comparison.entries.items():
-        if isinstance(value, Inventory) and (rest := value.where(lambda t: t.role != "model")):
-            table.notes.append(
-                f"{name} also holds {units.size(rest.bytes, rest.exact)} of optimizer,"
-                " state or duplicates."
+def _run_notes(comparison: Comparison, scopes: Collection[Scope | None]) -> Iterator[str]:
+    runs, scale = runs_in(comparison), scale_of(comparison)
+    if runs and None in scopes:
+        yield "Per client and round, a Flower run shows the most that any client moved each way."
+    if runs and {"server_per_round", "client_per_run"} & set(scopes):
+        yield "A Flower run's total is of its own heaviest round, or its own heaviest client."
+    if not {"client_per_run", "server_per_run"} & set(scopes):
+        return
+    for name, run in runs.items():
+        if is_projected(run):
+            yield (
+                f"≈ {name} is projected: {run.rehearsed_rounds:,} of its"
+                f" {units.plural(run.rounds, 'round')} ran, and the rest are taken to be like"
+                " the last."
             )
-    return table
+        if run.stopped:
+            yield f"{name} was stopped after {units.plural(run.rounds, 'round')}, and has more."
+    if "server_per_run" in scopes:
+        unknown = [name for name, v in senders(comparison).items() if not whole_run(v, scale)]
+        if unknown:
+            yield f"The whole run of {', '.join(unknown)} needs the number of clients and rounds."
 
 
-def _changes(comparison: Comparison, top: int | None) -> Table:
-    before, after = comparison.entries
-    changes = comparison.changes
-    if not changes:
-        return Table("", notes=["No tensor differs."])
-    table = Table(
-        f"Tensors that differ, from {before} to {after}",
-        [Column("tensor"), Column("change"), Column("type", is_detail=True), *numbers("bytes")],
-    )
-    for change in changes[:top]:
-        verb = "added" if not change.before else "changed" if change.after else "removed"
-        types = " -> ".join(_described(t, change) for t in (change.before, change.after) if t)
-        where = f"{change.direction}, " if change.direction else ""
-        table.rows.append([change.path, where + verb, types, _growth([change])])
-    if top is not None and (rest := changes[top:]):
-        table.rows.append(
-            ["(the rest)", units.plural(len(rest), "tensor"), "", _growth(list(rest))]
+def _column_notes(comparison: Comparison, columns: Collection[str]) -> Iterator[str]:
+    if "protocol" in columns and comparison.clients:
+        yield (
+            "The protocol's cost is an estimate, after Bonawitz et al. 2017, of what one of"
+            f" {units.plural(comparison.clients, 'client')} moves both ways for its secure sums,"
+            " the masked inputs included. No other column includes it."
+            + (" A Flower run's messages hold their own protocol." if runs_in(comparison) else "")
         )
-    return table
+    if "time" in columns:
+        links = {"down": comparison.downlink, "up": comparison.uplink}
+        rates = " and ".join(f"{rate} {side}" for side, rate in links.items() if rate)
+        yield f"The time is one client's in one round, at {rates}."
 
 
-def _described(tensor: Tensor, change: Change) -> str:
-    """Writes a tensor's type, and whatever else of it has changed."""
-    words = [type_text(tensor)]
-    if tensor.secure:
-        words.append(f"secure at {tensor.bits} bits")
-    before, after = change.before, change.after
-    if tensor.role != "model" or (before and after and before.role != after.role):
-        words.append(tensor.role)
-    if before and after and before.placement != after.placement:
-        words.append(tensor.placement or "unplaced")
-    if before and after and {before.trainable, after.trainable} == {True, False}:
-        words.append("trainable" if tensor.trainable else "not trainable")
-    return " ".join(words)
+def _with_ratios(
+    own: dict[str, Figure], first: dict[str, Figure], keys: Iterable[str], suffix: str
+) -> dict[str, Any]:
+    record: dict[str, Any] = {}
+    for key in keys:
+        record[key + suffix] = own[key].amount
+        record[f"{key}_ratio"] = figures.ratio(own[key], first[key])
+    return record
 
 
-def _growth(changes: list[Change]) -> str:
-    signed = [(sign, t.bytes) for c in changes for sign, t in ((-1, c.before), (1, c.after)) if t]
-    if any(size is None for _, size in signed):
-        return "?"
-    growth = sum(sign * (size or 0) for sign, size in signed)
-    return f"{growth:+,}" if growth else "0"
+def _model_records(comparison: Comparison) -> Iterator[dict[str, Any]]:
+    entries = {name: figures.of_model(model) for name, model in models(comparison).items()}
+    for name, own in entries.items():
+        yield {
+            "name": name,
+            **_with_ratios(own, next(iter(entries.values())), own, ""),
+            "exact": all(figure.exact for figure in own.values()),
+        }
+
+
+def _round_records(comparison: Comparison) -> Iterator[dict[str, Any]]:
+    entries, scale = senders(comparison), scale_of(comparison)
+    for name, value in entries.items():
+        sent, first = figures.one_round(value), next(iter(entries.values()))
+        own, baseline = figures.of_round(value), figures.of_round(first)
+        record = {"name": name, **_with_ratios(own, baseline, _SIDES, "_bytes")}
+        record |= {"up_elements": sent.up.elements, "secure_elements": sent.up.secure_elements}
+        for scope in scale.scopes():
+            scaled = figures.in_scope(value, scope, scale) or {}
+            record |= {f"{scope}_{key}_bytes": scaled[key].amount for key in _SIDES}
+        record["exact"] = own["both"].exact
+        record |= _with_ratios(own, baseline, ["both"], "_bytes")
+        if runs_in(comparison) or "server_per_run" in scale.scopes():
+            record |= _run_record(value, first, scale)
+        if scale.clients:
+            record["secure_protocol_bytes"] = secure_protocol.estimated_bytes(sent, scale.clients)
+        if scale.uplink or scale.downlink:
+            record |= {f"{side}_seconds": time for side, time in scale.seconds(sent).items()}
+        yield record
+
+
+def _run_record(value: Sender, first: Sender, scale: Scale) -> dict[str, Any]:
+    total, own = whole_run(value, scale), value if isinstance(value, Run) else scale
+    return {
+        "clients": own.clients,
+        "rounds": own.rounds,
+        "run_bytes": total and total.amount,
+        "run_ratio": figures.ratio(total, whole_run(first, scale)),
+        "run_exact": total and total.exact,
+        "run_projected": total and total.projected,
+    }

@@ -1,5 +1,7 @@
 """How a value shows itself."""
 
+from collections.abc import Iterable
+
 from fedcount._core.comparison import Comparison, warnings_of
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Payload
@@ -10,6 +12,7 @@ from fedcount._report import comparisons, inventories, latex, markup, payloads, 
 from fedcount._report.table import Table
 
 _SHORT_ROWS = 20
+_Columns = str | Iterable[str] | None
 _Value = Inventory | Payload | Run | Comparison
 
 
@@ -23,17 +26,21 @@ def as_html(value: _Value) -> str:
     return markup.as_html([*_tables(value, short=True), _warnings(value)])
 
 
-def as_markdown(value: _Value) -> str:
+def as_markdown(value: _Value, columns: _Columns = None, unit: str | None = None) -> str:
+    if isinstance(value, Comparison):
+        return markup.as_markdown(comparisons.tables(value, columns=columns, unit=unit))
     return markup.as_markdown(_tables(value, short=False))
 
 
-def as_latex(value: _Value) -> str:
+def as_latex(value: _Value, columns: _Columns = None, unit: str | None = None) -> str:
+    if isinstance(value, Comparison):
+        return latex.as_latex([comparisons.summary(value, columns, unit)])
     return latex.as_latex(_tables(value, short=False))
 
 
 def as_csv(value: _Value) -> str:
     if isinstance(value, Comparison):
-        return markup.as_csv(*comparisons.as_records(value, Scale()))
+        return markup.as_csv(*comparisons.as_records(value))
     if isinstance(value, Payload):
         return markup.as_csv(payloads.CSV_HEADER, payloads.records(value))
     if isinstance(value, Run):
@@ -44,7 +51,7 @@ def as_csv(value: _Value) -> str:
 def _tables(value: _Value, short: bool) -> list[Table]:
     top = _SHORT_ROWS if short else None
     if isinstance(value, Comparison):
-        return comparisons.tables(value, Scale(), top)
+        return comparisons.tables(value, top)
     if isinstance(value, Payload):
         return payloads.tables(value, Scale(), top and top * 3 // 5)
     if isinstance(value, Run):

@@ -86,10 +86,10 @@ protocol adds about log2(clients) bits an element, and messages of its own.
             """\
 **Per client and round**
 
-| name | down | ratio | up | ratio | packed up | ratio | secure |
-| :-- | --: | --: | --: | --: | --: | --: | --: |
-| main | 1.00 MB | 1.00× | 1.00 MB | 1.00× | 1.00 MB | 1.00× | 0% |
-| branch | 1.00 MB | 1.00× | 2.00 MB | 2.00× | 625.00 kB | 0.62× | 100% |
+| name | down | up | both | ratio | packed up | secure |
+| :-- | --: | --: | --: | --: | --: | --: |
+| main | 1.00 MB | 1.00 MB | 2.00 MB | 1.00× | 1.00 MB | 0% |
+| branch | 1.00 MB | 2.00 MB | 3.00 MB | 1.50× | 625.00 kB | 100% |
 
 **Tensors that differ, from main to branch**
 
@@ -107,7 +107,7 @@ protocol adds about log2(clients) bits an element, and messages of its own.
             [row["server_per_run_up_bytes"] for row in rows], ["70000000", "140000000", "70000000"]
         )
         self.assertRegex(
-            self.output(*arguments), r"(?s)Server, run of 7 rounds of 10 clients.*140.00 MB"
+            self.output(*arguments), r"(?s)whole run of 7 rounds with 10 clients.*210.00 MB"
         )
 
     def test_what_cannot_be_compared(self):
