@@ -7,8 +7,8 @@ from typing import Any
 from fedcount import _api
 from fedcount._budgets import budget, checks
 from fedcount._core.errors import FedcountError
-from fedcount._core.payload import Payload
 from fedcount._report import verdicts
+from fedcount._sources import value_types
 
 __all__ = ["assert_aggregated_scalar_count", "assert_payload"]
 
@@ -58,7 +58,12 @@ def assert_payload(
     secure: bool = False,
     include: str | Sequence[str] = (),
     exclude: str | Sequence[str] = (),
-) -> Payload:
+    max_total: int | str | None = None,
+    clients: int | None = None,
+    rounds: int | None = None,
+    baseline: Any = None,
+    max_growth: str | None = None,
+) -> Any:
     """Asserts limits on what one client receives and sends in one round.
 
         >>> factory = tff.learning.compression_aggregator()
@@ -69,7 +74,8 @@ def assert_payload(
     payload's warnings, which say what it leaves out, go to Python's `warnings`.
 
     Args:
-      source: Anything that `fedcount.payload` takes, or a `Payload`.
+      source: Anything that `fedcount.payload` takes, a `Payload`, or a `Run`. In a run, the
+        limits hold for every client in every round.
       value_type: What a factory aggregates, as for `fedcount.payload`.
       max_up: The most that a client may send.
       max_down: The most that a client may receive.
@@ -78,9 +84,14 @@ def assert_payload(
       secure: Requires everything sent up to go through a secure sum.
       include: Globs of the only paths that count.
       exclude: Globs of paths that don't count.
+      max_total: The most that may go down and up, for all clients, in the whole run.
+      clients: With `max_total` and a round, how many clients take part in each round.
+      rounds: With `max_total` and a round, how many rounds there are.
+      baseline: An earlier `Payload` or `Run`, or the path of its report.
+      max_growth: How far down and up may each grow past the baseline, as "5%" or "100 kB".
 
     Returns:
-      The whole `Payload`.
+      The whole `Payload`, or the `Run`.
 
     Raises:
       AssertionError: With every limit that is broken, or that an unknown size makes
@@ -96,11 +107,19 @@ def assert_payload(
             "secure": secure,
             "include": include,
             "exclude": exclude,
+            "max_total": max_total,
+            "clients": clients,
+            "rounds": rounds,
+            "baseline": baseline,
+            "max_growth": max_growth,
         }
     )
-    sent = _api.payload(source, value_type)
+    sent = value_types.round_of(source, value_type).value()
+    before = None if baseline is None else value_types.round_of(baseline, None).value()
     failures = [
-        verdicts.message(result) for result in checks.check(sent, limits) if not result.passed
+        verdicts.message(result)
+        for result in checks.check(sent, limits, before)
+        if not result.passed
     ]
     if failures:
         raise AssertionError("\n".join(failures))

@@ -9,17 +9,22 @@ from fedcount._core import quantities
 from fedcount._core.basis import Basis
 from fedcount._core.errors import FedcountError, WrongKindError, kind_of
 
+Parser = Callable[[Any], Any]
+
 
 @dataclasses.dataclass(frozen=True)
 class Budget:
-    """Every limit is inclusive. Sizes are in bytes."""
+    """Every limit is inclusive. Sizes are in bytes. `max_growth` is a share, or an int of bytes."""
 
     max_up: int | None = None
     max_down: int | None = None
     max_tensor: int | None = None
     max_parameters: int | None = None
     max_bytes: int | None = None
-    max_growth: Fraction | None = None
+    max_total: int | None = None
+    max_growth: Fraction | int | None = None
+    clients: int | None = None
+    rounds: int | None = None
     packed: bool = False
     secure: bool = False
     include: tuple[str, ...] = ()
@@ -34,7 +39,13 @@ class Budget:
         return value is not None and value is not False
 
 
-def _flag(value: object) -> bool:
+def positive(value: object) -> int:
+    if not (number := quantities.parse_count(value)):
+        raise FedcountError("must be 1 or more")
+    return number
+
+
+def flag(value: object) -> bool:
     if not isinstance(value, bool):
         raise WrongKindError(f"expected true or false, not {kind_of(value)}")
     return value
@@ -49,28 +60,41 @@ def _globs(value: object) -> tuple[str, ...]:
     return tuple(globs)
 
 
-_LIMITS: dict[str, Callable[[Any], Any]] = {
+_LIMITS: dict[str, Parser] = {
     "max_up": quantities.parse_size,
     "max_down": quantities.parse_size,
+    "max_total": quantities.parse_size,
     "max_tensor": quantities.parse_size,
     "max_parameters": quantities.parse_count,
     "max_bytes": quantities.parse_size,
-    "max_growth": quantities.parse_percent,
-    "secure": _flag,
+    "max_growth": quantities.parse_growth,
+    "secure": flag,
 }
-SETTINGS = _LIMITS | {"packed": _flag, "include": _globs, "exclude": _globs}
+SETTINGS = _LIMITS | {
+    "packed": flag,
+    "include": _globs,
+    "exclude": _globs,
+    "clients": positive,
+    "rounds": positive,
+}
+
+
+def parsed(settings: Mapping[str, object], parsers: Mapping[str, Parser]) -> dict[str, Any]:
+    """Parses the keys that `parsers` has. One that is `None` is not set."""
+    found: dict[str, Any] = {}
+    for key, value in settings.items():
+        try:
+            if key in parsers and value is not None:
+                found[key] = parsers[key](value)
+        except (FedcountError, WrongKindError) as error:
+            raise type(error)(f"{key}: {error}") from None
+    return found
 
 
 def parse(settings: Mapping[str, object]) -> Budget:
-    """Takes keys of `SETTINGS`. One that is `None` is not set."""
-    parsed: dict[str, Any] = {}
-    for key, value in settings.items():
-        try:
-            if value is not None:
-                parsed[key] = SETTINGS[key](value)
-        except (FedcountError, WrongKindError) as error:
-            raise type(error)(f"{key}: {error}") from None
-    budget = Budget(**parsed)
+    budget = Budget(**parsed(settings, SETTINGS))
+    if (settings.get("baseline") is not None) != budget.is_set("max_growth"):
+        raise FedcountError("baseline and max_growth go together; it has only one of them")
     if not any(map(budget.is_set, _LIMITS)):
         raise FedcountError("no limit is set, so nothing could fail; set one, such as max_up")
     return budget

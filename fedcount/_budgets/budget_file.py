@@ -6,12 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from fedcount._budgets import budget, checks
-from fedcount._core import disk, limits, text
+from fedcount._budgets import budget
+from fedcount._core import assumptions, disk, limits, text
 from fedcount._core.errors import FedcountError, WrongKindError, excerpt, naming, suggestion
-from fedcount._core.results import Outcome
-from fedcount._core.sources import Source
-from fedcount._sources import resolve, value_types
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -19,7 +16,14 @@ else:
     import tomli as tomllib
 
 _NAMES = ("fedcount.toml", "pyproject.toml")
-_TEXT_KEYS = ("name", "source", "value_type", "baseline")
+_TEXT_KEYS = ("name", "source", "app", "value_type", "model", "baseline")
+# The options of `rehearse`, which checks the ones that pass here as they are.
+_OF_AN_APP: dict[str, budget.Parser] = {
+    "nodes": budget.positive,
+    "stop_after": budget.positive,
+    "data": budget.flag,
+    **dict.fromkeys(("run_config", "node_config", "loaders"), lambda value: value),
+}
 _SLIPS = (
     (r"[“”‘’„]", "the line has curly quotes, where TOML needs straight ones"),
     (r"[\u00a0\u202f\u3000\u200b]", "the line has a no-break or other unusual space"),
@@ -31,11 +35,16 @@ _SLIPS = (
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
+    """One budget. `rehearsal` has the options of an app, and is `None` for any other source."""
+
     name: str
     source: str
+    budget: budget.Budget
     value_type: str | None
     baseline: str | None
-    budget: budget.Budget
+    model: str | None
+    assume: dict[str, Any] | None
+    rehearsal: dict[str, Any] | None
 
 
 def nearest(start: Path) -> tuple[Path, list[str]]:
@@ -66,26 +75,6 @@ def load(path: Path) -> list[Entry]:
         if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
             raise FedcountError("a budget's heading needs double brackets, as in [[budget]]")
         return [_entry(table, number) for number, table in enumerate(tables, start=1)]
-
-
-def run(entry: Entry, path: Path) -> Outcome:
-    def resolved(source: str) -> Source:
-        return resolve.command_line(_portable(source), path.parent)
-
-    with naming(path), naming(f"budget {excerpt(entry.name)}"):
-        try:
-            source = resolved(entry.source)
-            value_type = None if entry.value_type is None else resolved(entry.value_type)
-            value = value_types.applied(source, value_type).value()
-            baseline = None if entry.baseline is None else resolved(entry.baseline).value()
-        except WrongKindError as error:
-            raise FedcountError(str(error)) from None
-        return Outcome(entry.name, checks.check(value, entry.budget, baseline), value.warnings)
-
-
-def _portable(source: str) -> str:
-    """A path written on Windows has backslashes."""
-    return source if source.lstrip().startswith(("<", "(", "{")) else source.replace("\\", "/")
 
 
 def _section(path: Path) -> dict[str, Any] | None:
@@ -121,24 +110,44 @@ def _likely_cause(content: str, error: str) -> str:
 
 def _entry(table: dict[str, Any], number: int) -> Entry:
     with naming(f"budget {excerpt(table['name']) if 'name' in table else number}"):
-        _check_keys(table, [*_TEXT_KEYS, *budget.SETTINGS])
+        _check_keys(table, [*_TEXT_KEYS, "assume", *_OF_AN_APP, *budget.SETTINGS])
         for key in _TEXT_KEYS:
             if key in table and (
                 not isinstance(table[key], str) or table[key].strip() in ("", "-")
             ):
                 raise FedcountError(f"{key} must be a name in quotes, not {excerpt(table[key])}")
-        if "source" not in table:
-            raise FedcountError("it has no source")
-        if ("baseline" in table) != ("max_growth" in table):
-            raise FedcountError("baseline and max_growth go together; it has only one of them")
+        _check_source(table)
         try:
-            limits_ = budget.parse({key: table[key] for key in table if key in budget.SETTINGS})
+            limits_ = budget.parse(table)
+            assume = budget.parsed(table, {"assume": assumptions.checked}).get("assume")
+            options = budget.parsed(table, _OF_AN_APP)
         except WrongKindError as error:
             raise FedcountError(str(error)) from None
-    source = table["source"]
+    source = table.get("source") or table["app"]
     return Entry(
-        table.get("name", source), source, table.get("value_type"), table.get("baseline"), limits_
+        table.get("name", source),
+        source,
+        limits_,
+        table.get("value_type"),
+        table.get("baseline"),
+        table.get("model"),
+        assume,
+        options | {"rounds": limits_.rounds} if "app" in table else None,
     )
+
+
+def _check_source(table: dict[str, Any]) -> None:
+    if "source" in table and "app" in table:
+        raise FedcountError("it has both a source and an app; keep to one")
+    if "app" in table:
+        if "clients" in table:
+            raise FedcountError("an app's clients are its nodes; set nodes")
+        if keys := [key for key in ("value_type", "model", "assume") if key in table]:
+            raise FedcountError(f"{keys[0]} doesn't apply to an app")
+    elif "source" not in table:
+        raise FedcountError("it has no source, and no app")
+    elif options := [key for key in _OF_AN_APP if key in table]:
+        raise FedcountError(f"{options[0]} is only for a Flower app; name its folder with app")
 
 
 def _check_keys(table: dict[str, Any], known: list[str]) -> None:

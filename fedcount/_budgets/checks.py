@@ -3,134 +3,120 @@
 import dataclasses
 import math
 from collections.abc import Iterator
+from fractions import Fraction
 
+from fedcount._budgets import figures
 from fedcount._budgets.budget import Budget
+from fedcount._budgets.parts import Part, Value, parts_of
 from fedcount._core import paths
-from fedcount._core.basis import Basis
 from fedcount._core.errors import FedcountError
 from fedcount._core.inventory import Inventory
-from fedcount._core.payload import Direction, Payload, kind_in_words, sides
+from fedcount._core.payload import Direction
 from fedcount._core.results import Result
-from fedcount._core.tensor import MODEL_ROLES
+from fedcount._core.run import Run
 
-_FOR_ROUNDS = ("max_up", "max_down", "secure", "packed")
-_DIRECTION_OF: dict[str, Direction] = {"max_down": "down", "max_up": "up", "secure": "up"}
+_FOR_ROUNDS = ("max_up", "max_down", "max_total", "secure", "packed", "clients", "rounds")
 _FOR_MODELS = ("max_parameters", "max_bytes")
+_DIRECTION_OF: dict[str, Direction] = {"max_down": "down", "max_up": "up", "secure": "up"}
 
 
-def check(
-    value: Inventory | Payload, budget: Budget, baseline: Inventory | Payload | None = None
-) -> list[Result]:
+def check(value: Value, budget: Budget, baseline: Value | None = None) -> list[Result]:
     """Raises `FedcountError` where a limit could only pass by accident."""
-    for key in _FOR_MODELS if isinstance(value, Payload) else _FOR_ROUNDS:
+    _check_keys(value, budget)
+    parts = parts_of(value, budget)
+    is_cut_short = isinstance(value, Run) and not value.complete
+    if not is_cut_short:
+        _check_selection(parts, budget)
+    totals = list(_totals(value, parts, budget))
+    results = list(_absolute(totals, parts, budget))
+    if baseline is not None:
+        if _kind(baseline) != _kind(value):
+            raise FedcountError(
+                f"the baseline is {_kind(baseline)}, and the source is {_kind(value)}"
+            )
+        before = list(_totals(baseline, parts_of(baseline, budget), budget))
+        # A whole run is held only to another whole run.
+        are_runs = isinstance(value, Run) and isinstance(baseline, Run)
+        results += _growth(totals, [b for b in before if are_runs or b.key != "max_total"], budget)
+    if is_cut_short:
+        return [dataclasses.replace(result, exact=False) for result in results]
+    return results
+
+
+def _kind(value: Value) -> str:
+    return "a model or type" if isinstance(value, Inventory) else "a round"
+
+
+def _check_keys(value: Value, budget: Budget) -> None:
+    for key in _FOR_ROUNDS if isinstance(value, Inventory) else _FOR_MODELS:
         if budget.is_set(key):
-            raise FedcountError(f"{key} doesn't apply to {kind_in_words(value)}")
-    everything = [tensor for side in _counted(value).values() for tensor in side]
+            raise FedcountError(f"{key} doesn't apply to {_kind(value)}")
+    if isinstance(value, Run):
+        for key in ("clients", "rounds"):
+            if getattr(budget, key) not in (None, own := getattr(value, key)):
+                raise FedcountError(
+                    f"{key} is {getattr(budget, key):,}, but the run has {own:,}; leave it out, or"
+                    " rehearse again"
+                )
+        if value.stopped and budget.is_set("max_total"):
+            raise FedcountError(
+                "max_total needs the length of the run, which was stopped early; rehearse it with"
+                " rounds"
+            )
+    elif budget.is_set("max_total"):
+        if not (budget.clients and budget.rounds):
+            raise FedcountError("max_total of a round needs clients and rounds")
+    elif budget.clients or budget.rounds:
+        raise FedcountError(
+            "clients and rounds are only for max_total; the other limits are per client and round"
+        )
+
+
+def _check_selection(parts: list[Part], budget: Budget) -> None:
+    everything = [tensor for part in parts for tensor in (*part.kept, *part.left_out)]
     if not everything:
         raise FedcountError("the source gives no tensor, so no limit could fail")
     if faults := paths.unmatched([*budget.include, *budget.exclude], everything):
         raise FedcountError("; ".join(faults))
-    selected = _selected(value, budget)
-    if not any(selected.values()):
+    if not any(part.kept for part in parts):
         raise FedcountError("include and exclude leave no tensor")
     for key, direction in _DIRECTION_OF.items():
-        if budget.is_set(key) and sides(value)[direction] and not selected[direction]:
+        going = [part for part in parts if part.direction == direction]
+        is_emptied = any(part.left_out for part in going) and not any(part.kept for part in going)
+        if budget.is_set(key) and is_emptied:
             raise FedcountError(f"include and exclude leave no tensor going {direction} for {key}")
-    results = list(_absolute(selected, budget))
-    if baseline is not None:
-        if kind_in_words(baseline) != kind_in_words(value):
-            raise FedcountError(
-                f"the baseline is {kind_in_words(baseline)}, and the source is"
-                f" {kind_in_words(value)}"
-            )
-        results += _growth(selected, _selected(baseline, budget), budget)
-    return results
 
 
-def _counted(value: Inventory | Payload) -> dict[Direction | None, Inventory]:
-    """Whatever is sent counts, in any role. Of a file, only the model does."""
-    return (
-        sides(value)
-        if isinstance(value, Payload)
-        else {None: value.where(lambda tensor: tensor.role in MODEL_ROLES)}
-    )
+def _totals(value: Value, parts: list[Part], budget: Budget) -> Iterator[Result]:
+    if isinstance(value, Inventory):
+        yield from figures.of_model(parts[0])
+        return
+    yield from figures.of_each_direction(parts, budget.basis)
+    if isinstance(value, Run) or budget.is_set("max_total"):
+        yield figures.of_whole_run(parts, budget.basis)
 
 
-def _selected(value: Inventory | Payload, budget: Budget) -> dict[Direction | None, Inventory]:
-    is_selected = paths.selector(budget.include, budget.exclude)
-    return {direction: side.where(is_selected) for direction, side in _counted(value).items()}
-
-
-def _totals(selected: dict[Direction | None, Inventory], basis: Basis) -> Iterator[Result]:
-    """Yields each total under the key of its limit, with a limit of 0."""
-    for direction, side in selected.items():
-        if direction:
-            what = basis.marked(f"{direction} per client and round")
-            yield Result(
-                f"max_{direction}",
-                what,
-                "bytes",
-                basis.total(side),
-                side.exact,
-                0,
-                side,
-                basis,
-            )
-        else:
-            weights = side.where(role="model")
-            is_exact = not weights.unspecified_tensors
-            yield Result(
-                "max_parameters",
-                "the number of parameters",
-                "parameters",
-                weights.elements,
-                is_exact,
-                0,
-                weights,
-            )
-            yield Result("max_bytes", "the model", "bytes", side.bytes, side.exact, 0, side)
-
-
-def _absolute(selected: dict[Direction | None, Inventory], budget: Budget) -> Iterator[Result]:
-    for total in _totals(selected, budget.basis):
-        if budget.is_set(total.key):
-            yield dataclasses.replace(total, limit=getattr(budget, total.key))
-    if budget.max_tensor is not None:
-        tensors = [tensor for side in selected.values() for tensor in side]
-        sizes = [budget.basis.size(tensor) for tensor in tensors]
-        over = (
-            t
-            for t, size in zip(tensors, sizes, strict=True)
-            if size is None or size > budget.max_tensor
-        )
-        yield Result(
-            "max_tensor",
-            f"the largest {budget.basis.marked('tensor')}",
-            "bytes",
-            max(size or 0 for size in sizes),
-            None not in sizes,
-            budget.max_tensor,
-            Inventory(over),
-            budget.basis,
-        )
+def _absolute(totals: list[Result], parts: list[Part], budget: Budget) -> Iterator[Result]:
+    largest = [figures.of_largest_tensor(parts, budget)] if budget.is_set("max_tensor") else []
+    for result in (*totals, *largest):
+        if budget.is_set(result.key):
+            yield dataclasses.replace(result, limit=getattr(budget, result.key))
     if budget.secure:
-        clear = selected["up"].where(lambda tensor: not tensor.secure)
-        yield Result("secure", "sent up in the clear", "tensors", len(clear), True, 0, clear)
+        yield figures.of_clear_uploads(parts, budget.basis)
 
 
-def _growth(
-    selected: dict[Direction | None, Inventory],
-    baseline: dict[Direction | None, Inventory],
-    budget: Budget,
-) -> Iterator[Result]:
+def _growth(totals: list[Result], baseline: list[Result], budget: Budget) -> Iterator[Result]:
     """A baseline that is a lower bound only makes the limit stricter."""
-    assert budget.max_growth is not None
-    pairs = zip(_totals(selected, budget.basis), _totals(baseline, budget.basis), strict=True)
-    for now, before in pairs:
+    growth = budget.max_growth
+    assert growth is not None
+    for now, before in zip(totals, baseline, strict=False):
         if not now.tensors and not before.tensors:
             continue
-        yield dataclasses.replace(
-            now,
-            key=f"max_growth ({now.key.removeprefix('max_')})",
-            limit=math.floor(before.figure * (1 + budget.max_growth)),
-        )
+        if isinstance(growth, Fraction):
+            limit = math.floor(before.figure * (1 + growth))
+        elif now.unit == "bytes":
+            limit = before.figure + growth
+        else:
+            continue
+        key = f"max_growth ({now.key.removeprefix('max_')})"
+        yield dataclasses.replace(now, key=key, limit=limit, baseline=before.tensors)

@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from fedcount._budgets import budget_file
-from fedcount._cli import options, output
+from fedcount._budgets.checker import Checker
+from fedcount._cli import options, output, rehearsal_progress
 from fedcount._report import verdicts
 
 _BROKEN = 1
@@ -16,7 +17,7 @@ _BROKEN = 1
 @options.forms()
 @click.pass_context
 def command(context: click.Context, file: Path | None, form: str) -> None:
-    """Hold rounds and models to their budgets.
+    """Hold rounds, Flower apps and models to their budgets.
 
     With no FILE, it takes the nearest fedcount.toml or pyproject.toml. It exits 1 if a
     limit is broken, or an unknown size makes it unprovable.
@@ -27,7 +28,9 @@ def command(context: click.Context, file: Path | None, form: str) -> None:
       max_up = "2 MB"
     """
     path, warnings = (file, []) if file else budget_file.nearest(Path.cwd())
-    outcomes = [budget_file.run(entry, path) for entry in budget_file.load(path)]
+    entries = budget_file.load(path)
+    with rehearsal_progress.shown() as progress:
+        outcomes = list(map(Checker(path, progress).check, entries))
     warnings += [
         f"{outcome.name}: {warning}" for outcome in outcomes for warning in outcome.warnings
     ]

@@ -67,8 +67,18 @@ def parse_percent(value: object) -> Fraction:
         if unit == "%":
             return number / 100
     raise FedcountError(
-        f'{excerpt(value)} could be a fraction or a percentage; write it with its sign, as "5%"'
+        f'{excerpt(value)} could be a fraction or a percentage; write it with its sign, as "5%",'
+        ' or give a size with its unit, as "100 kB"'
     )
+
+
+def parse_growth(value: object) -> Fraction | int:
+    """Returns a share, of a percentage; or bytes, of a size with its unit."""
+    if isinstance(value, str):
+        _, unit = _split(value, 'a percentage or a size, such as "5%" or "100 kB"')
+        if unit and unit != "%":
+            return parse_size(value)
+    return parse_percent(value)
 
 
 def _whole(value: object, expected: str) -> int:

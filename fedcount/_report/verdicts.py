@@ -3,14 +3,24 @@
 from pathlib import Path
 from typing import Any
 
-from fedcount._core import units
+from fedcount._core import changes, units
 from fedcount._core.inventory import SCHEMA
 from fedcount._core.results import Outcome, Result
-from fedcount._core.tensor import type_text
+from fedcount._core.tensor import Tensor, type_text, weight
 from fedcount._core.text import visible
 from fedcount._report.table import Column, Table, numbers
 
-CSV_HEADER = ("budget", "key", "unit", "figure", "exact", "limit", "headroom", "passed")
+CSV_HEADER = (
+    "budget",
+    "key",
+    "unit",
+    "figure",
+    "exact",
+    "limit",
+    "headroom",
+    "passed",
+    "left_out_bytes",
+)
 _HEAVIEST = 5
 
 
@@ -36,10 +46,14 @@ def tables(outcomes: list[Outcome]) -> list[Table]:
             table.rows.append([outcome.name, key, *_written(result), _headroom(result), verdict])
             if not result.passed:
                 heading = f"{outcome.name}: {_headline(result)}"
-                columns = [Column("tensor"), Column("type", is_detail=True), *numbers("size")]
+                columns = [Column("tensor"), Column("type", is_detail=True)]
+                columns += numbers("growth" if _growth(result) else "size")
                 failures.append(Table(heading, columns, _culprits(result)))
     count = units.plural(len(table.rows), "limit")
     closing = f"{len(failures)} of {count} broken." if failures else f"{count} held."
+    table.notes = [
+        f"{outcome.name}: {note}" for outcome in outcomes for note in _left_out(outcome.results)
+    ]
     if any(
         result.key.endswith(("up", "down", "up)", "down)"))
         for o in outcomes
@@ -66,11 +80,12 @@ def _headline(result: Result) -> str:
     """Says why it fails."""
     figure, limit = _written(result)
     excess = result.figure - result.limit
-    if result.key == "secure":
+    if result.key == "secure" and result.figure:
         reason = f"{units.plural(result.figure, 'tensor')} sent up in the clear"
     elif excess > 0:
         by = units.bound(_amount(result, excess), result.exact)
-        reason = f"{result.what} is {figure}, over the limit of {limit} by {by}; the heaviest"
+        reason = f"{result.what} is {figure}, over the limit of {limit} by {by}; "
+        reason += "what grew" if _growth(result) else "the heaviest"
     else:
         reason = f"{result.what} is {figure}; an unknown size makes the limit of {limit} unprovable"
     return f"{result.key}: {reason}:"
@@ -78,13 +93,42 @@ def _headline(result: Result) -> str:
 
 def _culprits(result: Result) -> list[list[str]]:
     """Gives the path, type and size of the tensors to look at."""
+    if grown := _growth(result):
+        return grown
     shown = result.basis.heaviest(result.tensors)[: None if result.key == "secure" else _HEAVIEST]
-    return [[t.path, type_text(t), units.size(result.basis.size(t))] for t in shown]
+    return [[_name(t), type_text(t), units.size(result.basis.size(t))] for t in shown]
+
+
+def _growth(result: Result) -> list[list[str]]:
+    """Gives the tensors that grew past the baseline's, the most first."""
+    if result.baseline is None or result.figure <= result.limit:
+        return []
+    grown = []
+    for _, _, before, after in changes.between(result.baseline, result.tensors):
+        now, then = (result.basis.size(t) if t else 0 for t in (after, before))
+        more = None if now is None or then is None else now - then
+        if after and weight(more) > 0:
+            types = f"{type_text(before) if before else 'new'} -> {type_text(after)}"
+            grown.append((more, [_name(after), types, f"+{units.size(more)}"]))
+    return [row for _, row in sorted(grown, key=lambda pair: -weight(pair[0]))[:_HEAVIEST]]
+
+
+def _name(tensor: Tensor) -> str:
+    return f"{tensor.path} ({tensor.label})" if tensor.label else tensor.path
+
+
+def _left_out(results: list[Result]) -> list[str]:
+    amounts = [
+        f"{units.size(*result.left_out)} from {result.key}"
+        for result in results
+        if result.left_out is not None
+    ]
+    return [f"the globs left out {', '.join(amounts)}."] if amounts else []
 
 
 def message(result: Result) -> str:
     lines = (visible("  " + "  ".join(culprit)) for culprit in _culprits(result))
-    return "\n".join([_headline(result), *lines])
+    return "\n".join([_headline(result), *lines, *_left_out([result])])
 
 
 def _headroom(result: Result) -> str:
@@ -123,4 +167,6 @@ def to_dict(path: Path, outcomes: list[Outcome], warnings: list[str]) -> dict[st
 
 
 def _fields(result: Result) -> dict[str, Any]:
-    return {field: getattr(result, field) for field in CSV_HEADER[1:]}
+    size, is_known = result.left_out or (0, True)
+    fields = {field: getattr(result, field) for field in CSV_HEADER[1:-1]}
+    return fields | {"left_out_bytes": size if is_known else None}

@@ -1,0 +1,81 @@
+"""Checks the budgets of one file. A source that several of them name is read once."""
+
+import functools
+import os
+from collections.abc import Callable, Hashable
+from pathlib import Path
+
+from fedcount import _api
+from fedcount._budgets import checks
+from fedcount._budgets.budget_file import Entry
+from fedcount._budgets.parts import Value
+from fedcount._core import paths
+from fedcount._core.errors import FedcountError, WrongKindError, excerpt, naming
+from fedcount._core.payload import Payload
+from fedcount._core.results import Outcome
+from fedcount._core.sources import Source
+from fedcount._sources import resolve, value_types
+
+
+class Checker:
+    """`progress` is told the round and the messages so far, while an app is rehearsed."""
+
+    def __init__(self, path: Path, progress: Callable[[int, int], None]) -> None:
+        self._path, self._progress = path, progress
+        self._sources: dict[str, Source] = {}
+        self._runs: dict[Hashable, Value] = {}
+        self._value_of = functools.cache(_value_of)
+
+    def check(self, entry: Entry) -> Outcome:
+        with naming(self._path), naming(f"budget {excerpt(entry.name)}"):
+            try:
+                baseline = None if entry.baseline is None else self._baseline(entry)
+                value = self._value(entry) if entry.rehearsal is None else self._run(entry)
+            except WrongKindError as error:
+                raise FedcountError(str(error)) from None
+            return Outcome(entry.name, checks.check(value, entry.budget, baseline), value.warnings)
+
+    def _source(self, text: str) -> Source:
+        text, folder = _portable(text), self._path.parent
+        key = str(folder / text)
+        if key not in self._sources:
+            self._sources[key] = resolve.command_line(text, folder)
+        return self._sources[key]
+
+    def _value(self, entry: Entry) -> Value:
+        value_type = None if entry.value_type is None else self._source(entry.value_type)
+        value = self._value_of(self._source(entry.source), value_type)
+        if entry.model is None and entry.assume is None:
+            return value
+        if not isinstance(value, Payload):
+            raise FedcountError("model and assume apply only to a round")
+        model = None if entry.model is None else self._source(entry.model)
+        return _api.payload(value, model=model, assume=entry.assume)
+
+    def _baseline(self, entry: Entry) -> Value:
+        """What is assumed of the source is assumed of a baseline that leaves it unknown."""
+        value = self._value_of(self._source(entry.baseline or ""), None)
+        if not entry.assume or not isinstance(value, Payload):
+            return value
+        unknown = [t.path for t in (*value.down, *value.up) if t.elements is None]
+        applies = {g: n for g, n in entry.assume.items() if any(map(paths.matcher([g]), unknown))}
+        return _api.payload(value, assume=applies)
+
+    def _run(self, entry: Entry) -> Value:
+        from fedcount._rehearsal import rehearsing
+
+        options = entry.rehearsal or {}
+        folder = self._path.parent / os.path.expanduser(_portable(entry.source))
+        key = (folder, repr(sorted(options.items())))
+        if key not in self._runs:
+            self._runs[key] = rehearsing.rehearse(folder, progress=self._progress, **options)
+        return self._runs[key]
+
+
+def _value_of(source: Source, value_type: Source | None) -> Value:
+    return value_types.applied(source, value_type).value()
+
+
+def _portable(source: str) -> str:
+    """A path written on Windows has backslashes."""
+    return source if source.lstrip().startswith(("<", "(", "{")) else source.replace("\\", "/")
