@@ -135,7 +135,7 @@ def _weights(
     model = inventory.where(role="model")
     held, left_out = [], []
     for tensor, item in zip(inventory, contents.stored, strict=True):
-        if tensor.role == "model" and is_selected(tensor):
+        if tensor.role == "model" and is_selected(tensor) and tensor.path != paths.UNREAD:
             if item.pieces and dtypes.kind(tensor.dtype) in ("float", "int"):
                 held.append((tensor, item.pieces))
             else:

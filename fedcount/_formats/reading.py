@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from fedcount._core.errors import FedcountError, damaged, naming
-from fedcount._core.sources import Holder, Source
+from fedcount._core.sources import Source
 from fedcount._formats import folders, stand_ins, table
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.stored import Contents, Graphs
+from fedcount._formats.weight_ranks import ModelFile
 
 Found = Contents | Graphs | Source
 
@@ -19,8 +20,7 @@ def source_at(path: Path) -> Source:
         found = read(path)
         if isinstance(found, Source):
             return found
-        inventory = found.inventory()
-    return Holder(lambda: inventory, "a model file", str(path))
+        return ModelFile(found, str(path), found.ranks)
 
 
 def read(path: Path) -> Contents | Source:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from fedcount._core import dtypes, limits
 from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory, knows_trainable, with_origin
+from fedcount._core.paths import UNREAD
 from fedcount._core.tensor import Tensor
 from fedcount._signatures import walk
 
@@ -18,8 +19,6 @@ if TYPE_CHECKING:
 
     Chunks = Iterator[NDArray[Any]]
 
-
-UNREAD = "(the rest of the model)"
 
 # Starts a task of a label and a total, and returns a function that advances it.
 Progress = Callable[[str, int], Callable[[int], None]]
@@ -63,9 +62,12 @@ class Stored(NamedTuple):
 
 @dataclasses.dataclass
 class Contents:
+    """`ranks` sorts the keys into the model's own order, where the file records that."""
+
     stored: list[Stored]
     warnings: list[str] = dataclasses.field(default_factory=list)
     is_module: bool = False  # Whether it is a whole PyTorch module, whose buffers are known.
+    ranks: dict[str, tuple[int, ...]] = dataclasses.field(default_factory=dict, kw_only=True)
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -74,14 +76,18 @@ class Contents:
     def with_tensors(self, tensors: Sequence[Tensor], warnings: Iterable[str] = ()) -> Contents:
         pairs = zip(self.stored, tensors, strict=True)
         stored = [Stored(item.key, tensor, item.pieces) for item, tensor in pairs]
-        return Contents(stored, [*self.warnings, *warnings], self.is_module)
+        return Contents(stored, [*self.warnings, *warnings], self.is_module, ranks=self.ranks)
 
     def as_lower_bound(self, cause: str) -> Contents:
         """Adds a weight of unknown size, which stands for all that couldn't be read."""
         if any(item.key == UNREAD for item in self.stored):
             return self
-        floats = (t.dtype for t in self.tensors if dtypes.kind(t.dtype) == "float")
-        unread = Stored(UNREAD, Tensor(UNREAD, None, next(floats, "float32")), None)
+        tensors = self.tensors
+        # Where the rest has flags, one without would make all of them unknown.
+        trainable = any(t.trainable is not None for t in tensors) or None
+        floats = (t.dtype for t in tensors if dtypes.kind(t.dtype) == "float")
+        tensor = Tensor(UNREAD, None, next(floats, "float32"), trainable=trainable)
+        unread = Stored(UNREAD, tensor, None)
         warning = f"{cause}, so the total is a lower bound"
         return Contents([*self.stored, unread], [*self.warnings, warning])
 

@@ -20,7 +20,7 @@ class Dense(tf.Module):
         self.kernel, self.bias = tf.Variable(KERNEL), tf.Variable(BIAS)
 
     @tf.function(input_signature=[tf.TensorSpec([1, 8, 8])])
-    def serve(self, x):
+    def main(self, x):
         return tf.reshape(x, [-1, 64]) @ self.kernel + self.bias
 
     @tf.function(input_signature=[tf.TensorSpec([2, 64])])
@@ -87,7 +87,7 @@ class TfliteTest(base.TestCase):
                 self.assertEqual(tflite.DTYPES[number], name.lower().replace("string", "str"))
 
     def test_floats_with_a_shape_constant_and_metadata(self):
-        held = self.read(converted("serve"))
+        held = self.read(converted("main"))
         self.assertEqual((held.parameters, held.where(role="model").bytes), (2080, 4 * 2080))
         self.assertEqual({t.dtype for t in held.where(role="state")}, {"int32"})
         self.assert_draws([*KERNEL.flat, *BIAS])
@@ -102,12 +102,12 @@ class TfliteTest(base.TestCase):
         ),
     )
     def test_quantized(self, options, expected):
-        held = self.read(converted("serve", optimizations=[tf.lite.Optimize.DEFAULT], **options))
+        held = self.read(converted("main", optimizations=[tf.lite.Optimize.DEFAULT], **options))
         by_dtype = held.where(role="model").group_by("dtype")
         self.assertEqual({dtype: part.elements for dtype, part in by_dtype.items()}, expected)
 
     def test_signatures_that_share_weights_count_them_once(self):
-        held = self.read(converted("serve", "other"))
+        held = self.read(converted("main", "other"))
         self.assertEqual(held.parameters, 2080)
         self.assertEqual(held.where(role="duplicate", dtype="float32").elements, 2080)
 
@@ -162,7 +162,7 @@ class TfliteTest(base.TestCase):
             self.assert_refused(message, "count", self.write("m", built([entry], [bytes(8)])))
 
     def test_a_cut_file_never_counts_for_less(self):
-        whole, refused = converted("serve"), 0
+        whole, refused = converted("main"), 0
         sizes = [*range(1, 600), *range(600, len(whole), 7)]
         for size in sizes:
             try:

@@ -78,7 +78,7 @@ def read_archive(file: Candidate) -> Contents | None:
         for item in contents.stored
         if item.pieces
     ]
-    return Contents(stored, contents.warnings)
+    return Contents(stored, contents.warnings, ranks=contents.ranks)
 
 
 def _after(check: Callable[[], None], pieces: Callable[[], Iterator[Piece]]) -> Iterator[Piece]:
@@ -152,9 +152,23 @@ def _v3(listings: list[hdf5.Listing], model: keras_layers.Layer | None) -> Conte
         groups[key] = v3_roles.Group([item.tensor for item in in_order], names.get(key, ""))
         stored += in_order
     by_tensor = {item.tensor: item for item in stored}
-    return Contents(stored).with_tensors(
+    contents = Contents(stored).with_tensors(
         *v3_roles.with_roles(groups, model, lambda tensor: by_tensor[tensor].fingerprint())
     )
+    if model:
+        contents.ranks = {item.key: _rank(model, item.tensor.path) for item in contents.stored}
+    return contents
+
+
+def _rank(layer: keras_layers.Layer, path: str) -> tuple[int, ...]:
+    """Returns the position of a weight's layer in the config, at each level of nesting."""
+    rank = []
+    for name in path.split("/")[:-1]:
+        if name not in layer.positions:
+            break
+        rank.append(layer.positions[name])
+        layer = layer.children["layers"][rank[-1]]
+    return tuple(rank)
 
 
 def _legacy(listing: hdf5.Listing, root: str) -> Contents:
@@ -182,6 +196,7 @@ def _legacy(listing: hdf5.Listing, root: str) -> Contents:
     contents = Contents(list(weights.values())).with_tensors(
         *legacy_roles.with_roles(list(weights), model, lambda weight: weights[weight].fingerprint())
     )
+    contents.ranks = {item.key: (at,) for at, item in enumerate(contents.stored)}
     for key, item in rest.items():
         if key.removeprefix(f"{root}/").partition("/")[0] in layers:
             raise damaged(f"the weight {key} is there, but its layer doesn't list it")

@@ -61,6 +61,11 @@ class Layer:
         return found
 
     @functools.cached_property
+    def positions(self) -> dict[str, int]:
+        """Where each of a model's own layers comes in it, by name."""
+        return {layer.name: at for at, layer in enumerate(self.children.get("layers", []))}
+
+    @functools.cached_property
     def flags_inside(self) -> set[bool]:
         leaves = (one for same in self.inside.values() for one in same if not one.children)
         return {layer.trainable for layer in leaves if layer.class_name != "InputLayer"}
