@@ -1,0 +1,111 @@
+"""One guess at the data, as one child process lives in it.
+
+A size counts as known only if every world gives the same. A poor world has few items, small
+numbers and weights that hardly move; a rich one has more, large ones, and weights that leap.
+"""
+
+import collections
+import json
+import random
+import sys
+from types import FrameType
+from typing import Any, Literal
+
+# What a child tells the parent, apart from its messages.
+Note = Literal["met data", "test", "stuck", "assumed", "loader called", "no such loader"]
+
+# In the globals of each of the app's own modules.
+APP_MARK = "__fedcount_app__"
+# In any text that was made from an unknown.
+TEXT_MARK = "⁇"
+
+_TURNS_OF_A_WHILE = 30
+_TURNS_OF_ANY_LOOP = 10_000
+
+
+class NeedsDataError(RuntimeError):
+    """The app can't go on without its data."""
+
+
+class World:
+    def __init__(self) -> None:
+        self.rich = False
+        self.answers: dict[str, bool] = {}
+        self.notes_file: str | None = None
+        self.met_data = False
+        self.in_client = False
+        self.while_lines: set[tuple[str, int]] = set()
+        self._noted: set[tuple[Note, str]] = set()
+        self._turns: collections.Counter[tuple[bool, str]] = collections.Counter()
+        self._chance = random.Random(0)
+        self._numbers = 0
+        self._changed: dict[int, object] = {}
+
+    @property
+    def length(self) -> int:
+        """How many items a loop over an unknown has."""
+        return 3 if self.rich else 2
+
+    @property
+    def count(self) -> int:
+        """An unknown whole number. A layer of this width can be split in heads or groups."""
+        return 96 if self.rich else 48
+
+    def number(self) -> float:
+        """An unknown number. They rise in one world and fall in the other, to rank both ways."""
+        self._numbers += 1
+        return 90 + 9 / self._numbers if self.rich else 0.002 - 0.001 / self._numbers
+
+    def note(self, kind: Note, text: str = "") -> None:
+        if self.notes_file is not None and (kind, text) not in self._noted:
+            self._noted.add((kind, text))
+            with open(self.notes_file, "a", encoding="utf-8") as file:
+                file.write(json.dumps([kind, text]) + "\n")
+
+    def meet_data(self) -> None:
+        self.met_data = True
+        self.note("met data")
+
+    def answer(self, frame: FrameType) -> bool:
+        """Decides a test on the data. Each test has one answer in a world, unless it loops."""
+        line = (frame.f_code.co_filename, frame.f_lineno)
+        in_while = line in self.while_lines
+        # Python compiles the test of a while twice, so there the line has to name it.
+        test = f"{line[0]}:{line[1]}:{0 if in_while else frame.f_lasti}"
+        self.note("test", test)
+        self._turns[self.in_client, test] += 1
+        if self._turns[self.in_client, test] <= (
+            _TURNS_OF_A_WHILE if in_while else _TURNS_OF_ANY_LOOP
+        ):
+            return self.answers.get(test, self.rich)
+        if not self.in_client:
+            self.stuck("only the data can end the server's loop")
+        return self._chance.random() < 0.5
+
+    def stuck(self, reason: str) -> None:
+        """Notes that what follows can't be trusted, though the app goes on."""
+        frame: FrameType | None = sys._getframe()
+        while frame is not None and APP_MARK not in frame.f_globals:
+            frame = frame.f_back
+        where = f"{frame.f_code.co_filename}:{frame.f_lineno}: " if frame else ""
+        self.note("stuck", where + reason)
+
+    def change(self, thing: object) -> None:
+        """Marks a real object as changed by the data, in a way that nobody saw."""
+        self._changed[id(thing)] = thing
+
+    def is_changed(self, thing: object) -> bool:
+        return id(thing) in self._changed
+
+    def start_client(self) -> None:
+        self.in_client = True
+        for key in [key for key in self._turns if key[0]]:
+            del self._turns[key]
+        # Lists and dicts take no weak reference, so see which ones only this table still holds.
+        alone: dict[int, Any] = {0: []}
+        for identity in list(self._changed):
+            if sys.getrefcount(self._changed[identity]) <= sys.getrefcount(alone[0]):
+                del self._changed[identity]
+
+
+WORLD = World()

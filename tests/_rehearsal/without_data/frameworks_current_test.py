@@ -1,0 +1,142 @@
+"""In each framework, a size is either what a rehearsal with data gives, or unknown."""
+
+from absl.testing import absltest
+
+from tests.support import without_data
+
+
+class FrameworksTest(without_data.TestCase):
+    def test_scikit_learn(self):
+        self.assert_cases("""
+            import pickle
+            from sklearn import ensemble, linear_model, metrics as scores, preprocessing
+            def regression(rows, **options):
+                model = linear_model.LogisticRegression(**options)
+                model.coef_, model.intercept_ = np.zeros((rows, 8)), np.zeros(rows)
+                return model
+            def known_warm_start(x, y):
+                model = regression(5, warm_start=True)
+                model.fit(x.astype("float64"), y)
+                loss = scores.log_loss(y, model.predict_proba(x))
+                sent = [model.coef_, model.intercept_] if model.fit_intercept else []
+                return arrays(*sent) | config(a=loss, b=model.score(x, y))
+            def unknown_created(x, y):
+                return arrays(linear_model.Ridge().fit(x, y).coef_)
+            def unknown_reshaped(x, y):
+                model = regression(3)
+                model.fit(x, y)
+                return arrays(model.coef_)
+            def unknown_two_classes(x, y):
+                model = regression(2, warm_start=True, solver="liblinear")
+                model.fit(x, y % 2)
+                return arrays(model.coef_)
+            def unknown_boosted_trees(x, y):
+                model = ensemble.GradientBoostingRegressor(n_estimators=2)
+                model.fit(x, y)
+                return config(trees=pickle.dumps(model))
+            def unknown_scaler(x, y):
+                scaler = preprocessing.StandardScaler()
+                scaler.fit_transform(x)
+                return arrays(scaler.mean_)
+            def unknown_score_of_each_class(x, y):
+                return metrics(f1=list(scores.f1_score(y, y, average=None)))
+        """)
+
+    def test_pytorch(self):
+        self.assert_cases("""
+            import copy, io, torch
+            from torch import nn
+            class Rows(torch.utils.data.Dataset):
+                def __init__(self, x, y):
+                    self.x, self.y = torch.tensor(x), torch.tensor(y)
+                def __len__(self):
+                    return len(self.x)
+                def __getitem__(self, at):
+                    return self.x[at], self.y[at]
+            def train(model, x, y):
+                optimizer = torch.optim.Adam(model.parameters(), lr=0.1)
+                for inputs, labels in torch.utils.data.DataLoader(Rows(x, y), batch_size=8):
+                    optimizer.zero_grad()
+                    loss = nn.functional.cross_entropy(model(inputs), labels)
+                    loss.backward()
+                    nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+                    optimizer.step()
+                return model, optimizer
+            def network():
+                return nn.Sequential(nn.Linear(8, 30), nn.BatchNorm1d(30), nn.Linear(30, 5))
+            def state(model):
+                return {"arrays": ArrayRecord(model.state_dict())}
+            def known_model(x, y):
+                return state(train(network(), x, y)[0])
+            def known_gradients(x, y):
+                model, _ = train(network(), x, y)
+                return arrays(*[p.grad for p in model.parameters() if p.grad is not None])
+            def known_moments(x, y):
+                _, optimizer = train(network(), x, y)
+                return arrays(*[one["exp_avg"] for one in optimizer.state.values()])
+            def known_own_step(x, y):
+                model = network()
+                loss = model(torch.tensor(x)).sum()
+                for p, g in zip(model.parameters(), torch.autograd.grad(loss, model.parameters())):
+                    p.data = p.data - 0.1 * g
+                    p.data.add_(loss.detach())
+                return state(model)
+            def known_masked(x, y):
+                w = train(network(), x, y)[0][0].weight.detach()
+                return arrays(w * (w.abs() >= w.abs().flatten().topk(9).values[-1].item()))
+            def known_saved_to_bytes(x, y):
+                torch.save(train(network(), x, y)[0].state_dict(), buffer := io.BytesIO())
+                return config(blob=buffer.getvalue())
+            def unknown_sparse_change(x, y):
+                before = network()
+                after, _ = train(copy.deepcopy(before), x, y)
+                change = (after[0].weight - before[0].weight).detach()
+                return arrays(change[change.abs() > 0.2])
+            def unknown_layers_that_moved(x, y):
+                model, _ = train(network(), x, y)
+                return arrays(*[p.detach() for p in model.parameters() if p.norm() > 3])
+            class Wide(nn.Module):
+                def __init__(self, width):
+                    super().__init__()
+                    self.first, self.last = nn.Linear(width, 4), nn.Linear(4, 5)
+            def unknown_input_width(x, y):
+                return state(Wide(x.shape[1]))
+            def unknown_lazy_layer(x, y):
+                return state(train(nn.Sequential(nn.LazyLinear(5)), x, y)[0])
+            def unknown_activations(x, y):
+                return arrays(network()(torch.tensor(x)).detach().numpy())
+        """)
+
+    def test_jax_and_keras(self):
+        self.assert_cases("""
+            os.environ["KERAS_BACKEND"] = "jax"
+            import jax, keras
+            @jax.jit
+            def step(params, x, y):
+                def loss(params):
+                    return ((x @ params["w"] + params["b"] - y) ** 2).mean()
+                value, gradients = jax.value_and_grad(loss)(params)
+                return jax.tree.map(lambda p, g: p - 0.1 * g, params, gradients), value
+            def known_jax(x, y):
+                params, loss = step({"w": jax.numpy.ones(8), "b": jax.numpy.ones(())}, x, y)
+                return arrays(*params.values()) | metrics(loss=float(loss))
+            def network(*first):
+                model = keras.Sequential([*first, keras.layers.Dense(5)])
+                model.compile("sgd", "sparse_categorical_crossentropy", metrics=["accuracy"])
+                return model
+            def known_keras(x, y):
+                model = network(keras.Input((8,)))
+                history = model.fit(x, y, epochs=2, batch_size=40, verbose=0).history
+                loss, accuracy = model.evaluate(x, y, batch_size=40, verbose=0)
+                return arrays(*model.get_weights()) | metrics(**history) | config(a=accuracy)
+            def unknown_built_by_fit(x, y):
+                model = network()
+                model.fit(x, y, batch_size=40, verbose=0)
+                return arrays(*model.get_weights())
+            def unknown_input_shape(x, y):
+                return arrays(*network(keras.Input(x.shape[1:])).get_weights())
+        """)
+
+
+if __name__ == "__main__":
+    absltest.main()

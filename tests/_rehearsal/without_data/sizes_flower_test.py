@@ -1,0 +1,174 @@
+"""A size is either what a rehearsal with data gives, or unknown."""
+
+from absl.testing import absltest
+
+from tests.support import without_data
+
+
+class SizesTest(without_data.TestCase):
+    def test_numpy_and_python(self):
+        self.assert_cases("""
+            import collections, dataclasses, gzip, io, json, pickle, tempfile, zlib
+            def trained(x, y):
+                w = np.ones((8, 30))
+                for start in range(0, len(x), 10):
+                    batch = x[start : start + 10]
+                    w = w - 0.01 * batch.T @ (batch @ w - y[start : start + 10, None])
+                return w
+            def known_update(x, y):
+                return arrays(trained(x, y))
+            def known_update_in_place_keeps_the_dtype(x, y):
+                w = np.ones(8, "float32")
+                w -= x.T @ y
+                return arrays(w)
+            def known_update_of_each_layer(x, y):
+                layers, steps = [np.ones(8), np.ones((2, 8))], [x.mean(0) for _ in range(2)]
+                return arrays(*[w - 0.1 * step for w, step in zip(layers, steps)])
+            def known_top_k(x, y):
+                w = trained(x, y).ravel()
+                top = np.argsort(-abs(w))[:24]
+                return arrays(w[top], top)
+            def known_clipped_and_quantized(x, y):
+                w = trained(x, y).astype("float32")
+                w = w * min(1, 2 / float(np.linalg.norm(w))) / len(x)
+                return arrays(w, (w * 127).astype("int8"))
+            def known_pickle(x, y):
+                return config(blob=pickle.dumps([trained(x, y)]))
+            def known_counts_of_fixed_classes(x, y):
+                counts, listed = np.zeros(5, "int64"), [0] * 5
+                for label in y:
+                    counts[label] += 1
+                    listed[label] += 1
+                return arrays(counts) | metrics(counts=listed)
+            def known_metrics(x, y):
+                losses = [float(row.sum()) for row in x]
+                return metrics(a=float(np.mean(losses)), b=len(x), c=x.shape[1], d=losses[-1])
+            def known_loss_of_each_epoch(x, y):
+                return metrics(losses=[float(x.mean()) for epoch in range(4)])
+            @dataclasses.dataclass
+            class Result:
+                loss: float
+                weights: list
+            def known_through_a_dataclass(x, y):
+                result = Result(x.mean().item(), [np.ones(3)])
+                return arrays(*result.weights) | config(last=result.loss, rows=len(x))
+            def known_behind_a_guard(x, y):
+                assert len(x) == len(y) and not np.isnan(x).any()
+                if len(x) == 0 or not len(y):
+                    raise ValueError("empty")
+                if x.mean() > 0:
+                    print(f"{x.mean():.2f}")
+                return arrays(np.ones(3))
+
+            def unknown_threshold(x, y):
+                change = trained(x, y) - 1
+                return arrays(change[abs(change) > 0.5])
+            def unknown_nonzero(x, y):
+                return arrays(np.flatnonzero(trained(x, y) - 1))
+            def unknown_compressed(x, y):
+                return config(blob=zlib.compress(trained(x, y).tobytes()))
+            def unknown_compressed_file(x, y):
+                np.savez_compressed(buffer := io.BytesIO(), trained(x, y))
+                return config(blob=buffer.getvalue())
+            def unknown_pickled_data(x, y):
+                pickle.dump(x, buffer := io.BytesIO())
+                return config(blob=buffer.getvalue())
+            def unknown_saved_file(x, y):
+                with tempfile.TemporaryDirectory() as folder:
+                    np.save(f"{folder}/x", x)
+                    with open(f"{folder}/x.npy", "rb") as file:
+                        return config(blob=file.read())
+            def unknown_json(x, y):
+                return config(loss=json.dumps({"loss": float(x.mean())}))
+            def unknown_text(x, y):
+                return config(text=f"{len(x)} rows")
+            def unknown_widened_dtype(x, y):
+                w = np.ones(8, "float32")
+                w = w - 0.1 * (x.T @ y)
+                return arrays(w)
+            def unknown_broadcast(x, y):
+                return arrays(np.ones(8) - x)
+            def unknown_width(x, y):
+                return arrays(np.zeros(x.shape[1]), np.ones(3))
+            def unknown_floor_of_a_length(x, y):
+                return arrays(np.zeros(max(len(x), 1000)))
+            def unknown_share_of_a_length(x, y):
+                return metrics(zeros=[0] * (len(x) // 1000))
+            def unknown_slice(x, y):
+                return arrays(np.ones(10)[: len(x)])
+            def unknown_vocabulary(x, y):
+                return config(words=sorted({str(label) for label in y}))
+            def unknown_counter(x, y):
+                counts = collections.Counter()
+                for label in y:
+                    counts[f"class {label}"] += 1
+                return metrics(**counts)
+            def unknown_set(x, y):
+                seen = set()
+                for label in y:
+                    seen.add(int(label))
+                return arrays(np.zeros((len(seen), 4)))
+            def unknown_prototypes(x, y):
+                by_class = collections.defaultdict(list)
+                for row, label in zip(x, y):
+                    by_class[label].append(row)
+                means = {str(c): Array(np.mean(rows, 0)) for c, rows in by_class.items()}
+                return {"arrays": ArrayRecord(means)}
+            def unknown_buckets(x, y):
+                buckets = [[] for _ in range(5)]
+                for label in y:
+                    buckets[label].append(1.0)
+                return arrays(*buckets)
+            def unknown_record_keys(x, y):
+                record = ArrayRecord()
+                for label in np.unique(y):
+                    record[f"class-{label}"] = Array(np.ones(4))
+                return {"arrays": record}
+            def unknown_loss_of_each_batch(x, y):
+                losses = []
+                for row in x:
+                    losses.append(float(row.sum()))
+                return metrics(losses=losses)
+            def unknown_list_metric(x, y):
+                return metrics(counts=np.bincount(y).tolist())
+            def unknown_list_of_a_generator(x, y):
+                def sums():
+                    for row in x:
+                        yield 1.0
+                return metrics(sums=list(sums()))
+            def unknown_one_for_each_row(x, y):
+                return arrays(*[np.ones(2) for _ in x])
+            def unknown_classes_that_are_there(x, y):
+                counts = np.zeros(20, "int64")
+                np.add.at(counts, y, 1)
+                return arrays(np.flatnonzero(counts))
+        """)
+
+    def test_tests_on_the_data(self):
+        self.assert_cases("""
+            def known_either_way(x, y):
+                return metrics(mean=float(x.sum()) / len(x) if len(x) > 0 else 0)
+            def unknown_only_for_mixed_answers(x, y):
+                return arrays(np.ones(9 if len(x) > 10 and not x.mean() > 5 else 1))
+        """)
+
+    def test_counters_and_loops(self):
+        self.assert_cases("""
+            def unknown_every_tenth_step(x, y):
+                step, marks = 0, []
+                for row in x:
+                    step += 1
+                    if step % 10 == 0:
+                        marks += [1.0]
+                return metrics(marks=marks)
+            def unknown_early_stopping(x, y):
+                history = []
+                while True:
+                    history.append(1.0)
+                    if x.std() / len(history) < 0.2:
+                        return metrics(history=history)
+        """)
+
+
+if __name__ == "__main__":
+    absltest.main()
