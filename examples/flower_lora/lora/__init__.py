@@ -1,0 +1,1 @@
+"""Federated LoRA on a language model of 7 billion weights."""
