@@ -228,7 +228,12 @@ class LowerBoundTest(parameterized.TestCase):
         sent = sent_by(lambda x, n: lax.fori_loop(0, n, lambda _, x: echo(x), echo(x)), X, COUNT)
         self.assertEqual([t.shape for t in sent.up], [(7,), (None, 7)])
         self.assertEqual((sent.up.bytes, sent.up.exact, sent.down.exact), (28, False, False))
-        self.assertRegex(sent.warnings[0], "while loop.*lower bounds")
+        self.assertRegex(" ".join(sent.warnings), "while loop.*lower bounds")
+
+    def test_the_steps_of_a_while_can_be_assumed(self):
+        loop = program(lambda x, n: lax.fori_loop(0, n, lambda _, x: echo(x), x))
+        sent = fedcount.payload(loop, args=(X, COUNT), assume={"*": 4})
+        self.assertEqual((sent.down.elements, sent.up.elements, sent.up.exact), (28, 28, True))
 
     def test_a_while_makes_its_test_at_least_once(self):
         sent = sent_by(lambda x: lax.while_loop(lambda x: echo(x[0]) < 9, jnp.exp, x), X)
@@ -250,7 +255,7 @@ class LowerBoundTest(parameterized.TestCase):
         sent = sent_by(lambda x, d: lax.cond(x[0] > 0, more_down, more_up, x, d))
         self.assertEqual(figures(sent), (2, 1, 1))
         self.assertEqual((sent.down.exact, sent.up.exact), (False, False))
-        self.assertRegex(sent.warnings[0], "branches differ.*lower bounds")
+        self.assertRegex(" ".join(sent.warnings), "branches differ.*lower bounds")
 
     def test_a_direction_in_which_branches_agree_is_exact(self):
         def small(x, data):
@@ -427,7 +432,7 @@ class SourceTest(base.TestCase):
             fedcount.payload("round.pb", args=(X,))
 
     def test_the_example_as_a_source_and_in_a_budget(self):
-        source = f"{base.ROOT}/examples/drjax_fedavg.py:jaxpr"
+        source = f"{base.ROOT}/examples/jax_fedavg/drjax_round.py:jaxpr"
         report = self.json("payload", source)
         weights = 4 * 1_663_370
         self.assertEqual((report["down"]["bytes"], report["up"]["bytes"]), (weights, weights + 4))

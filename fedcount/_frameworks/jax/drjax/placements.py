@@ -90,7 +90,7 @@ class Placements:
             return value.crossing is not None and value.crossing.direction == "up"
 
         mapped = (user for v in entering if is_placed(v) for user in still_placed(v) if user.depth)
-        received = (v for v in users if v.crossing and not is_upload(v))
+        received = (v for v in users if v.crossing and not is_upload(v) and is_placed(v))
         held = reach(
             [*mapped, *received], lambda v: (u for u in still_placed(v) if not is_upload(u))
         )

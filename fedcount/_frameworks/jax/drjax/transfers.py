@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from fedcount._core import paths
+from fedcount._core.assumptions import unknown_sizes
 from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory, part_of
 from fedcount._core.payload import DIRECTIONS, Payload, Transfer
@@ -159,16 +160,11 @@ def _with_unique_paths(rows: list[_Row]) -> list[_Row]:
 
 
 def _unknowns(rows: list[_Row]) -> Iterator[str]:
-    unknown = (row for row in rows if row.tensor.bytes is None)
-    for reason, group in _grouped(unknown, lambda row: row.crossing.open_in).items():
+    open_rows = (row for row in rows if row.crossing.open_in)
+    for place, group in _grouped(open_rows, lambda row: row.crossing.open_in).items():
         names = some(list(dict.fromkeys(row.tensor.path for row in group)))
-        if reason is None:
-            yield f"the size of {names} is unknown, so the totals are lower bounds"
-        else:
-            yield (
-                f"{names} is sent in {reason}, an unknown number of times, so the totals"
-                " are lower bounds"
-            )
+        yield f"{names} is sent in {place}, so the program doesn't say how many times"
+    yield from unknown_sizes(row.tensor for row in rows)
 
 
 def _by_placement(rows: list[_Row]) -> Iterator[str]:

@@ -1,18 +1,11 @@
-"""FedAvg on McMahan's CNN, with DrJAX, Flax and Optax. Nothing is computed, only traced.
+"""McMahan's CNN in Flax, and one client's training, which DrJAX and Flower share.
 
-python examples/drjax_fedavg.py
-fedcount payload examples/drjax_fedavg.py:jaxpr
-fedcount count examples/drjax_fedavg.py:weights
+fedcount count examples/jax_fedavg/cnn.py:weights
 """
 
-import drjax
 import jax
 import optax
 from flax import linen as nn
-
-import fedcount
-
-CLIENTS, STEPS, BATCH = 10, 5, 20
 
 
 class CNN(nn.Module):
@@ -43,27 +36,6 @@ def train(params, images, labels):
     return jax.tree.map(lambda new, old: new - old, local, params), losses.mean()
 
 
-@drjax.program(clients=CLIENTS)
-def fed_avg(params, images, labels):
-    updates, losses = drjax.map_fn(train, (drjax.broadcast(params), images, labels))
-    params = optax.apply_updates(params, drjax.reduce_mean(updates))
-    return {"params": params, "loss": drjax.reduce_mean(losses)}
-
-
 def weights():
     image = jax.ShapeDtypeStruct((1, 28, 28, 1), "float32")
     return jax.eval_shape(CNN().init, jax.random.key(0), image)
-
-
-def arguments():
-    images = jax.ShapeDtypeStruct((CLIENTS, STEPS, BATCH, 28, 28, 1), "float32")
-    labels = jax.ShapeDtypeStruct((CLIENTS, STEPS, BATCH), "int32")
-    return weights()["params"], images, labels
-
-
-def jaxpr():
-    return jax.make_jaxpr(fed_avg)(*arguments())
-
-
-if __name__ == "__main__":
-    print(fedcount.payload(fed_avg, args=arguments()))
