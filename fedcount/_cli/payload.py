@@ -8,6 +8,7 @@ from fedcount._cli import options, output
 from fedcount._core import assumptions, disk, quantities, selection
 from fedcount._core.basis import Basis
 from fedcount._core.errors import naming
+from fedcount._core.sources import Rehearsed
 from fedcount._core.traffic import Scale
 from fedcount._report import payloads
 from fedcount._sources import resolve, value_types
@@ -23,10 +24,7 @@ from fedcount._sources import resolve, value_types
     metavar="GLOB=N",
     help="Take the unknown dimension of the paths that match to be N. Repeatable.",
 )
-@click.option(
-    "--uplink", metavar="RATE", help="A client's uplink, such as 10Mbit/s: adds its time."
-)
-@click.option("--downlink", metavar="RATE", help="A client's downlink: adds its time.")
+@options.links()
 @click.option("--packed", is_flag=True, help="Base traffic and times on packed bytes.")
 @click.option(
     "--save", type=options.FILE, metavar="FILE", help="Save the computation, to read without TFF."
@@ -104,6 +102,8 @@ def command(
         records=lambda: (payloads.CSV_HEADER, payloads.records(sent)),
     )
     output.warn(sent.warnings)
+    if scale.scopes() and isinstance(found, Rehearsed):
+        output.warn(["the totals multiply that heaviest round; `compare` gives the run's own"])
     if depth and form in ("json", "csv"):
         output.warn([f"{form.upper()} lists every tensor, whatever --depth says"])
     if form == "csv" and scale.to_dict(sent):

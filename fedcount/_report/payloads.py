@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from fedcount._core import selection, units
+from fedcount._core import secure_protocol, selection, units
 from fedcount._core.basis import Basis
 from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory
@@ -110,4 +110,17 @@ def _summary(payload: Payload, scale: Scale) -> Table:
         f"{units.plural(payload.phases, 'phase')} of uploads. {FRAMING}",
         *([PACKED] if differs else []),
     ]
+    if scale.clients and secure_protocol.applies_to(payload):
+        table.notes.append(_protocol(payload, scale.clients))
     return table
+
+
+def _protocol(payload: Payload, clients: int) -> str:
+    size = secure_protocol.estimated_bytes(payload, clients)
+    if size is None:
+        return "The secure protocol's cost has no estimate, as the size of a secure sum is unknown."
+    return (
+        f"Estimate: under the protocol of Bonawitz et al. 2017, one of"
+        f" {units.plural(clients, 'client')} moves {units.size(size)} in a round for its secure"
+        " sums, both ways and the masked inputs included. No figure above includes this."
+    )

@@ -56,6 +56,15 @@ class RoundsTest(TestCase):
         self.assertEqual(entry["traffic"]["secure_protocol_bytes"], 315_956)
         self.assertEqual((entry["ratio"]["both"], entry["ratio"]["run"]), (0.75, 0.75))
 
+    def test_payload_has_the_same_estimate(self):
+        self.assertRegex(
+            self.output("payload", "secure", "--clients=16"), r"(?s)Estimate: .*315.96 kB"
+        )
+        traffic = self.json("payload", "secure", "--clients=16")["traffic"]
+        self.assertEqual(traffic["secure_protocol_bytes"], 108 * 32 + 125_000 * 20 // 8)
+        self.assertNotIn("Estimate", self.output("payload", "secure"))
+        self.assertNotIn("Estimate", self.output("payload", "plain", "--clients=16"))
+
     @parameterized.parameters(
         ("--clients=3", "all clients", "6.00 MB"),
         ("--rounds=4", "all rounds", "8.00 MB"),
@@ -204,6 +213,9 @@ class RunsTest(TestCase):
         self.assertEqual(self.table("run", "other")[2][-2:], [total, ratio])
         _, row = self.records("run", "other")
         self.assertEqual((row["run_exact"], row["run_projected"]), (exact, projected))
+
+    def test_payload_says_that_its_totals_are_not_the_runs(self):
+        self.assertIn("the run's own", self.run_command("payload", "run", "--rounds=9").err)
 
     def test_the_changes_between_two_runs(self):
         runs = {"a": run_of(*self.exchanges), "b": run_of(*self.exchanges[:2])}
