@@ -4,8 +4,6 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-import jax
-
 from fedcount._core.tensor import Role
 
 _NNX = "flax.nnx"
@@ -66,7 +64,7 @@ def state_of(value: Any) -> Mapping[Any, Any] | None:
 
 
 def variables_in(state: Mapping[Any, Any]) -> list[Any]:
-    return list(filter(is_variable, jax.tree_util.tree_leaves(state, is_variable)))
+    return list(filter(is_variable, sys.modules["jax"].tree_util.tree_leaves(state, is_variable)))
 
 
 def warnings(variables: list[Any]) -> list[str]:

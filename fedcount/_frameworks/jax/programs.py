@@ -3,11 +3,10 @@
 import functools
 import inspect
 import logging
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
-
-import jax
 
 from fedcount._core.errors import FedcountError, WrongKindError, kind_of
 from fedcount._core.inventory import Inventory
@@ -63,7 +62,7 @@ def trace(program: Callable[..., Any], arguments: object) -> Round:
         with warnings.catch_warnings():
             # A user's tests may turn warnings into errors, and these are not theirs to mend.
             warnings.filterwarnings("ignore", category=DeprecationWarning, module="drjax")
-            return Traced(jax.make_jaxpr(program)(*arguments))
+            return Traced(sys.modules["jax"].make_jaxpr(program)(*arguments))
     except Exception as error:
         raise FedcountError(
             f"tracing the program with these args raised {type(error).__name__}: {error}"

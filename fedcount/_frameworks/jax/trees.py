@@ -6,8 +6,6 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-import jax
-
 from fedcount._core.errors import WrongKindError, kind_of
 from fedcount._core.loaded import is_a
 from fedcount._core.tensor import Role, Tensor
@@ -49,7 +47,7 @@ def _expand(part: _Within, nest: Nest) -> Leaf | Branch | None:
     value = part.value
     if nnx.is_variable(value):
         return _variable(part, nest)
-    if isinstance(value, jax.Array | jax.ShapeDtypeStruct) or _is_sparse(value):
+    if _is_array(value):
         return _leaf(part)
     if (state := nnx.state_of(value)) is not None:
         return _state(part, state, nest)
@@ -74,8 +72,12 @@ def _expand_plain(part: _Within, nest: Nest) -> Leaf | Branch:
     return Branch(()) if is_function else Branch([(None, part.value)])
 
 
-def _is_sparse(value: object) -> bool:
-    return is_a(value, "jax.experimental.sparse", "JAXSparse")
+def _is_array(value: object) -> bool:
+    return (
+        is_a(value, "jax", "Array")
+        or is_a(value, "jax", "ShapeDtypeStruct")
+        or is_a(value, "jax.experimental.sparse", "JAXSparse")
+    )
 
 
 def _leaf(part: _Within) -> Leaf:
@@ -138,7 +140,8 @@ def pytree_fields(value: Any) -> Fields | None:
     """Returns the children of a class that is registered with JAX, less its static parts."""
     if isinstance(value, Mapping | list | tuple | type | None) or nests.is_array(value):
         return None
-    children, _ = jax.tree_util.tree_flatten_with_path(value, lambda node: node is not value)
+    flatten = sys.modules["jax"].tree_util.tree_flatten_with_path
+    children, _ = flatten(value, lambda node: node is not value)
     if children and not children[0][0]:
         return None
     if (declared := nests.fields_of(value)) is None:
@@ -149,7 +152,7 @@ def pytree_fields(value: Any) -> Fields | None:
 
 def _holds(value: object) -> bool:
     """Says whether there is an array in `value`."""
-    return any(map(nests.is_array, jax.tree_util.tree_leaves(value)))
+    return any(map(nests.is_array, sys.modules["jax"].tree_util.tree_leaves(value)))
 
 
 def _name(key: Any) -> str:
