@@ -81,7 +81,7 @@ def revised(tensors: Sequence[Tensor], ties: Sequence[Hashable]) -> tuple[list[T
         warnings += _mark_checkpoint(result, groups, ties)
         result = with_buffers(result)
         _drop_stray_flags(result, groups)
-    _mark_duplicates(result, ties)
+    mark_duplicates(result, ties)
     return result, warnings
 
 
@@ -252,7 +252,7 @@ def _is_lazy_or_quantized(tensor: Tensor) -> bool:
     return tensor.shape is None or tensor.dtype.startswith("q") or "_packed_" in tensor.path
 
 
-def _mark_duplicates(tensors: list[Tensor], ties: Sequence[Hashable]) -> None:
+def mark_duplicates(tensors: list[Tensor], ties: Sequence[Hashable]) -> None:
     tied: dict[Hashable, list[int]] = {}
     for at, tie in enumerate(ties):
         if tie is not None and tensors[at].elements != 0:

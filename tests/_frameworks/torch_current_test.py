@@ -9,6 +9,7 @@ import numpy as np
 import opacus
 import peft
 import torch
+import torchinfo
 from absl.testing import absltest, parameterized
 from torch import nn
 
@@ -57,8 +58,39 @@ class TorchTest(base.TestCase):
         self.assertEqual(sent(model), sends)
         self.assertIn(f"state_dict() sends: {sends:,} elements", str(held))
         self.assertEqual(held.warnings, ())
+        in_a_nest = fedcount.describe([model])
+        self.assertEqual(
+            [(f"0/{t.path}", t.shape, t.role, t.trainable) for t in held],
+            [(t.path, t.shape, t.role, t.trainable) for t in in_a_nest],
+        )
         of_dict = fedcount.describe(model.state_dict())
         self.assertEqual((of_dict.parameters, of_dict.elements), (parameters, sends))
+
+    @parameterized.parameters(
+        ("distilgpt2, whose head is tied", models.distilgpt2),
+        ("distilgpt2 with LoRA of rank 8", models.lora),
+        ("`Conv2d(3, 8, 3)` and `BatchNorm2d(8)`", models.batch_norm),
+        ("Dynamic int8, and `LayerNorm(10)`", models.dynamic_int8),
+        ("Pruned by 90%", models.pruned),
+        ("`LazyLinear(10)` and `LayerNorm(10)`", models.lazy),
+    )
+    def test_the_manual_has_each_librarys_answer(self, name, build):
+        def numel(tensors):
+            try:
+                return f"{sum(tensor.numel() for tensor in tensors):,}"
+            except (ValueError, AttributeError):
+                return "raises"
+
+        model = build()
+        held = fedcount.describe(model)
+        row = (
+            name,
+            f"{'' if held.exact else '≥ '}{held.parameters:,}",
+            numel(model.parameters()),
+            numel(model.state_dict().values()),
+            f"{torchinfo.summary(model, verbose=0).total_params:,}",
+        )
+        self.assertIn(f"| {' | '.join(row)} |", (base.ROOT / "docs/pytorch.md").read_text("utf-8"))
 
     def test_a_buffer_that_is_not_persistent_is_state(self):
         self.assertEqual(
@@ -211,6 +243,16 @@ class TorchTest(base.TestCase):
             held = fedcount.describe(weights | {"loose": loose})
             self.assertEqual(held.parameters, parameters)
             self.assertRegex(held.warnings[0], "a guess.*: loose")
+
+    def test_packed_layers_and_subclasses_get_a_warning(self):
+        class Packed(torch.Tensor):
+            def __tensor_flatten__(self):
+                return [], None
+
+        packed = {"fc.qweight": torch.ones(2, 16, dtype=torch.int32)}
+        self.assertRegex(fedcount.describe(packed).warnings[0], "fc.qweight: .* more parameters")
+        held = fedcount.describe(torch.ones(2).as_subclass(Packed))
+        self.assertRegex(held.warnings[0], "subclass of Tensor")
 
     def test_a_plain_nest_of_tensors_is_all_model(self):
         nest = {"a": {"w": torch.ones(2, 2)}, "gain": torch.ones(()), "ids": torch.arange(3)}

@@ -12,7 +12,7 @@ from fedcount._core.sources import Holder
 from fedcount._core.tensor import Role, Tensor
 from fedcount._frameworks import nests
 from fedcount._frameworks.adapter import Adapter
-from fedcount._frameworks.torch import modules, tensors
+from fedcount._frameworks.torch import modules, ordinary, tensors
 from fedcount._roles import pytorch as rules
 from fedcount._signatures.walk import Branch, Leaf
 
@@ -22,7 +22,11 @@ _ITERATORS = (types.GeneratorType, filter, map, itertools.chain)
 
 def _claim(value: object) -> Holder | None:
     torch = sys.modules["torch"]
-    kinds = (torch.nn.Module, torch.Tensor, torch.optim.Optimizer, *_ITERATORS)
+    if isinstance(value, torch.nn.Module):
+        return Holder(
+            lambda: ordinary.inventory(value) or nests.Nest().inventory(value), kind_of(value)
+        )
+    kinds = (torch.Tensor, torch.optim.Optimizer, *_ITERATORS)
     return nests.holder(value) if isinstance(value, kinds) else None
 
 

@@ -34,13 +34,13 @@ def measured(tensor: Any) -> tuple[str, Shape, Hashable]:
     sizes = tuple(tensor.shape)
     if not all(type(size) is int for size in sizes):
         return dtype, shape_of(sizes), id(tensor)
-    return *rules.unpacked(dtype, sizes), _tie(tensor, dtype, sizes)
+    return *rules.unpacked(dtype, sizes), tie(tensor)
 
 
-def _tie(tensor: Any, dtype: str, sizes: tuple[int, ...]) -> Hashable:
+def tie(tensor: Any) -> Hashable:
     try:
         # On the meta device every address is 0, but a storage is still itself.
         storage = tensor.untyped_storage()._cdata
-        return storage, tensor.storage_offset(), sizes, tensor.stride(), dtype
+        return storage, tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
     except RuntimeError:  # Not every layout and device has a storage.
         return id(tensor)
