@@ -80,7 +80,7 @@ def _model_notes(comparison: Comparison) -> Iterator[str]:
 def _run_notes(comparison: Comparison, scopes: Collection[Scope | None]) -> Iterator[str]:
     runs, scale = runs_in(comparison), scale_of(comparison)
     if runs and None in scopes:
-        yield "Per client and round, a Flower run shows the most that any client moved each way."
+        yield "A Flower run's down and up are the most that any client moved in any round."
     if runs and {"server_per_round", "client_per_run"} & set(scopes):
         yield "A Flower run's total is of its own heaviest round, or its own heaviest client."
     if not {"client_per_run", "server_per_run"} & set(scopes):
@@ -88,7 +88,7 @@ def _run_notes(comparison: Comparison, scopes: Collection[Scope | None]) -> Iter
     for name, run in runs.items():
         if is_projected(run):
             yield (
-                f"≈ {name} is projected: {run.rehearsed_rounds:,} of its"
+                f"{name} is projected (≈): {run.rehearsed_rounds:,} of its"
                 f" {units.plural(run.rounds, 'round')} ran, and the rest are taken to be like"
                 " the last."
             )

@@ -47,6 +47,9 @@ server, run of 50 rounds           500.00 MB       1.00 GB
 1 phase of uploads. No figure includes a transport's framing.
 Packed bytes count a secure sum at its declared width. They are a floor: the
 protocol adds about log2(clients) bits an element, and messages of its own.
+Estimate: under the protocol of Bonawitz et al. 2017, one of 10 clients moves
+752.11 kB in a round for its secure sums, both ways and the masked inputs
+included. No figure above includes this.
 """,
         )
 
