@@ -42,20 +42,16 @@ class Rounds:
         return index
 
     def _labelled(self, batch: Batch, index: int) -> None:
-        if batch.label == self._label:
+        if batch.label == self._label or (batch.label == 0 and batch.message_type in _SETUP):
             return
-        if self._label is None and batch.label == 0:
-            # Round 0 is the first of a loop that counts from 0, or else it comes before the first.
-            if not self.starts and batch.message_type not in _SETUP:
-                self.starts.append(index)
-            if batch.message_type in _SETUP:
-                return
-        else:
-            is_first = self._label is None or (self._label == 0 and len(self.starts) == 1)
-            if is_first and batch.message_type != next(iter(self._types), None):
-                self.starts.clear()
-                self.is_inferred = False
-            self._start(index)
+        # A loop may count from 0. Its round 0 is then like the next, and a set-up isn't.
+        was_setup = (
+            self._label == 0 and len(self.starts) == 1 and batch.message_type not in self._types
+        )
+        if self._label is None or was_setup:
+            self.starts.clear()
+            self.is_inferred = False
+        self._start(index)
         self._label = batch.label
 
     def _unlabelled(self, batch: Batch, index: int) -> None:

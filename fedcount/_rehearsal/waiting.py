@@ -64,11 +64,10 @@ class NodeWatch(logging.Handler):
         if wanted is not None and wanted > self._nodes:
             self._give_up(wanted, frame)
         now, cpu = time.monotonic(), time.thread_time()
+        was_idle = cpu - self._last_cpu < min(_IDLE_CPU_SECONDS, (now - self._last) / 10)
         if not self._polls:
             self._since = now
-        elif self._has_slept or cpu - self._last_cpu < min(
-            _IDLE_CPU_SECONDS, (now - self._last) / 10
-        ):
+        elif was_idle or self._has_slept:
             self._idle_polls += 1
         else:
             self._idle_polls = 0

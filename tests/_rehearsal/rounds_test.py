@@ -20,6 +20,8 @@ class RoundsTest(parameterized.TestCase):
     @parameterized.named_parameters(
         ("from_1", "train@1 evaluate@1 train@2 evaluate@2", "1122"),
         ("from_0", "query@0 query@1 query@2", "123"),
+        ("from_0_after_a_setup", "query train@0 train@1", "012"),
+        ("setup_of_the_same_type", "query query@1 query@2", "012"),
         ("only_0", "query@0", "1"),
         ("resumed", "train@50 train@51", "12"),
         ("one_strategy_after_another", "train@1 train@2 train@1 train@2", "1234"),
