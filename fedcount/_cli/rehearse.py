@@ -1,23 +1,15 @@
 """`fedcount rehearse`."""
 
-import contextlib
 import math
-import sys
-import time
-from collections.abc import Iterator
 
 import click
 
-from fedcount._cli import options, output
-from fedcount._core import quantities, units
+from fedcount._cli import options, output, rehearsal_progress
+from fedcount._core import quantities
 from fedcount._core.errors import naming
 from fedcount._core.traffic import Scale
 from fedcount._rehearsal import rehearsing
-from fedcount._rehearsal.parent import Progress
 from fedcount._report import runs
-
-_QUIET_SECONDS = 2.0
-_SECONDS_BETWEEN_LINES = 10.0
 
 
 @click.command("rehearse")
@@ -96,7 +88,7 @@ def command(
     with naming("--uplink"):
         up = None if uplink is None else quantities.parse_rate(uplink)
     scale = Scale(downlink=down, uplink=up)
-    with _progress() as progress:
+    with rehearsal_progress.shown() as progress:
         run = rehearsing.rehearse(
             app,
             nodes=nodes,
@@ -116,32 +108,3 @@ def command(
         records=lambda: (runs.CSV_HEADER, runs.records(run)),
     )
     output.warn(run.warnings)
-
-
-@contextlib.contextmanager
-def _progress() -> Iterator[Progress]:
-    """An app needn't say how many rounds it has, so there is no bar to fill."""
-    started = time.monotonic()
-    is_terminal = sys.stderr.isatty()
-    due = started + (_QUIET_SECONDS if is_terminal else _SECONDS_BETWEEN_LINES)
-    has_line = False
-
-    def show(number: int, messages: int) -> None:
-        nonlocal due, has_line
-        now = time.monotonic()
-        if now < due:
-            return
-        stage = f"round {number:,}, {units.plural(messages, 'message')}" if messages else "starting"
-        text = f"{stage}, {now - started:.0f} s"
-        if is_terminal:
-            has_line = True
-            click.echo(f"\rrehearsing: {text}\x1b[K", nl=False, err=True)
-        else:
-            due = now + _SECONDS_BETWEEN_LINES
-            output.say("progress", text)
-
-    try:
-        yield show
-    finally:
-        if has_line:
-            click.echo("\r\x1b[K", nl=False, err=True)
