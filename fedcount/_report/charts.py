@@ -112,7 +112,7 @@ def draw_comparison(
         axes.set_yticks(range(len(entries)), list(_names(comparison, scope)))
         axes.tick_params(axis="y", length=0)
         axes.invert_yaxis()
-        axes.set_xlim(0, float((largest or 1) / step) * 1.2)
+        axes.set_xlim(0, float((largest or 1) / step) * 1.15)
         axes.set_xlabel(f"{axis_unit} {_caption(comparison, scope)}")
         axes.grid(axis="x", color="0.9")
         if len(series) > 1:

@@ -13,6 +13,7 @@ from fedcount._core.comparison import (
     senders,
     whole_run,
 )
+from fedcount._core.errors import some
 from fedcount._core.figures import Figure, Sender
 from fedcount._core.run import Run, is_projected
 from fedcount._core.tensor import MODEL_ROLES
@@ -45,6 +46,9 @@ def summary(comparison: Comparison, columns: _Columns = None, unit: str | None =
     scopes = {kind.scope for kind in kinds.values()}
     table.title = _title(comparison, scopes)
     table.notes += [*_run_notes(comparison, scopes), *_column_notes(comparison, kinds)]
+    for name, value in senders(comparison).items():
+        if paths := list(dict.fromkeys(one.path for one in figures.one_round(value).assumed)):
+            table.notes.append(f"The figures of {name} rest on assumed sizes of {some(paths)}.")
     return table
 
 

@@ -39,10 +39,7 @@ _LIGATURE = re.compile(r"([-',])(?=\1)")
 
 def as_latex(tables: Iterable[Table]) -> str:
     """Writes a `tabular` for each table. Titles and notes are comments, to make a caption of."""
-    blocks = (
-        "\n".join([*_comments([table.title]), *_tabular(table), *_comments(table.notes)])
-        for table in tables
-    )
+    blocks = ("\n".join(_lines(table)) for table in tables)
     return "\n\n".join(filter(None, blocks))
 
 
@@ -51,8 +48,10 @@ def _comments(texts: Iterable[str]) -> list[str]:
     return [f"% {visible(text).replace('^', '^ ')}" for text in texts if text]
 
 
-def _tabular(table: Table) -> Iterator[str]:
+def _lines(table: Table) -> Iterator[str]:
+    comments = _comments([table.title, *table.notes])
     if not table.columns:
+        yield from comments
         return
     alignment = "".join("r" if column.is_number else "l" for column in table.columns)
     yield rf"\begin{{tabular}}{{{alignment}}}"
@@ -62,6 +61,8 @@ def _tabular(table: Table) -> Iterator[str]:
         yield r"\midrule"
         yield from map(_row, rows)
     yield r"\bottomrule"
+    # After the end, a comment would swallow whatever the user puts next on its line.
+    yield from comments
     yield r"\end{tabular}"
 
 

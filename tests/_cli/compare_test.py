@@ -82,14 +82,14 @@ class RoundsTest(TestCase):
                 *("--clients=10", "--rounds=100", "--unit=MiB", "--latex"),
                 "--columns=up,up_ratio, run-up,ratio,up_elements",
             ),
-            r"""% Per client and round, and the whole run of 100 rounds with 10 clients
-\begin{tabular}{lrrrrr}
+            r"""\begin{tabular}{lrrrrr}
 \toprule
 name & up (MiB) & ratio & whole run up (MiB) & ratio of both & elements up \\
 \midrule
 Fed\_Avg & 0.95 & 1.00$\times$ & 953.67 & 1.00$\times$ & 250,000 \\
 50\% \& secure & 0.48 & 0.50$\times$ & 476.84 & 0.75$\times$ & 125,000 \\
 \bottomrule
+% Per client and round, and the whole run of 100 rounds with 10 clients
 \end{tabular}
 """,
         )
@@ -113,6 +113,13 @@ Fed\_Avg & 0.95 & 1.00$\times$ & 953.67 & 1.00$\times$ & 250,000 \\
         self.assertEqual(
             "|".join(self.table("plain", "open", *flags)[2]),
             "open|1.00 kB|≥ 0 B|≥ 1.00 kB|?|100%|?|≥ 1.00 s|≥ 10.00 kB",
+        )
+
+    def test_an_assumed_size_is_said(self):
+        self.write("open", wire.one_round(wire.tensor(250), wire.tensor(-1)))
+        self.write("assumed", self.output("payload", "open", "--assume=update=5", "--json"))
+        self.assertIn(
+            "assumed rest on assumed sizes of update", self.output("compare", "plain", "assumed")
         )
 
     def test_released_csv_columns_stay_in_place(self):
