@@ -10,7 +10,7 @@ from fedcount._core.errors import some
 from fedcount._core.tensor import Role, Tensor, changed
 
 _PARAMS = "params"
-_BATCH_STATS = "batch_stats"
+_BATCH_STATS = ("batch_stats", "mean_ema", "var_ema")  # The last two are Haiku's.
 _OPTIMIZER = re.compile(r"(.*_)?(opt|optimizer|optim|tx|param)_states?(_.*)?")
 _RANDOM = re.compile(r"rng|key|seed", re.IGNORECASE)
 # Beside `params`: linen's other collections, and what a TrainState commonly adds.
@@ -112,7 +112,7 @@ def _enter(name: str, node: _Node, parent: _Node, outer: _Place) -> _Place:
         return outer
     if name == _PARAMS:
         return _Place(in_params=True)
-    if name == _BATCH_STATS:
+    if name in _BATCH_STATS:
         return _Place("buffer")
     if _OPTIMIZER.fullmatch(name) or (not outer.in_params and _is_optax(name, node)):
         return _Place("optimizer")

@@ -1,5 +1,6 @@
 """Files that Flax writes."""
 
+import json
 import sys
 from unittest import mock
 
@@ -97,6 +98,18 @@ class FlaxTest(base.TestCase):
     def test_any_top_level(self, tree):
         path = self.write("w", serialization.msgpack_serialize(tree))
         self.assertEqual(fedcount.read(path).parameters, 3)
+
+    def test_shards_under_an_index(self):
+        shards = {
+            "flax_model-00001-of-00002.msgpack": "a",
+            "flax_model-00002-of-00002.msgpack": "b",
+        }
+        for name, layer in shards.items():
+            self.saved({layer: {"kernel": np.ones((2, 3))}}, name)
+        index = {"weight_map": {f"{layer}/kernel": name for name, layer in shards.items()}}
+        self.write("flax_model.msgpack.index.json", json.dumps(index))
+        for path in (self.folder, next(iter(shards))):
+            self.assertEqual(fedcount.read(path).parameters, 12)
 
     def test_no_jax_is_imported(self):
         code = "import fedcount, sys; print(fedcount.read('w').parameters, 'jax' in sys.modules)"

@@ -60,7 +60,13 @@ def state_of(value: Any) -> Mapping[Any, Any] | None:
         return value.to_nested_state()  # type: ignore[no-any-return]
     if is_graph_def(value):
         return {}
-    return sys.modules[_NNX].state(value) if is_node(value) else None
+    if not is_node(value):
+        return None
+    # Before Flax 0.11, `state` copies the variables, which hides that two modules share one.
+    nnx = sys.modules[_NNX]
+    is_old = nnx.Variable is not vars(nnx).get("VariableState", nnx.Variable)
+    state: Mapping[Any, Any] = nnx.state(value)
+    return state | nnx.variables(value) if is_old else state
 
 
 def variables_in(state: Mapping[Any, Any]) -> list[Any]:

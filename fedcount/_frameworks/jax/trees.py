@@ -58,7 +58,8 @@ def _expand(part: _Within, nest: Nest) -> Leaf | Branch | None:
     if is_optax(value):
         return _optax(part, nest)
     if (fields := pytree_fields(value)) is not None:
-        return _branch(part, fields, nest)
+        is_state = is_a(value, "equinox.nn", "State")  # Such as a batch norm's statistics.
+        return _branch(_Within(value, "buffer") if is_state else part, fields, nest)
     return None
 
 

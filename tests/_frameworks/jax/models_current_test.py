@@ -241,6 +241,12 @@ class OtherTest(base.TestCase):
         held = fedcount.describe({"mean": jnp.ones(3), "var": jnp.ones(3), "count": jnp.array(1)})
         self.assertEqual(elements_by_role(held), {"model": 7})
 
+    def test_haikus_statistics(self):
+        held = fedcount.describe(
+            {"bn": {"scale": jnp.ones(3)}, "bn/~/mean_ema": {"average": jnp.ones(3)}}
+        )
+        self.assertEqual(elements_by_role(held), {"model": 3, "buffer": 3})
+
     def test_a_source_and_a_budget(self):
         self.write("m.py", "from tests.support.flax_models import *\nnet = Net(nnx.Rngs(0))")
         self.assertEqual(self.json("count", "m.py:variables")["model"]["parameters"], 1030)

@@ -4,11 +4,12 @@ Nothing is computed. The result is one graph of `Value`s, in which a call is wri
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fedcount._core import limits
-from fedcount._frameworks.jax.drjax.values import Branch, Crossing, Value
+from fedcount._frameworks.jax.drjax import loops
+from fedcount._frameworks.jax.drjax.values import Branch, Crossing, Scope, Value
 
 # Each of DrJAX's decorators makes new primitives, so only their names can be matched.
 _TRANSFER = re.compile(r"(broadcast|sum_from|mean_from)_(?!in_dim$)(.+)", re.DOTALL)
@@ -19,25 +20,6 @@ _CALLS = frozenset(
         *("custom_jvp_call", "custom_vjp_call", "custom_vjp_call_jaxpr", "custom_vmap_call"),
     ]
 )
-# A scan is written out step by step up to this many equations. In a longer one, a block of
-# steps stands for all those in the middle. Its length is a multiple of the small periods
-# with which a carry can rotate, as a delayed update does.
-_MOST_WRITTEN_OUT = 50_000
-_BLOCK = 12
-
-
-class _Scope(NamedTuple):
-    """Where an equation is, and how often it runs."""
-
-    site: tuple[int, ...] = ()
-    depth: int = 0
-    times: int | None = 1
-    branches: tuple[Branch, ...] = ()
-    conditions: tuple[Value, ...] = ()
-    open_in: str | None = None
-
-
-_Step = Callable[[list[Value], _Scope], list[Value]]
 
 
 class _Size(NamedTuple):
@@ -57,13 +39,14 @@ class Flow:
 
     def __init__(self, jaxpr: Any) -> None:
         self._sizes: dict[int, _Size] = {}
+        self._outlines: dict[int, list[tuple[int, bool]]] = {}
         self._steps = 0
         self.effects: list[Value] = []
         self.crossings: list[Crossing] = []
         self.arguments = [Value(variable.aval) for variable in opened(jaxpr).invars]
-        self.results = self._call(jaxpr, self.arguments, _Scope())
+        self.results = self._call(jaxpr, self.arguments, Scope())
 
-    def _call(self, jaxpr: Any, operands: Sequence[Value], scope: _Scope) -> list[Value]:
+    def _call(self, jaxpr: Any, operands: Sequence[Value], scope: Scope) -> list[Value]:
         jaxpr = opened(jaxpr)
         self._steps += 1 + len(jaxpr.eqns)
         limits.COMPUTATION_STEPS.check(self._steps)
@@ -73,13 +56,20 @@ class Flow:
         def read(atoms: Iterable[Any]) -> list[Value]:
             return [Value(a.aval, literal=a.val) if hasattr(a, "val") else known[a] for a in atoms]
 
-        for at, equation in enumerate(jaxpr.eqns):
-            inner = _Scope((*scope.site, at), scope.depth + _maps_around(equation), *scope[2:])
-            results = self._equation(equation, read(equation.invars), inner)
+        if id(jaxpr) not in self._outlines:
+            self._outlines[id(jaxpr)] = [(_maps_around(e), _is_plain(e)) for e in jaxpr.eqns]
+        for at, (maps, is_plain) in enumerate(self._outlines[id(jaxpr)]):
+            equation, depth = jaxpr.eqns[at], scope.depth + maps
+            inputs = read(equation.invars)
+            if is_plain:
+                for variable in equation.outvars:
+                    known[variable] = Value(variable.aval, inputs, depth)
+                continue
+            results = self._equation(equation, inputs, Scope((*scope.site, at), depth, *scope[2:]))
             known.update(zip(equation.outvars, results, strict=True))
         return read(jaxpr.outvars)
 
-    def _equation(self, equation: Any, operands: list[Value], scope: _Scope) -> list[Value]:
+    def _equation(self, equation: Any, operands: list[Value], scope: Scope) -> list[Value]:
         name = equation.primitive.name
         if match := _transfer(equation):
             return [self._cross(equation, match, operands[0], scope)]
@@ -100,7 +90,7 @@ class Flow:
             self.effects += operands
         return [Value(variable.aval, operands, scope.depth) for variable in equation.outvars]
 
-    def _cross(self, equation: Any, name: re.Match[str], operand: Value, scope: _Scope) -> Value:
+    def _cross(self, equation: Any, name: re.Match[str], operand: Value, scope: Scope) -> Value:
         result = Value(equation.outvars[0].aval, (operand, *scope.conditions), scope.depth)
         result.crossing = Crossing(
             intrinsic=name[0],
@@ -117,7 +107,7 @@ class Flow:
         self.crossings.append(result.crossing)
         return result
 
-    def _scan(self, equation: Any, operands: list[Value], scope: _Scope) -> list[Value]:
+    def _scan(self, equation: Any, operands: list[Value], scope: Scope) -> list[Value]:
         body, length = opened(equation.params["jaxpr"]), equation.params["length"]
         start, carried = equation.params["num_consts"], equation.params["num_carry"]
         end = start + carried
@@ -127,7 +117,7 @@ class Flow:
         ]
         stacks: list[list[Value]] = [[] for _ in body.outvars[carried:]]
 
-        def step(carry: list[Value], scope: _Scope) -> list[Value]:
+        def step(carry: list[Value], scope: Scope) -> list[Value]:
             results = self._call(body, [*operands[:start], *carry, *slices], scope)
             for stack, result in zip(stacks, results[carried:], strict=True):
                 stack.append(result)
@@ -136,24 +126,22 @@ class Flow:
         carry, size = operands[start:end], self._size(body)
         if not isinstance(length, int):
             scope = scope._replace(times=None, open_in="a scan of symbolic length")
-            carry = _loop(step, carry, scope, settle=not size.sends)
+            carry = loops.uncounted(step, carry, scope, settle=not size.sends)
         elif not size.sends and length > 2:
-            carry = _loop(step, carry, scope, settle=True)
-        elif length < 4 * _BLOCK or length * size.equations <= _MOST_WRITTEN_OUT:
-            carry = _repeat(step, carry, scope, length)
+            carry = loops.uncounted(step, carry, scope, settle=True)
         else:
-            carry = _abridge(step, carry, scope, length)
+            carry = loops.counted(step, carry, scope, length, size.equations)
         stacked = zip(equation.outvars[carried:], stacks, strict=True)
         return carry + [_gathered(variable, stack, scope) for variable, stack in stacked]
 
-    def _while(self, equation: Any, operands: list[Value], scope: _Scope) -> list[Value]:
+    def _while(self, equation: Any, operands: list[Value], scope: Scope) -> list[Value]:
         test, body = equation.params["cond_jaxpr"], equation.params["body_jaxpr"]
         middle = equation.params["cond_nconsts"]
         start = middle + equation.params["body_nconsts"]
         first = operands[start:]
         tests = self._call(test, [*operands[:middle], *first], _part(scope, 0))
 
-        def step(carry: list[Value], scope: _Scope) -> list[Value]:
+        def step(carry: list[Value], scope: Scope) -> list[Value]:
             carry = self._call(body, [*operands[middle:start], *carry], _part(scope, 1))
             tests.extend(self._call(test, [*operands[:middle], *carry], _part(scope, 2)))
             return carry
@@ -162,13 +150,13 @@ class Flow:
             times=None, open_in="a while loop", conditions=(*scope.conditions, _decision(tests))
         )
         sends = self._size(body).sends or self._size(test).sends
-        last = _loop(step, first, inside, settle=not sends)
+        last = loops.uncounted(step, first, inside, settle=not sends)
         return [
             Value(before.aval, (before, after, *tests), scope.depth)
             for before, after in zip(first, last, strict=True)
         ]
 
-    def _cond(self, equation: Any, operands: list[Value], scope: _Scope) -> list[Value]:
+    def _cond(self, equation: Any, operands: list[Value], scope: Scope) -> list[Value]:
         index, *operands = operands
         jaxprs = equation.params["branches"]
         if index.literal is not None:
@@ -207,6 +195,10 @@ def _transfer(equation: Any) -> re.Match[str] | None:
     return _TRANSFER.fullmatch(equation.primitive.name) if is_unary else None
 
 
+def _is_plain(equation: Any) -> bool:
+    return not (equation.effects or _transfer(equation) or list(_inner_jaxprs(equation)))
+
+
 def _maps_around(equation: Any) -> int:
     """Counts the calls of `map_fn` that it was traced in, as DrJAX names each one's scope."""
     return sum(entry.name == "drjax_map" for entry in equation.source_info.name_stack.stack)
@@ -219,7 +211,7 @@ def _inner_jaxprs(equation: Any) -> Iterator[Any]:
                 yield item
 
 
-def _gathered(variable: Any, parts: list[Value], scope: _Scope) -> Value:
+def _gathered(variable: Any, parts: list[Value], scope: Scope) -> Value:
     """`grad` hands values from inside `map_fn` out of a scan or a cond, and into the next."""
     return Value(variable.aval, parts, max([scope.depth, *(part.depth for part in parts)]))
 
@@ -229,39 +221,5 @@ def _decision(tests: list[Value]) -> Value:
     return Value(None, tests)
 
 
-def _part(scope: _Scope, index: int) -> _Scope:
+def _part(scope: Scope, index: int) -> Scope:
     return scope._replace(site=(*scope.site, index))
-
-
-def _repeat(step: _Step, carry: list[Value], scope: _Scope, length: int) -> list[Value]:
-    for _ in range(length):
-        carry = step(carry, scope)
-    return carry
-
-
-def _abridge(step: _Step, carry: list[Value], scope: _Scope, length: int) -> list[Value]:
-    """Writes out the first steps and the last, where a carry may be fresh or dead."""
-    blocks, rest = divmod(length - 2 * _BLOCK, _BLOCK)
-    before = _repeat(step, carry, scope, _BLOCK + rest)
-    times = None if scope.times is None else scope.times * blocks
-    after = _repeat(step, before, scope._replace(times=times), _BLOCK)
-    carry = [Value(value.aval, [value], value.depth) for value in after]
-    for value, earlier in zip(carry, before, strict=True):
-        value.phase += (blocks - 1) * max(0, value.phase - earlier.phase)
-    return _repeat(step, carry, scope, _BLOCK)
-
-
-def _loop(step: _Step, first: list[Value], scope: _Scope, settle: bool) -> list[Value]:
-    """Takes one step for any number of them, by feeding its results back to its inputs.
-
-    With `settle`, it goes on while an input's phase rises, which ends if nothing is sent.
-    """
-    carry = [Value(value.aval, [value], scope.depth) for value in first]
-    while True:
-        last = step(carry, scope)
-        rose = any(new.phase > value.phase for value, new in zip(carry, last, strict=True))
-        for value, new in zip(carry, last, strict=True):
-            value.after += (new,)
-            value.phase = max(value.phase, new.phase) if settle else value.phase
-        if not (settle and rose):
-            return last

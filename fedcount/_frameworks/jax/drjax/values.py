@@ -45,6 +45,17 @@ class Branch(NamedTuple):
     total: int
 
 
+class Scope(NamedTuple):
+    """Where an equation is, and how often it runs."""
+
+    site: tuple[int, ...] = ()
+    depth: int = 0
+    times: int | None = 1
+    branches: tuple[Branch, ...] = ()
+    conditions: tuple[Value, ...] = ()
+    open_in: str | None = None
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Crossing:
     """One of DrJAX's transfers, of one array.
