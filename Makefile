@@ -5,16 +5,21 @@ FUZZ_SECONDS ?= 180
 # Without it, every run would compile TensorFlow's modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench fuzz bazel-test install-test docs pins clean
+.PHONY: demo test quick-test lint bench bench-flower fuzz bazel-test install-test docs pins clean
 .PHONY: test-tff test-language test-current test-flower-oldest test-oldest test-newest
 
 demo:
 	@env=$$($(ENV) --best) && "$$env/bin/python" examples/demo.py
+	@env=$$($(ENV) current) && printf '\n== A Flower app, rehearsed with no server\n\n' && \
+		"$$env/bin/fedcount" rehearse examples/flower_pytorch --nodes 4
 
 test:
 	@for name in --best language current flower-oldest oldest newest; do $(ENV) $$name >/dev/null || exit; done
 	@$(MAKE) --no-print-directory -k -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) \
 		test-tff test-current test-language test-flower-oldest test-oldest test-newest
+
+# One environment, with no framework.
+quick-test: test-newest
 
 # In CI, a machine that can't have TFF is a failure.
 test-tff:
@@ -41,8 +46,14 @@ lint:
 	@env=$$($(ENV) lint) && PATH="$$env/bin:$$PATH" && set -x && \
 		ruff check . && ruff format --check . && mypy && lint-imports
 
+# Each environment runs the benchmarks of its own frameworks.
 bench:
-	@$(ENV) --has-tff && env=$$($(ENV) tff) && "$$env/bin/python" -m benchmarks $(BENCH)
+	@if $(ENV) --has-tff; then env=$$($(ENV) tff) && "$$env/bin/python" -m benchmarks tff $(BENCH); fi
+	@env=$$($(ENV) current) && "$$env/bin/python" -m benchmarks current $(BENCH)
+
+# This one starts a real SuperLink and SuperNode, on loopback.
+bench-flower:
+	@env=$$($(ENV) current) && "$$env/bin/python" -m benchmarks.wire
 
 fuzz:
 	@env=$$($(ENV) fuzz) && "$$env/bin/python" -m fuzz $(FUZZ_SECONDS) $(FUZZ)
