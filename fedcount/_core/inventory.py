@@ -143,7 +143,7 @@ class Inventory(Displayed, Sequence[Tensor]):
             if not isinstance(path, str | None):
                 raise WrongKindError(f"path must be a glob, not {kind_of(path)}")
             matches = paths.matcher([] if path is None else [path])
-            kept = [t for t in kept if matches(t.path)]
+            kept = [t for t in kept if matches(t.path) or t.path == paths.UNREAD]
         return part_of(self, kept)
 
     def group_by(self, key: str | Callable[[Tensor], Any]) -> dict[Any, Inventory]:

@@ -76,7 +76,7 @@ def revised(tensors: Sequence[Tensor], ties: Sequence[Hashable]) -> tuple[list[T
         groups: dict[str, list[int]] = {}
         for at, tensor in enumerate(result):
             groups.setdefault(_split(tensor.path)[0], []).append(at)
-        result = [_as(t, "state") if _is_packed_setting(t) else t for t in result]
+        result = [_as(t, "state") if _is_state(t) else t for t in result]
         _mark_slots(result, groups)
         warnings += _mark_checkpoint(result, groups, ties)
         result = with_buffers(result)
@@ -146,8 +146,10 @@ def _is_buffer(tensor: Tensor, paths: Collection[str]) -> bool:
     return bool(layer) and tensor.dtype in ("bool", "int64")
 
 
-def _is_packed_setting(tensor: Tensor) -> bool:
-    """A quantized convolution packs its strides and padding with its weights."""
+def _is_state(tensor: Tensor) -> bool:
+    if tensor.dtype == "uint8":
+        return _is_open(tensor) and "rng_state" in tensor.path
+    # A quantized convolution packs its strides and padding with its weights.
     return tensor.dtype == "int16" and bool(_PACKED_PART.search(tensor.path))
 
 

@@ -54,6 +54,7 @@ class FilesTest(base.TestCase):
     def test_a_state_dict(self, build, is_zip):
         model = build()
         held = self.assert_agrees(model.state_dict(), is_zip=is_zip)
+        self.assertIn("state_dict() sends", str(held))
         sent = [(t.path, t.role) for t in fedcount.describe(model) if t.role != "state"]
         self.assertEqual([(t.path, t.role) for t in held], sent)
 
@@ -123,6 +124,7 @@ class FilesTest(base.TestCase):
             [(t.path, t.role, t.trainable) for t in fedcount.describe(model) if t.shape],
         )
         self.assertEqual(held.parameters, fedcount.describe(build()).parameters)
+        self.assertEqual("sends" in str(held), build is not models.dynamic_int8)
 
     def test_a_scripted_quantized_convolution(self):
         model = torch.jit.script(models.static_int8())

@@ -254,6 +254,10 @@ class TorchTest(base.TestCase):
         held = fedcount.describe(torch.ones(2).as_subclass(Packed))
         self.assertRegex(held.warnings[0], "subclass of Tensor")
 
+    def test_a_generators_state_among_the_weights(self):
+        saved = {**models.linear().state_dict(), "cpu_rng_state": torch.get_rng_state()}
+        self.assertEqual(fedcount.describe(saved).parameters, 1010)
+
     def test_a_plain_nest_of_tensors_is_all_model(self):
         nest = {"a": {"w": torch.ones(2, 2)}, "gain": torch.ones(()), "ids": torch.arange(3)}
         self.assertEqual(models.elements(fedcount.describe(nest)), {"model": 8})

@@ -39,6 +39,7 @@ def tied():
 
 def shared_layer():
     layer = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4))
+    layer.register_buffer("cache", torch.ones(5), persistent=False)
     return nn.Sequential(layer, nn.ReLU(), layer)
 
 

@@ -158,4 +158,5 @@ def _contents(found: listing.Listing, opener: _Opener, big_endian: bool) -> Cont
         Stored(t.path, t, functools.partial(pieces, t.path, saved) if saved.view else None)
         for t, saved in zip(found.tensors, found.saved, strict=True)
     ]
-    return Contents(stored, found.warnings, is_module=found.is_module)
+    ranks: dict[str, tuple[int, ...]] = {item.key: (at,) for at, item in enumerate(stored)}
+    return Contents(stored, found.warnings, is_module=found.is_module, ranks=ranks)

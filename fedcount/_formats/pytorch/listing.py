@@ -46,9 +46,10 @@ def listing(
             finder.search(_Part(f"CONSTANTS.c{at}", constant, role if is_frozen else None, False))
     saved = [one for _, one in finder.found]
     found, warnings = rules.revised([t for t, _ in finder.found], [one.tie for one in saved])
-    is_module = _is_state_dict(loaded.value) or (
-        finder.modules.is_module(loaded.value) and not constants
-    )
+    is_module = _is_state_dict(loaded.value) or finder.modules.is_module(loaded.value)
+    # TorchScript's state_dict() leaves out frozen and packed weights.
+    if constants and any(t.path.startswith("CONSTANTS.") or t.dtype[:1] == "q" for t in found):
+        is_module = False
     return Listing(found, saved, [*finder.warnings(), *warnings], is_module)
 
 

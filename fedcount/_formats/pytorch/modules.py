@@ -74,6 +74,7 @@ class Modules:
         """Lists what `state_dict()` would, and then the buffers that aren't persistent."""
         unsent = []
         inside: set[int] = set()
+        listed: set[int] = set()
         pending: list[tuple[str | None, Call]] = [("", root)]
         while pending:
             prefix, module = pending.pop()
@@ -91,6 +92,8 @@ class Modules:
                 if member.role == "state":
                     unsent.append(named)
                 else:
+                    if member.role:
+                        listed.add(id(member.value))
                     yield named
             for name, child in reversed(layer.children):
                 self._charge(len(name) // 256)
@@ -98,7 +101,10 @@ class Modules:
                     yield Member(prefix + name, child, "model")
                 elif id(child) not in inside:
                     pending.append((f"{prefix}{name}.", child))
-        yield from unsent
+        for member in unsent:
+            if id(member.value) not in listed:
+                listed.add(id(member.value))
+                yield member
 
     def _layer(self, module: Call) -> _Layer:
         if _is_compiled(module):

@@ -14,7 +14,6 @@ from fedcount._roles import pytorch as rules
 
 _SAVING_METHODS = ("state_dict", "_save_to_state_dict", "get_extra_state")
 _DTYPES = ("float32", "float16", "bfloat16", "float64", "int64", "bool")
-_NAMES = {getattr(sys.modules["torch"], name): name for name in _DTYPES}
 
 
 def inventory(module: Any) -> Inventory | None:
@@ -30,7 +29,7 @@ def inventory(module: Any) -> Inventory | None:
     for at, (path, tensor, role) in enumerate(held):
         if type(tensor) not in classes or tensor.layout is not strided or tensor.is_nested:
             return None
-        if (dtype := _NAMES.get(tensor.dtype)) is None:
+        if (dtype := tensors.dtype_name(tensor.dtype)) not in _DTYPES:
             return None
         trainable = role == "model" and tensor.requires_grad
         found.append(Tensor(path, (*tensor.shape,), dtype, role=role, trainable=trainable))

@@ -1,5 +1,6 @@
 """What a live tensor is, found without touching its values."""
 
+import functools
 import sys
 from collections.abc import Hashable
 from typing import Any
@@ -9,7 +10,7 @@ from fedcount._core.shapes import shape_of
 from fedcount._core.tensor import Shape
 from fedcount._roles import pytorch as rules
 
-_DTYPE_NAMES: dict[Any, str] = {}
+dtype_name = functools.cache(dtypes.name_of)
 
 
 def is_lazy(tensor: Any) -> bool:
@@ -26,9 +27,7 @@ def measured(tensor: Any) -> tuple[str, Shape, Hashable]:
 
     The key holds as long as the tensor lives.
     """
-    dtype = _DTYPE_NAMES.get(tensor.dtype)
-    if dtype is None:
-        dtype = _DTYPE_NAMES[tensor.dtype] = dtypes.name_of(tensor.dtype)
+    dtype = dtype_name(tensor.dtype)
     if is_lazy(tensor) or tensor.is_nested or "sparse" in str(tensor.layout):
         return dtype, None, id(tensor)
     sizes = tuple(tensor.shape)
