@@ -20,6 +20,7 @@ _NUMBER = re.compile(r"[_#]?([0-9]+)")
 _MOST_STEPS = 600_000
 _MOST_STEPS_TO_WEIGH = _MOST_STEPS // 2
 _COMPARED_IN_A_STEP = 10
+_MOST_TRIED = 8
 # Leaves room below one byte's worth for the names, which only break ties.
 _WORTH_OF_A_BYTE = 1 << 20
 
@@ -53,7 +54,13 @@ def pairs(before: Iterable[Tensor], after: Iterable[Tensor]) -> list[Pair]:
         for tensor in tensors:
             families.setdefault(_NUMBER.sub("", tensor.path), ([], []))[side].append(tensor)
     allowance = _Allowance()
-    return [pair for old, new in families.values() for pair in _in_family(old, new, allowance)]
+    found = [pair for old, new in families.values() for pair in _in_family(old, new, allowance)]
+    taken = {a.path for a, _ in found}, {b.path for _, b in found}
+    old, new = (
+        [t for family in families.values() for t in family[side] if t.path not in taken[side]]
+        for side in (0, 1)
+    )
+    return [*found, *_nested(old, new)]
 
 
 def form_of(tensor: Tensor) -> tuple[object, ...]:
@@ -189,6 +196,26 @@ def _longest_common(old: list[Tensor], new: list[Tensor], allowance: _Allowance)
             if not allowance.spend(1 + (i - start) // _COMPARED_IN_A_STEP):
                 return []
     return []
+
+
+def _nested(old: Sequence[Tensor], new: Sequence[Tensor]) -> Iterator[Pair]:
+    """Pairs `update/6` with `update/0/6/values`: an aggregator may wrap what it leaves as it is."""
+
+    def key(tensor: Tensor) -> object:
+        return tensor.path.partition("/")[0], form_of(tensor)
+
+    waiting = collections.defaultdict[object, collections.deque[Tensor]](collections.deque)
+    for b in new:
+        waiting[key(b)].append(b)
+    for a in old:
+        same = waiting[key(a)]
+        for at, b in enumerate(itertools.islice(same, _MOST_TRIED)):
+            shorter, longer = sorted((a.path.split("/"), b.path.split("/")), key=len)
+            remaining = iter(longer)
+            if all(part in remaining for part in shorter):
+                del same[at]
+                yield a, b
+                break
 
 
 def _by_form(old: Sequence[Tensor], new: Sequence[Tensor]) -> Iterator[Pair]:

@@ -23,7 +23,7 @@ class Change(NamedTuple):
 def between(
     before: Iterable[Tensor], after: Iterable[Tensor], direction: Direction | None = None
 ) -> list[Change]:
-    """Lists what was removed, changed and added. A tensor that was only renumbered is none."""
+    """Lists what was removed, changed and added. A tensor that has only moved is left out."""
     old, added = list(before), {tensor.path: tensor for tensor in after}
     counterparts = {a.path: b for a, b in alignment.pairs(old, added.values())}
     changes = []

@@ -31,7 +31,9 @@ def tables(
     columns: _Columns = None,
     unit: str | None = None,
 ) -> list[Table]:
-    listing = [changes.table(comparison, top)] if len(comparison.entries) == 2 else []
+    """Whoever chooses the columns wants that table alone, unless they ask for `top` too."""
+    has_listing = len(comparison.entries) == 2 and (columns is None or top is not None)
+    listing = [changes.table(comparison, top)] if has_listing else []
     return [summary(comparison, columns, unit), *listing]
 
 

@@ -115,6 +115,11 @@ Fed\_Avg & 0.95 & 1.00$\times$ & 953.67 & 1.00$\times$ & 250,000 \\
             "open|1.00 kB|≥ 0 B|≥ 1.00 kB|?|100%|?|≥ 1.00 s|≥ 10.00 kB",
         )
 
+    def test_chosen_columns_come_alone(self):
+        command = ("compare", "plain", "secure", "--columns=up")
+        self.assertNotIn("differ", self.output(*command))
+        self.assertIn("differ", self.output(*command, "--top=1"))
+
     def test_an_assumed_size_is_said(self):
         self.write("open", wire.one_round(wire.tensor(250), wire.tensor(-1)))
         self.write("assumed", self.output("payload", "open", "--assume=update=5", "--json"))

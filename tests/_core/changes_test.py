@@ -90,6 +90,13 @@ class ChangesTest(parameterized.TestCase):
         before, after = numbered([(4,)] * 2, labels="ac"), numbered([(4,)] * 3, labels="abc")
         self.assertEqual(changes(before, after), [("update/1", None, (4,))])
 
+    def test_what_an_aggregator_only_wraps_has_not_changed(self):
+        wrapped = named(**{"update/0/0/packed": (3,), "update/0/1/values": (9,), "state/1": (4,)})
+        self.assertCountEqual(
+            changes(numbered([(4,), (9,)]), wrapped),
+            [("update/0", (4,), None), ("update/0/0/packed", None, (3,)), ("state/1", None, (4,))],
+        )
+
     def test_a_hundred_thousand_tensors_in_equal_blocks(self):
         before = [(64, 256), (256,), (256, 64), (64,)] * 25_000
         after = [*before[:5], (64,), *before[5:70_000], *before[70_001:-2], (256, 10), (10,)]
