@@ -3,20 +3,20 @@
 import dataclasses
 import functools
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
-from fedcount._core import figures, quantities, units
+from fedcount._core import comparison_entries, quantities, units
 from fedcount._core.changes import Change, between, heaviest_first
 from fedcount._core.display import Displayed, report
 from fedcount._core.errors import FedcountError, WrongKindError, kind_of, naming
-from fedcount._core.figures import Compared, Figure, Sender
-from fedcount._core.inventory import SCHEMA, Inventory, totals
-from fedcount._core.payload import DIRECTIONS, Payload, sides
-from fedcount._core.run import Run, is_projected
+from fedcount._core.figures import Compared, Sender
+from fedcount._core.inventory import SCHEMA, Inventory
+from fedcount._core.payload import Payload, sides
+from fedcount._core.run import Run
 from fedcount._core.tensor import as_count, row_of
-from fedcount._core.traffic import SCOPES, Scale
+from fedcount._core.traffic import Scale
 
 _MOST_CLIENTS_OR_ROUNDS = 10**18
 _Columns = str | list[str] | tuple[str, ...] | None
@@ -92,7 +92,10 @@ class Comparison(Displayed):
             "schema": SCHEMA,
             "kind": "comparison",
             "of": "payload" if senders(self) else "inventory",
-            "entries": [*_model_entries(self), *_round_entries(self)],
+            "entries": [
+                *comparison_entries.of_models(models(self)),
+                *comparison_entries.of_rounds(senders(self), self._scale),
+            ],
             "changes": [
                 {
                     "direction": change.direction,
@@ -147,12 +150,6 @@ def models(comparison: Comparison) -> dict[str, Inventory]:
 
 def runs_in(comparison: Comparison) -> dict[str, Run]:
     return {name: v for name, v in comparison.entries.items() if isinstance(v, Run)}
-
-
-def whole_run(value: Sender, scale: Scale) -> Figure | None:
-    """Returns the bytes down and up of all clients in all rounds, if their number is known."""
-    found = figures.in_scope(value, "server_per_run", scale)
-    return found["both"] if found else None
 
 
 def warnings_of(comparison: Comparison) -> list[str]:
@@ -214,54 +211,3 @@ def _kind(value: Compared) -> str:
     if isinstance(value, Inventory):
         return "a model or type"
     return "a round" if isinstance(value, Payload) else "a run"
-
-
-def _ratios(own: Mapping[str, Figure], first: Mapping[str, Figure]) -> dict[str, float | None]:
-    return {key: figures.ratio(figure, first[key]) for key, figure in own.items()}
-
-
-def _model_entries(comparison: Comparison) -> Iterator[dict[str, Any]]:
-    entries = models(comparison)
-    for name, model in entries.items():
-        first = next(iter(entries.values()))
-        yield {
-            "name": name,
-            "total": totals(model),
-            "model": totals(model.where(role="model")),
-            "buffer": totals(model.where(role="buffer")),
-            "ratio": _ratios(figures.of_model(model), figures.of_model(first)),
-        }
-
-
-def _round_entries(comparison: Comparison) -> Iterator[dict[str, Any]]:
-    entries, scale = senders(comparison), scale_of(comparison)
-    for name, value in entries.items():
-        sent, first = figures.one_round(value), next(iter(entries.values()))
-        run_ratio = figures.ratio(whole_run(value, scale), whole_run(first, scale))
-        yield {
-            "name": name,
-            "kind": "run" if isinstance(value, Run) else "payload",
-            "down": totals(sent.down),
-            "up": totals(sent.up),
-            "phases": sent.phases,
-            "ratio": _ratios(figures.of_round(value), figures.of_round(first)) | {"run": run_ratio},
-            **(_traffic_of(value, scale) if isinstance(value, Run) else scale.to_dict(sent)),
-        }
-
-
-def _traffic_of(run: Run, scale: Scale) -> dict[str, Any]:
-    """Has the keys of a round's traffic, but with the run's own clients, rounds and totals."""
-    traffic: dict[str, Any] = {
-        "clients": run.clients,
-        "rounds": run.rounds,
-        "basis": scale.basis.value,
-        "exact": figures.of_round(run)["both"].exact,
-        "projected": is_projected(run),
-        "stopped": run.stopped,
-    }
-    for scope in SCOPES:
-        own = figures.of_run(run, scope)
-        traffic[scope] = {direction: own[direction].amount for direction in DIRECTIONS}
-    if scale.downlink or scale.uplink:
-        traffic["client_seconds_per_round"] = scale.seconds(run.heaviest)
-    return {"traffic": traffic}

@@ -62,6 +62,12 @@ def in_scope(value: Sender, scope: Scope | None, scale: Scale) -> dict[str, Figu
     return {key: figure.times(multiple) for key, figure in of_round(value).items()}
 
 
+def whole_run(value: Sender, scale: Scale) -> Figure | None:
+    """Returns the bytes down and up of all clients in all rounds, if their number is known."""
+    found = in_scope(value, "server_per_run", scale)
+    return found["both"] if found else None
+
+
 def ratio(figure: Figure | None, baseline: Figure | None) -> float | None:
     """Returns `None` for a ratio to 0, and for one of lower bounds, which is no bound."""
     if figure and baseline and figure.exact and baseline.exact and baseline.amount:

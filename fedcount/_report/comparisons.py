@@ -11,10 +11,9 @@ from fedcount._core.comparison import (
     runs_in,
     scale_of,
     senders,
-    whole_run,
 )
 from fedcount._core.errors import some
-from fedcount._core.figures import Figure, Sender
+from fedcount._core.figures import Figure, Sender, whole_run
 from fedcount._core.run import Run, is_projected
 from fedcount._core.tensor import MODEL_ROLES
 from fedcount._core.traffic import Scale, Scope
