@@ -9,12 +9,10 @@ from fedcount._formats.candidate import Candidate
 from fedcount._formats.stored import Contents
 from fedcount._formats.tensorflow import (
     checkpoint_names,
-    checkpoint_v1,
     checkpoint_v2,
     meta_graph,
     object_graph,
     object_roles,
-    proto_files,
 )
 from fedcount._protos import tensorflow
 from fedcount._roles import graph_roles
@@ -47,9 +45,11 @@ def _bundle(prefix: Path) -> checkpoint_v2.Bundle | None:
 
 
 def _contents(prefix: Path, bundle: checkpoint_v2.Bundle | None) -> Contents:
-    return (
-        bundle.contents() if bundle else checkpoint_v1.contents(checkpoint_names.v1_shards(prefix))
-    )
+    if bundle:
+        return bundle.contents()
+    from fedcount._formats.tensorflow import checkpoint_v1
+
+    return checkpoint_v1.contents(checkpoint_names.v1_shards(prefix))
 
 
 def _with_object_roles(bundle: checkpoint_v2.Bundle) -> Contents:
@@ -69,6 +69,8 @@ def _with_object_roles(bundle: checkpoint_v2.Bundle) -> Contents:
 def _evidence(meta: Path) -> graph_roles.Evidence:
     if not os.path.lexists(meta):
         return graph_roles.Evidence()
+    from fedcount._formats.tensorflow import proto_files
+
     try:
         with naming(meta):
             return meta_graph.evidence([proto_files.read_meta_graph(meta)])
