@@ -15,10 +15,11 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["fedcount"]):
-    import fedcount
-
-    for module in pkgutil.walk_packages(fedcount.__path__, "fedcount."):
-        importlib.import_module(module.name)
+    # The other packages need a framework, and parse no bytes.
+    for package in "analysis budgets computations core formats protos roles signatures".split():
+        found = importlib.import_module(f"fedcount._{package}")
+        for module in pkgutil.walk_packages(found.__path__, f"{found.__name__}."):
+            importlib.import_module(module.name)
 
 from fuzz import targets
 
