@@ -8,7 +8,7 @@ from typing import Any
 from fedcount._core import limits, text
 from fedcount._core.errors import FedcountError, damaged, excerpt
 from fedcount._core.tensor import Tensor
-from fedcount._formats import state_dicts
+from fedcount._formats import state_dicts, tied_embeddings
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.stored import Contents, Piece, Stored
 
@@ -64,7 +64,7 @@ def read(candidate: Candidate) -> Contents:
         raise damaged(
             f"the header declares {reached:,} bytes of values, and the file holds {held:,}"
         )
-    return state_dicts.with_roles(Contents(stored))
+    return tied_embeddings.marked(state_dicts.with_roles(Contents(stored)), path.parent)
 
 
 def _entry(name: str, entry: Any) -> tuple[int, int, Tensor]:

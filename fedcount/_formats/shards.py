@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fedcount._core import limits
 from fedcount._core.errors import FedcountError, naming, some
-from fedcount._formats import reading, shard_names, table
+from fedcount._formats import reading, shard_names, table, tied_embeddings
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.stored import Contents
 from fedcount._roles import pytorch
@@ -16,7 +16,7 @@ def read(index: Candidate) -> Contents:
     contents = joined(shard_names.in_map(index.path.parent, weight_map))
     if missing := sorted(weight_map.keys() - {item.key for item in contents.stored}):
         raise FedcountError(f"the index lists {some(missing)}, which no shard holds")
-    return contents
+    return tied_embeddings.marked(contents, index.path.parent)
 
 
 def joined(paths: Iterable[Path]) -> Contents:

@@ -67,6 +67,19 @@ class HubTest(base.TestCase):
         os.remove("m/model.safetensors")
         self.assertIn("pytorch_model.bin is counted", self.assert_whole().warnings[0])
 
+    @parameterized.product(is_trained_apart=(False, True), shard_size=(600, "1GB"))
+    def test_a_tied_head_that_the_file_holds_again(self, is_trained_apart, shard_size):
+        self.model.config.save_pretrained("m")
+        state = {name: value.clone() for name, value in self.model.state_dict().items()}
+        state["lm_head.weight"] += is_trained_apart
+        huggingface_hub.save_torch_state_dict(state, "m", max_shard_size=shard_size)
+        loaded = transformers.GPT2LMHeadModel.from_pretrained("m")
+        self.assertEqual(parameters(loaded), self.expected + (16 * 8 if is_trained_apart else 0))
+        held = fedcount.read("m")
+        self.assertEqual(held.parameters, parameters(loaded))
+        copies = [t.path for t in held.where(role="duplicate")]
+        self.assertEqual(copies, [] if is_trained_apart else ["lm_head.weight"])
+
     def test_a_stale_index_loses_as_it_does_in_transformers(self):
         gpt2(layers=3).save_pretrained("old", max_shard_size=2000)
         self.model.save_pretrained("m")

@@ -208,6 +208,12 @@ class OnnxTest(base.TestCase):
             | {"zero": (1, "state")},
         )
 
+    def test_packed_weights_count_as_stored_with_a_warning(self):
+        product = node("MatMulNBits", ["x", "w"], ["y"], domain="com.microsoft", bits=4)
+        held = fedcount.read(self.save(graph([product], [array("w", [5, 2, 16], "u1")])))
+        self.assertEqual(held.parameters, 160)
+        self.assertIn("in w are packed", held.warnings[0])
+
     def test_a_classical_models_attributes_and_a_training_graph(self):
         weights = {"coefficients": [1.0] * 6, "intercepts": [1.0] * 2, "classlabels_ints": [0, 1]}
         linear = node("LinearClassifier", ["x"], ["y"], domain="ai.onnx.ml", **weights)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fedcount._core import dtypes, limits
-from fedcount._core.errors import damaged
+from fedcount._core.errors import damaged, some
 from fedcount._core.tensor import Role
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.onnx import quantized, tensors
@@ -49,6 +49,7 @@ class _Listing:
         self._contents = Contents([])
         self._characters = 0
         self._is_compiled = False
+        self._packed: list[str] = []
         # A function's constant may take its value from an attribute of the call.
         self._passed_in = {
             (function.domain, function.name): {
@@ -72,12 +73,18 @@ class _Listing:
     def add_graph(self, root: Any, root_prefix: str, role: Role | None = None) -> None:
         graphs = list(self._graphs(root, root_prefix))
         uses = quantized.Uses(node for _, graph in graphs for node in graph.node)
+        self._packed += uses.packed
         for prefix, graph in graphs:
             for name, proto in self._held(graph):
                 self._add(prefix + name, proto, uses.is_quantized(name), role)
 
     def contents(self) -> Contents:
         self._contents.warnings += self._reader.warnings()
+        if self._packed:
+            self._contents.warnings.append(
+                f"the weights in {some(self._packed, 3)} are packed several to a byte; they count"
+                " as stored, so the model has more parameters than are counted"
+            )
         if self._is_compiled:
             return self._contents.as_lower_bound(
                 "the model is compiled for an accelerator, in a form that hides its weights"
@@ -111,9 +118,9 @@ class _Listing:
             passed_in = self._passed_in.get((node.domain, node.op_type))
             for attribute in node.attribute:
                 if is_constant or _holds_weights(node, attribute, passed_in):
-                    owner = node.name or node.op_type
-                    name = node.output[0] if is_constant else f"{owner}/{attribute.name}"
-                    yield from ((name, proto) for proto in tensors.in_attribute(attribute))
+                    for proto in tensors.in_attribute(attribute):
+                        own_name = f"{node.name or node.op_type}/{attribute.name}"
+                        yield node.output[0] if is_constant else own_name, proto
 
     def _add(self, path: str, proto: Any, is_quantized: bool | None, role: Role | None) -> None:
         dtype, shape = tensors.dtype_and_shape(proto, path)

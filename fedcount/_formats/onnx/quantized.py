@@ -16,6 +16,8 @@ _QUANTIZED_INPUTS = {
     "MatMulNBits": (1, 3),
     "GatherBlockQuantized": (0, 3),
 }
+# Their second input has several weights in each element.
+_PACKED_PRODUCTS = frozenset(["MatMulNBits", "MatMulBnb4", "MatMulFpQ4"])
 _INTEGER_PRODUCTS = frozenset(["MatMulInteger", "ConvInteger"])
 # These pass on values of their first input unchanged.
 _MOVES = re.compile(r"Identity|Reshape|Transpose|Flatten|(Uns|S)queeze|Slice|Gather|Expand|Tile")
@@ -32,8 +34,11 @@ class Uses:
         weights: list[str] = []
         masks: list[str] = []
         products: set[str] = set()
+        self.packed: list[str] = []
         for node in nodes:
             op, inputs = node.op_type, node.input
+            if op in _PACKED_PRODUCTS:
+                self.packed += inputs[1:2]
             if op in _QUANTIZED_INPUTS:
                 weights += [inputs[at] for at in _QUANTIZED_INPUTS[op] if at < len(inputs)]
             elif op in _INTEGER_PRODUCTS:
