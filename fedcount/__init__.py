@@ -36,7 +36,7 @@ _HOMES = {
     "Tensor": "_core.tensor",
     "Transfer": "_core.payload",
     "aggregated_scalar_count": "_api",
-    "compare": "_core.comparison",
+    "compare": "_api",
     "count_tensors_in_type": "_signatures.counting",
     "describe": "_api",
     "map_reduce_form": "_api",
@@ -52,6 +52,7 @@ TYPE_CHECKING = False  # Importing it from `typing` would take longer than all t
 if TYPE_CHECKING:
     from fedcount._api import (
         aggregated_scalar_count,
+        compare,
         describe,
         map_reduce_form,
         parameter_count_from_model,
@@ -61,7 +62,7 @@ if TYPE_CHECKING:
         rehearse,
         save_computation,
     )
-    from fedcount._core.comparison import Comparison, compare
+    from fedcount._core.comparison import Comparison
     from fedcount._core.errors import FedcountError
     from fedcount._core.inventory import Inventory
     from fedcount._core.payload import Payload, Transfer

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fedcount._core import assumptions, disk
+from fedcount._core.comparison import Comparison, check_names, parsed_scale
 from fedcount._core.errors import WrongKindError, kind_of, naming
 from fedcount._core.inventory import Inventory, origin_of
 from fedcount._core.payload import Payload
@@ -131,6 +132,45 @@ def payload(
 
         sent = models.labelled(sent, model)
     return assumptions.assuming(sent, assume)
+
+
+def compare(
+    entries: Mapping[str, Any],
+    *,
+    clients: int | None = None,
+    rounds: int | None = None,
+    uplink: str | None = None,
+    downlink: str | None = None,
+) -> Comparison:
+    """Sets rounds and runs, or models, side by side. The first is the baseline.
+
+        >>> compared = fedcount.compare({"full": "float32[1000]", "half": "float16[1000]"})
+        >>> compared.changes[0].after.bytes
+        2000
+
+    Args:
+      entries: A dict from names to an `Inventory`, a `Payload` or a `Run`; to a process, a
+        computation, a model or a type, or a function of no arguments that builds one; or to
+        a path or type text. An aggregator factory goes through `payload` first.
+      clients: How many take part in a round. A `Run` has its own.
+      rounds: The length of the run. A `Run` has its own.
+      uplink: A client's uplink, such as "10Mbit/s".
+      downlink: A client's downlink.
+
+    Raises:
+      FedcountError: If there are fewer than two, or rounds are mixed with models.
+    """
+    # Building an entry may take a minute, so what can be refused at once is.
+    check_names(entries)
+    parsed_scale(clients, rounds, uplink, downlink)
+    values = {}
+    for name, entry in entries.items():
+        try:
+            with naming(name):
+                values[name] = resolve.compared(entry).value()
+        except WrongKindError as error:
+            raise WrongKindError(f"{name}: {error}") from None
+    return Comparison(values, clients=clients, rounds=rounds, uplink=uplink, downlink=downlink)
 
 
 def save_computation(source: Any, path: _Path, value_type: Any = None) -> None:

@@ -15,7 +15,7 @@ from fedcount._core.text import visible
 if TYPE_CHECKING:
     from fedcount._report.table import Table
 
-_PLAIN = str.maketrans({"≥": ">=", "×": "x"})
+_PLAIN = str.maketrans({"≥": ">=", "×": "x", "≈": "~"})
 _QUIET_SECONDS = 1.0
 
 

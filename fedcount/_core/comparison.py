@@ -109,11 +109,6 @@ class Comparison(Displayed):
         }
 
 
-def compare(entries: Mapping[str, Compared]) -> Comparison:
-    """Sets rounds, or models, side by side. The first is the baseline."""
-    return Comparison(entries)
-
-
 def parsed_scale(clients: object, rounds: object, uplink: object, downlink: object) -> Scale:
     return Scale(
         clients=_count("clients", clients),

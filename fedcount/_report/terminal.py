@@ -68,7 +68,7 @@ def _grid(table: Table, width: int | None) -> list[str]:
         gap = 2 if _span([min(widths[0], 2 * _LEAST_NAME_WIDTH), *widths[1:]], 2) <= width else 1
         _squeeze(widths, shown, _span(widths, gap) - width)
         if _span(widths, gap) > width:
-            return list(_lists(columns, body, width))
+            return _in_parts(table, width) or list(_lists(columns, body, width))
     layout, rule = _Layout(shown, widths, gap), "-" * _span(widths, gap)
     lines = [layout.row([column.title for column in shown]), rule, *map(layout.row, rows)]
     if table.rows and table.totals:
@@ -101,6 +101,28 @@ class _Layout:
             space = " " * (size - _width_of(cell))
             padded.append(space + cell if column.is_number else cell + space)
         return self._gap.join(padded).rstrip()
+
+
+def _in_parts(table: Table, width: int) -> list[str]:
+    """Goes on below with the columns of numbers that don't fit, so that rows can be compared."""
+    if not all(column.is_number for column in table.columns[1:]) or table.totals:
+        return []
+    rows = [list(map(visible, row)) for row in table.rows]
+    names, *widths = _widths(table.columns, rows)
+    room = width - min(names, width // 2)
+    parts: list[list[int]] = [[]]
+    for at in range(len(widths)):
+        if parts[-1] and sum(widths[one] + 2 for one in [*parts[-1], at]) > room:
+            parts.append([])
+        parts[-1].append(at)
+    if len(parts) == 1 or max(widths) + 2 > room:
+        return []
+    lines = []
+    for part in parts:
+        kept = [0, *(at + 1 for at in part)]
+        columns = [table.columns[at] for at in kept]
+        lines += ["", *_grid(Table("", columns, [[row[at] for at in kept] for row in rows]), width)]
+    return lines[1:]
 
 
 def _lists(columns: list[Column], rows: list[list[str]], width: int) -> Iterator[str]:

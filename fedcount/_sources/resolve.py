@@ -13,6 +13,7 @@ from fedcount._core.payload import Payload
 from fedcount._core.run import Run
 from fedcount._core.sources import A_ROUND, Source, of_value
 
+_COMPARABLE = "can't compare {}; pass a process, a computation, a run, a model, a type or a path"
 _DESCRIBABLE = (
     "can't describe {}; pass a type, type text, a computation, a model, a tf.Graph, or a nest of"
     " arrays"
@@ -90,6 +91,22 @@ def sending(value: object, arguments: object = None) -> Source:
 def holding(value: object, complaint: str = _DESCRIBABLE) -> Source:
     """Reads an argument that should hold tensors. Here a `str` is type text."""
     return _live(value, complaint, purpose="shapes")
+
+
+def compared(value: object) -> Source:
+    """Reads an entry of a comparison. Here a `str` is a path, or else type text."""
+    if isinstance(value, str):
+        from fedcount._formats import folders
+        from fedcount._signatures import type_text
+
+        if folders.exists(as_path(value)) or not type_text.looks_like_a_type(value):
+            return file(value)
+    found = _live(value, _COMPARABLE, purpose="anything")
+    if found.needs_value_type:
+        raise WrongKindError(
+            "an aggregator factory needs a value type; pass fedcount.payload(factory, value_type)"
+        )
+    return found
 
 
 def as_path(path: object) -> Path:

@@ -91,6 +91,18 @@ class LayoutTest(base.TestCase):
             for number in numbers:
                 self.assertIn(number, narrow)
 
+    def test_a_wide_comparison_goes_on_below(self):
+        self.write("r.pb", wire.one_round(wire.tensor(900), wire.tensor(5, dtype=wire.INT32), 8))
+        command = ("compare", "r.pb", "r.pb", "--clients=10", "--rounds=10", "--uplink=1Mbps")
+        narrow, wide = self.output(*command, columns=60), self.output(*command)
+        self.assertLessEqual(max(map(len, narrow.split("\n"))), 60)
+
+        def cells(text):
+            rows = [line[8:] for line in text.split("\n") if line.startswith("r.pb (2)")]
+            return len(rows), " ".join(rows).split()
+
+        self.assertEqual(cells(narrow), (2, cells(wide)[1]))
+
     def test_a_notebook_and_a_prompt_stay_short(self):
         many = wire.struct_type([wire.tensor(size) for size in range(1, 1001)])
         sent = fedcount.payload(self.write("r.pb", wire.one_round(many, many)))
