@@ -72,7 +72,8 @@ def _script(file: str) -> ModuleType:
 def _running(folder: Path) -> Iterator[None]:
     """Runs users' code as a script in `folder` would, but keeps stdout for results."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    logging.getLogger("tensorflow").addFilter(_is_not_noise)
+    for library in ("tensorflow", "absl"):
+        logging.getLogger(library).addFilter(_is_not_noise)
     try:
         with _apart(folder), contextlib.redirect_stdout(sys.stderr):
             yield
@@ -116,5 +117,5 @@ def _found_in(module: ModuleType) -> Path | None:
 
 
 def _is_not_noise(record: logging.LogRecord) -> bool:
-    """Building a secure sum makes TensorFlow log pages of harmless errors."""
-    return "Object was never used" not in str(record.msg)
+    """TensorFlow logs pages of harmless errors for a secure sum, and DrJAX a line a tensor."""
+    return "Object was never used" not in str(record.msg) and "No mesh" not in str(record.msg)
