@@ -1,5 +1,6 @@
 """The command. Each subcommand has a module, which parses, calls and prints."""
 
+import gc
 import sys
 
 FAILED = 2
@@ -8,6 +9,11 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 
 
 def main() -> None:
+    # Counting makes many objects and little garbage, so collections would take a tenth of its
+    # time. The other commands may train a model, whose garbage is large.
+    is_counting = sys.argv[1:2] == ["count"]
+    if is_counting:
+        gc.set_threshold(100_000)
     from fedcount._cli import streams
 
     streams.prepare()
@@ -27,4 +33,6 @@ def main() -> None:
     except OSError:  # Not even the error could be written.
         status = FAILED
     streams.give_up_on_failed()
+    if is_counting:
+        gc.freeze()  # Python collects once more as it exits.
     sys.exit(status)

@@ -168,7 +168,7 @@ def constant_graph(shape, value=1.0, name="w"):
 
 def safetensors(tensors):
     """Takes each name's dtype, shape and bytes."""
-    header, data = {}, b""
+    header, data = {}, bytearray()
     for name, (dtype, shape, values) in tensors.items():
         header[name] = {
             "dtype": dtype,
