@@ -10,7 +10,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 BY_ENVIRONMENT = {
     "tff": ("counting", "payload", "commands", "scaling"),
-    "current": ("pytorch", "tables"),
+    "current": ("pytorch", "files", "tables"),
 }
 
 environment, *wanted = sys.argv[1:]
