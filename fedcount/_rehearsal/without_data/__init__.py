@@ -15,10 +15,10 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from fedcount._core.errors import FedcountError, excerpt
+from fedcount._core.errors import FedcountError, excerpt, some
 from fedcount._rehearsal.log import Failure, Log, Request
 from fedcount._rehearsal.without_data.agreement import agreed
-from fedcount._rehearsal.without_data.world import Note
+from fedcount._rehearsal.without_data.world import TEXT_MARK, Note
 
 _MOST_WORLDS = 24
 # Every combination of answers to any this many tests on the data is tried.
@@ -92,18 +92,24 @@ def _is_the_apps_fault(outcome: _Outcome) -> bool:
     failure = outcome.log.failure
     if failure is None or _OF_MISSING_DATA.search(failure.error):
         return False
-    unrelated = failure.kind == "nodes" or failure.missing_module is not None
-    return unrelated or not outcome.noted("met data")
+    lacks_setting = failure.error.startswith("KeyError") and "_config[" in (failure.code or "")
+    # Where a world's answer to a test led to the `raise`, the other world doesn't fail.
+    raises = (failure.code or "").startswith("raise ") and TEXT_MARK not in failure.error
+    unrelated = failure.kind == "nodes" or failure.missing_module or lacks_setting or raises
+    return bool(unrelated) or not outcome.noted("met data")
 
 
 def _next_guesses(outcomes: list[_Outcome]) -> list[_Guess]:
     """Up to two guesses, for as many as possible of the combinations that no world has tried."""
     tests = sorted({test for outcome in outcomes for test in outcome.noted("test")})
+    if tests and len(outcomes) == 2:
+        # So that each side of a test is seen both with few, small values and with many large ones.
+        return [_Guess(rich, dict.fromkeys(tests, not rich)) for rich in (False, True)]
     untried = [
         answers
-        for some in itertools.combinations(tests, min(len(tests), _TESTS_AT_ONCE))
-        for truths in itertools.product((False, True), repeat=len(some))
-        for answers in [dict(zip(some, truths, strict=True))]
+        for few in itertools.combinations(tests, min(len(tests), _TESTS_AT_ONCE))
+        for truths in itertools.product((False, True), repeat=len(few))
+        for answers in [dict(zip(few, truths, strict=True))]
         if not any(outcome.covers(answers) for outcome in outcomes)
     ]
     random.Random(0).shuffle(untried)
@@ -130,11 +136,19 @@ def _concluded(
     if reasons:
         reason = reasons[0].removeprefix(f"{app.resolve()}/").rstrip(".")
         warnings.insert(0, f"the app can't go on without its data: {reason}; {_ADVICE}")
+    messages = agreed(logs)
+    inventories = {id(sent.tensors): sent.tensors for sent in messages}.values()
+    paths = {t.path: None for tensors in inventories for t in tensors if t.bytes is None}
+    if paths and not reasons:
+        warnings.append(
+            f"the data decides the size of {some(list(paths), 3)}, so the totals are lower bounds;"
+            " rehearse with data to count them"
+        )
     called = {loader for outcome in outcomes for loader in outcome.noted("loader called")}
     warnings += [f"the app never called the loader {one}" for one in loaders if one not in called]
     return dataclasses.replace(
         logs[0],
-        messages=agreed(logs),
+        messages=messages,
         stopped=any(log.stopped for log in logs),
         failure=None,
         complete=not reasons and all(log.complete for log in logs),

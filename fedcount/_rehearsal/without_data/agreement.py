@@ -1,15 +1,12 @@
 """Keeps of several worlds' messages what they agree on."""
 
 import dataclasses
-import re
 from collections.abc import Sequence
 
 from fedcount._core.inventory import Inventory
 from fedcount._core.tensor import Tensor
 from fedcount._rehearsal.log import Log, Sent
-from fedcount._rehearsal.without_data.world import TEXT_MARK
-
-_MADE_FROM_DATA = re.compile(f"{TEXT_MARK}+")
+from fedcount._rehearsal.without_data.world import TEXT_MARK, stands_for
 
 
 def agreed(logs: Sequence[Log]) -> tuple[Sent, ...]:
@@ -17,9 +14,8 @@ def agreed(logs: Sequence[Log]) -> tuple[Sent, ...]:
     places: dict[tuple[int, int, int, str], list[Sent]] = {}
     for log in logs:
         for sent in log.messages:
-            places.setdefault((sent.round, sent.client, sent.phase, sent.direction), []).append(
-                sent
-            )
+            place = (sent.round, sent.client, sent.phase, sent.direction)
+            places.setdefault(place, []).append(sent)
     merged: dict[tuple[int, ...], Inventory] = {}
     messages = []
     for _, versions in sorted(places.items()):
@@ -35,24 +31,29 @@ def _agreed_tensors(versions: list[Sent], worlds: int) -> Inventory:
     by_path: dict[str, list[Tensor]] = {}
     for sent in versions:
         for tensor in sent.tensors:
-            by_path.setdefault(_MADE_FROM_DATA.sub("*", tensor.path), []).append(tensor)
-    tensors = []
+            by_path.setdefault(tensor.path, []).append(tensor)
+    # Of a list whose length differs, even the first items may be missing with the real data.
+    lists = {
+        path.rpartition("/")[0]
+        for path, found in by_path.items()
+        if len(found) < len(versions) or any(stands_for(t.shape) == "arrays" for t in found)
+        if path.rpartition("/")[2].isdigit()
+    }
+    tensors: dict[str, Tensor] = {}
     for path, found in by_path.items():
-        first = found[0]
-        known = len(found) == worlds and all(_alike(first, other) for other in found)
-        if known and first.path == path and first.shape is not None:
-            tensors.append(first)
-        elif (
-            len(found) == worlds
-            and first.path == path
-            and {t.shape for t in found} == {first.shape}
-        ):
-            tensors.append(dataclasses.replace(first, dtype="unknown", bits=None))
+        first, (parent, _, key) = found[0], path.rpartition("/")
+        if TEXT_MARK in path or (parent in lists and key.isdigit()):
+            name = f"{path.partition(TEXT_MARK)[0]}*" if TEXT_MARK in path else f"{parent}/*"
+            tensors[name] = dataclasses.replace(first, path=name, shape=None)
+        elif len(found) == worlds and all(_alike(first, other) for other in found):
+            tensors[path] = first
+        elif len(found) == worlds and all(first.shape == other.shape for other in found):
+            tensors[path] = dataclasses.replace(first, dtype="unknown", bits=None)
         else:
-            tensors.append(dataclasses.replace(first, path=path, shape=None))
+            tensors[path] = dataclasses.replace(first, shape=None)
     if not tensors and len(versions) < worlds:
-        tensors.append(Tensor(f"{versions[0].message_type}/*", None, "uint8", role="state"))
-    return Inventory(tensors)
+        return Inventory([Tensor(f"{versions[0].message_type}/*", None, "uint8", role="state")])
+    return Inventory(tensors.values())
 
 
 def _alike(one: Tensor, other: Tensor) -> bool:

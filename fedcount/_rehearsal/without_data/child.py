@@ -9,7 +9,15 @@ import types
 from pathlib import Path
 from typing import Any
 
-from fedcount._rehearsal.without_data import calls, files, messages, operations, rewrite, stand_ins
+from fedcount._rehearsal.without_data import (
+    access,
+    calls,
+    files,
+    messages,
+    operations,
+    rewrite,
+    stand_ins,
+)
 from fedcount._rehearsal.without_data.messages import after_copying, before_sending
 from fedcount._rehearsal.without_data.world import APP_MARK, WORLD
 
@@ -26,7 +34,7 @@ def install(setting: dict[str, Any], app: Path) -> None:
     files.use(Path(setting["scratch"]))
     messages.install()
     sys.addaudithook(_refuse_downloads)
-    hooks = types.SimpleNamespace(**{**vars(operations), **vars(calls)})
+    hooks = types.SimpleNamespace(**{**vars(operations), **vars(access), **vars(calls)})
     names = {**vars(builtins), "__import__": stand_ins.importer(app), rewrite.HOOKS: hooks}
     sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), _Finder(names))
     for loader in calls.LOADERS:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fedcount._rehearsal.without_data import operations, skipping, weights
+from fedcount._rehearsal.without_data import access, skipping, weights
 from fedcount._rehearsal.without_data.skipping import Call
 from fedcount._rehearsal.without_data.unknown import (
     Unknown,
@@ -86,7 +86,7 @@ def _method(call: Call) -> Callable[[], Any]:
         if call.name not in _READS:
             WORLD.change(owner)
         if call.name in ("get", "setdefault", "pop"):
-            item = operations.any_item(owner) if owner else unknown("result")
+            item = access.any_item(owner) if owner else unknown("result")
             item._may_be_none = call.name == "get" and len(call.args) == 1
             return item
         return UnknownInt(WORLD.count) if call.name in ("index", "count") else unknown("many")
@@ -190,7 +190,7 @@ def _zip(call: Call) -> Callable[[], Any]:
             beside_weights |= any(map(weights.is_array, first))
             columns.append(itertools.chain(first, column))
         # Beside weights, the unknown is their gradients, and there is one for each.
-        return zip(*columns, strict=False) if beside_weights else unknown("result")
+        return list(zip(*columns, strict=False)) if beside_weights else unknown("result")
 
     return instead
 
@@ -199,7 +199,7 @@ def _getattr(call: Call) -> Callable[[], Any]:
     owner, name = call.args[:2]
     if is_unknown(name) or (is_unknown(owner) and call.name == "hasattr"):
         return lambda: unknown("truth" if call.name == "hasattr" else "result")
-    return (lambda: operations.attribute(owner, name)) if is_unknown(owner) else call.run
+    return (lambda: access.attribute(owner, name)) if is_unknown(owner) else call.run
 
 
 def _test(call: Call) -> Callable[[], Any]:

@@ -25,9 +25,8 @@ from fedcount._rehearsal.without_data.unknown import (
     unknown,
     unknown_text,
 )
-from fedcount._rehearsal.without_data.world import WORLD
+from fedcount._rehearsal.without_data.world import WORLD, stands_for
 
-_ONES = (1,) * 6
 # A ConfigRecord also takes text and bytes, so there only its name says that a result is a number.
 _METRIC = re.compile(
     r"(?<![a-z])(loss|acc|accuracy|auc|f1|score|precision|recall|error|epsilon|r?mse|mae|r2"
@@ -49,11 +48,7 @@ _TAKEN_OUT = "_fedcount_unknowns"
 
 def placeholder(*, many: bool = False) -> Any:
     """Stands for one array or, with `many`, for an unknown number of them."""
-    return np.ones((*_ONES, 2 if many else 1, WORLD.length), "float32")
-
-
-def _is_placeholder(shape: Any) -> bool:
-    return len(shape) == len(_ONES) + 2 and tuple(shape[: len(_ONES)]) == _ONES
+    return np.ones(WORLD.placeholder_shape(many=many), "float32")
 
 
 def install() -> None:
@@ -95,10 +90,10 @@ def rule(call: Call) -> Callable[[], Any] | None:
     return call.run if call.owner is not None or isinstance(call.function, type) else None
 
 
-def before_sending(message: Any, direction: str) -> list[str]:
-    """Leaves only plain numbers in a message, and names the arrays that stand for unknowns."""
+def before_sending(message: Any, direction: str) -> None:
+    """Leaves only plain numbers in a message."""
     if not WORLD.met_data or not message.has_content():
-        return []
+        return
     content = message.content
     for record in [*content.metric_records.values(), *content.config_records.values()]:
         for key in list(record):
@@ -109,12 +104,6 @@ def before_sending(message: Any, direction: str) -> list[str]:
             if any(map(is_unknown_number, numbers)):
                 record[key] = list(map(plain, value)) if numbers is value else plain(value)
                 vars(record).setdefault(_TAKEN_OUT, {})[key] = value
-    return [
-        f"{name}/{key}"
-        for name, record in content.array_records.items()
-        for key, array in record.items()
-        if _is_placeholder(array.shape)
-    ]
 
 
 def after_copying(original: Any, copy: Any) -> None:
@@ -203,14 +192,14 @@ def _arrays_made(call: Call, arrays: Any) -> Any:
 def _arrived(arrays: Any) -> Any:
     """Turns placeholders back into unknowns."""
     if weights.is_array(arrays):
-        return unknown("data") if _is_placeholder(arrays.shape) else arrays
+        return unknown("data") if stands_for(arrays.shape) else arrays
     if not isinstance(arrays, list | dict):
         return arrays
     keys = list(arrays) if isinstance(arrays, dict) else range(len(arrays))
     for key in keys:
-        if _is_placeholder(arrays[key].shape):
-            if arrays[key].shape[-2] > 1:
-                return unknown("data")
+        if stands_for(arrays[key].shape) == "arrays":
+            return unknown("data")
+        if stands_for(arrays[key].shape):
             arrays[key] = unknown("data")
     return arrays
 

@@ -88,16 +88,11 @@ def _gives_shape(call: Call) -> bool:
     """Whether the call makes weights, which the model would silently lack if it were skipped."""
     made = call.function if isinstance(call.function, type) else None
     layer = made or (type(call.owner) if call.name == "__init__" else None)
-    if layer is not None and (_is_layer_class(layer) or call.name in ("Parameter", "Variable")):
+    if layer is not None and (weights.is_layer(layer) or call.name in ("Parameter", "Variable")):
         return not _HAS_NO_WEIGHTS.search(f"{layer.__module__}.{layer.__name__}")
     of_a_model = weights.is_torch_model(call.owner) or weights.is_keras_model(call.owner)
     named = call.name in _GIVES_SHAPE
     return named and (of_a_model or call.name in ("Input", "from_pretrained"))
-
-
-def _is_layer_class(kind: type) -> bool:
-    module = getattr(sys.modules.get("torch.nn"), "Module", None)
-    return hasattr(kind, "trainable_weights") or (module is not None and issubclass(kind, module))
 
 
 def _built_to_a_guess(call: Call) -> Any:
@@ -110,11 +105,11 @@ def _built_to_a_guess(call: Call) -> Any:
 
 def _guessed(value: Any) -> Any:
     if isinstance(value, Unknown):
-        return (WORLD.count,) * WORLD.length if value._kind == "shape" else WORLD.count
+        return (WORLD.width,) * WORLD.length if value._kind == "shape" else WORLD.width
     if type(value) is dict:
         return {key: _guessed(item) for key, item in value.items()}
     if isinstance(value, int) and is_unknown(value):
-        return WORLD.count
+        return WORLD.width
     return type(value)(map(_guessed, value)) if type(value) in (list, tuple) else plain(value)
 
 
@@ -148,8 +143,9 @@ def _from_pretrained(call: Call) -> Any:
         return _refuse_download(call)
     if is_unknown(call.argument(0, "")):
         raise NeedsDataError("the model's name depends on the data")
+    model = _from_config(kind, call.argument(0, "pretrained_model_name_or_path"), call.kwargs)
     WORLD.meet_data()
-    return _from_config(kind, call.argument(0, "pretrained_model_name_or_path"), call.kwargs)
+    return model
 
 
 def _from_config(kind: Any, name: Any, asked: dict[str, Any]) -> Any:

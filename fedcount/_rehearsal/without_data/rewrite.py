@@ -9,19 +9,17 @@
 import ast
 import copy
 import itertools
-from collections.abc import Iterator
 from typing import Any
 
+from fedcount._rehearsal.without_data import idioms
 from fedcount._rehearsal.without_data.world import WORLD
 
 HOOKS = "__fedcount__"
 
-_GROWS = frozenset("append add extend insert appendleft".split())
 # These take the whole of a generator, so it may as well be a list, which shows what it holds.
 _CONSUMES = frozenset(
     "sum min max list tuple set dict sorted join extend update Counter OrderedDict".split()
 )
-_ONLY_TELLS = frozenset("print log debug info warn warning error set_postfix add_scalar".split())
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp
 
 
@@ -41,7 +39,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def generic_visit(self, node: ast.AST) -> Any:
         for test in [getattr(node, "test", None), *getattr(node, "ifs", ())]:
-            self._tests.update(_terms(test))
+            self._tests.update(idioms.terms(test))
         # Annotations and patterns aren't run as expressions, and Numba compiles bytecode.
         kept = {
             field: getattr(node, field)
@@ -59,7 +57,7 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
-        if _called_name(node) in _CONSUMES and node.args:
+        if idioms.called_name(node) in _CONSUMES and node.args:
             first = node.args[0]
             if isinstance(first, ast.GeneratorExp):
                 node.args[0] = ast.copy_location(ast.ListComp(first.elt, first.generators), first)
@@ -91,12 +89,14 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Assign(self, node: ast.Assign) -> Any:
         value = node.value
-        if isinstance(value, ast.BinOp) and _is_update_of(node.targets[0], value):
+        if isinstance(value, ast.BinOp) and idioms.is_update_of(node.targets[0], value):
             self._updates.add(value)
         return self.generic_visit(node)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
-        update = node in self._updates or (isinstance(node.op, ast.Sub) and _is_scaled(node.right))
+        update = node in self._updates or (
+            isinstance(node.op, ast.Sub) and idioms.is_scaled(node.right)
+        )
         self.generic_visit(node)
         return _hook("binary", node, _operator(node.op), node.left, node.right, _flag(update))
 
@@ -120,9 +120,9 @@ class _Rewriter(ast.NodeTransformer):
         return _hook("compare", node, _operator(node.ops[0]), *operands, _flag(node in self._tests))
 
     def visit_If(self, node: ast.If) -> ast.If:
-        refuses = _refuses(node.body) and not self._tries
-        requires = _refuses(node.orelse) and not self._tries
-        tells = all(map(_only_tells, [*node.body, *node.orelse]))
+        refuses = idioms.refuses(node.body) and not self._tries
+        requires = idioms.refuses(node.orelse) and not self._tries
+        tells = all(map(idioms.only_tells, [*node.body, *node.orelse]))
         if isinstance(node.body[-1], ast.Raise) and "StopIteration" in ast.unparse(node.body[-1]):
             self._may_end_a_loop(node.test)
         self.generic_visit(node)
@@ -147,7 +147,9 @@ class _Rewriter(ast.NodeTransformer):
         self._may_end_a_loop(node.test)
         flags = {part.id for part in ast.walk(node.test) if isinstance(part, ast.Name)}
         for branch in ast.walk(node):
-            if isinstance(branch, ast.If) and any(_ends(part, flags) for part in ast.walk(branch)):
+            if isinstance(branch, ast.If) and any(
+                idioms.ends(part, flags) for part in ast.walk(branch)
+            ):
                 self._may_end_a_loop(branch.test)
         return self.generic_visit(node)
 
@@ -157,7 +159,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_For(self, node: ast.For) -> list[ast.stmt]:
         """In a loop over the data, a counter or a growing list is unknown from the first turn."""
-        carried = _carried(node)
+        carried = idioms.carried(node)
         self.generic_visit(node)
         name = self._name()
         items = ast.Assign([ast.Name(name, ast.Store())], _hook("items_of", node.iter, node.iter))
@@ -170,7 +172,11 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_ListComp(self, node: _Comprehension) -> ast.expr:
         item = node.value if isinstance(node, ast.DictComp) else node.elt
-        if isinstance(item, ast.BinOp) and isinstance(item.op, ast.Add) and _is_scaled(item.right):
+        if (
+            isinstance(item, ast.BinOp)
+            and isinstance(item.op, ast.Add)
+            and idioms.is_scaled(item.right)
+        ):
             self._updates.add(item)
         self.generic_visit(node)
         for generator in node.generators:
@@ -215,37 +221,6 @@ def _placed(statement: ast.stmt, place: ast.AST) -> ast.stmt:
     return statement
 
 
-def _called_name(call: ast.Call) -> str:
-    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
-
-
-def _refuses(block: list[ast.stmt]) -> bool:
-    """Whether it ends by raising an error, and not one that only ends a loop."""
-    raised = block[-1].exc if block and isinstance(block[-1], ast.Raise) else None
-    name = ast.unparse(raised).partition("(")[0] if raised else ""
-    return name.endswith(("Error", "Exception")) and name != "IndexError"
-
-
-def _ends(node: ast.AST, flags: set[str]) -> bool:
-    sets_flag = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id in flags
-    return sets_flag or isinstance(node, ast.Break | ast.Return)
-
-
-def _only_tells(statement: ast.stmt) -> bool:
-    call = statement.value if isinstance(statement, ast.Expr) else None
-    return isinstance(call, ast.Call) and _called_name(call) in _ONLY_TELLS
-
-
-def _terms(test: ast.AST | None) -> Iterator[ast.AST]:
-    if isinstance(test, ast.BoolOp):
-        for value in test.values:
-            yield from _terms(value)
-    elif isinstance(test, ast.UnaryOp):
-        yield from _terms(test.operand)
-    elif test is not None:
-        yield test
-
-
 def _assumed(test: ast.expr, answer: bool) -> ast.expr:
     """Has every unknown term of a test lean toward `answer`."""
     if isinstance(test, ast.BoolOp):
@@ -255,46 +230,3 @@ def _assumed(test: ast.expr, answer: bool) -> ast.expr:
     else:
         return _hook("assume", test, test, _flag(answer))
     return test
-
-
-def _is_scaled(node: ast.expr) -> bool:
-    """Whether it reads like `rate * gradient`, perhaps with more factors after it."""
-    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div | ast.MatMult):
-        node = node.left
-    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult)
-
-
-def _is_update_of(target: ast.expr, value: ast.BinOp) -> bool:
-    """Whether it reads like `w = w + step` or `v = momentum * v + step`."""
-    left = value.left
-    factors = [left.left, left.right] if isinstance(left, ast.BinOp) and _is_scaled(left) else []
-    same = ast.unparse(target) in map(ast.unparse, [left, *factors])
-    return same and isinstance(value.op, ast.Add | ast.Sub)
-
-
-def _carried(loop: ast.For) -> dict[str, bool]:
-    """What a loop adds to and doesn't make anew in each turn, and whether it assigns to it."""
-    added: list[tuple[ast.expr, bool]] = []
-    made = [loop.target]
-    for node in (part for statement in loop.body for part in ast.walk(statement)):
-        if isinstance(node, ast.AugAssign):
-            added.append((node.target, True))
-        elif isinstance(node, ast.Attribute) and node.attr in _GROWS:
-            added.append((node.value, False))
-        elif isinstance(node, ast.Assign):
-            if isinstance(node.value, ast.BinOp) and _is_update_of(node.targets[0], node.value):
-                added.append((node.targets[0], True))
-            else:
-                made += node.targets
-        elif isinstance(node, ast.For | ast.AnnAssign | ast.comprehension):
-            made.append(node.target)
-    names = [part for target in made for part in ast.walk(target) if isinstance(part, ast.Name)]
-    fresh = {name.id for name in names if isinstance(name.ctx, ast.Store)}
-    return {
-        ast.unparse(target): assigned
-        for target, assigned in added
-        if not any(
-            isinstance(part, ast.Call) or getattr(part, "id", None) in fresh
-            for part in ast.walk(target)
-        )
-    }

@@ -27,6 +27,8 @@ _MANY = frozenset(
     format dumps encode decode tobytes getvalue read compress Counter most_common""".split()
 )
 _TRAINS = re.compile(r"fit|train|step|update|minimize|apply_gradients|fine_tune")
+_BUILDS = re.compile(r"model|net|layer|build|create|make", re.IGNORECASE)
+_MAKE_NO_MODEL = ("numpy", "pandas", "sklearn")
 # Handing these an unknown leaves nothing of it in them.
 _UNCHANGED = ("builtins", "numpy", "random", "_random", "logging", "re", "pathlib", "jax", "jaxlib")
 
@@ -78,6 +80,8 @@ def skip(call: Call) -> Any:
     elif is_a(owner, "sklearn.base", "BaseEstimator"):
         if "fit" in call.name:
             _fit_estimator(owner, call.name == "partial_fit")
+    elif weights.is_layer(type(owner)) and call.name == "__call__":
+        weights.move(owner)
     elif owner is not None and not isinstance(owner, type):
         if type(owner).__module__.partition(".")[0] not in _UNCHANGED:
             WORLD.change(owner)
@@ -87,7 +91,10 @@ def skip(call: Call) -> Any:
     if call.library in ("_heapq", "_bisect") and call.name.startswith(("heap", "insort")):
         WORLD.change(call.args[0])
     name = type(owner).__name__ if call.name == "__call__" else call.name
-    return _outcome(name, "result", arguments, call.kwargs, alone=len(arguments) == 1)
+    outcome = _outcome(name, "result", arguments, call.kwargs, alone=len(arguments) == 1)
+    if isinstance(outcome, Unknown) and call.library not in _MAKE_NO_MODEL:
+        outcome._may_be_model = bool(_BUILDS.search(name))
+    return outcome
 
 
 def skip_unknown(function: Unknown, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -96,8 +103,6 @@ def skip_unknown(function: Unknown, args: tuple[Any, ...], kwargs: dict[str, Any
     name, arguments = function._name, [*args, *kwargs.values()]
     if name == "backward":
         weights.backward()
-    elif name == "gradient" and len(args) > 1 and isinstance(args[1], list):
-        return [weights.noise_like(variable.numpy()) for variable in args[1]]
     elif _TRAINS.search(name):
         weights.move(vars(function).get("_trains"))
     if name == "size" and arguments:
@@ -135,8 +140,8 @@ def _reach_into(arguments: list[Any], name: str) -> list[Any]:
             trained.append(argument)
         elif is_a(argument, "sklearn.base", "BaseEstimator"):
             _fit_estimator(argument, False)
-        elif name == "apply_gradients":
-            weights.move(list(argument) if isinstance(argument, zip) else argument)
+        elif _TRAINS.search(name) and name != "train_test_split":
+            weights.move(argument)
         weights.take_part(argument)
         _write_to(argument)
     weights.move(trained)

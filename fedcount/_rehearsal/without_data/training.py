@@ -19,6 +19,7 @@ from fedcount._rehearsal.without_data.unknown import (
 from fedcount._rehearsal.without_data.world import WORLD
 
 _TRAINER_LIBRARIES = ("transformers", "lightning", "pytorch_lightning")
+_DIFFERENTIATES = ("grad", "value_and_grad", "filter_grad", "filter_value_and_grad")
 _PREPARES = ("prepare", "setup", "setup_dataloaders")
 
 
@@ -31,7 +32,7 @@ def rule(call: Call) -> Callable[[], Any] | None:
     if library in _TRAINER_LIBRARIES and _is_trainer(call):
         WORLD.meet_data()
         return lambda: skipping.skip(call)
-    if name in ("grad", "value_and_grad") and library == "jax":
+    if name in _DIFFERENTIATES and library in ("jax", "flax", "equinox") and call.args:
         return lambda: _differentiated(call)
     if name in ("step", "wrapper") and is_a(call.owner, "torch.optim", "Optimizer"):
         return functools.partial(weights.step, call.function, *call.args, **call.kwargs)
@@ -86,6 +87,8 @@ def _keras_outcome(call: Call) -> Any:
     if given.get("validation_data") is not None or given.get("validation_split"):
         names += [f"val_{name}" for name in names]
     epochs = given.get("epochs", 1) - given.get("initial_epoch", 0)
+    if any(map(_reports_rate, given.get("callbacks") or ())):
+        names.append("learning_rate")
     if is_unknown(epochs):
         return outcome
     history = {name: [UnknownFloat(WORLD.number()) for _ in range(epochs)] for name in names}
@@ -95,6 +98,10 @@ def _keras_outcome(call: Call) -> Any:
             WORLD.change(values)
     outcome.history = history
     return outcome
+
+
+def _reports_rate(callback: Any) -> bool:
+    return type(callback).__name__ in ("ReduceLROnPlateau", "LearningRateScheduler")
 
 
 def _differentiated(call: Call) -> Callable[..., Any]:
@@ -109,8 +116,10 @@ def _differentiated(call: Call) -> Callable[..., Any]:
         if not holds_unknown(outcome):
             return real(*args, **kwargs)
         taken_for = args[positions] if isinstance(positions, int) else [args[i] for i in positions]
-        gradients = tree.tree_map(_jax_gradient, taken_for)
-        if call.name == "value_and_grad":
+        is_plain = call.library == "jax"
+        gradients = tree.tree_map(_jax_gradient, taken_for) if is_plain else unknown("result")
+        weights.move([] if is_plain else taken_for)
+        if call.name.endswith("value_and_grad"):
             return outcome, gradients
         return (gradients, outcome[1]) if has_aux else gradients
 
@@ -152,7 +161,7 @@ def _tree_map(call: Call) -> Any:
 
 def _apply_updates(call: Call) -> Any:
     def updated(leaf: Any) -> Any:
-        return leaf if isinstance(leaf, Unknown) else leaf + _jax_gradient(leaf)
+        return leaf + _jax_gradient(leaf) if weights.is_floating(leaf) else leaf
 
     return sys.modules["jax"].tree_util.tree_map(updated, call.argument(0, "params"))
 
@@ -172,6 +181,13 @@ def _torch_gradients(call: Call) -> Any:
     return tuple(map(weights.noise_like, [inputs] if weights.is_array(inputs) else inputs))
 
 
+def _tensorflow_gradients(call: Call) -> Any:
+    tf, sources = sys.modules["tensorflow"], call.argument(1, "sources")
+    if holds_unknown(sources):
+        return unknown("result")
+    return tf.nest.map_structure(lambda one: tf.constant(weights.noise_like(one.numpy())), sources)
+
+
 def _make_private(call: Call) -> Any:
     """Opacus wraps the model, which puts `_module.` before its names."""
     WORLD.change(call.owner)
@@ -186,6 +202,8 @@ _RULES: dict[tuple[str, str], Callable[[Call], Any]] = {
     ("jax", "map"): _tree_map,
     ("jax", "tree_map"): _tree_map,
     ("optax", "apply_updates"): _apply_updates,
+    ("equinox", "apply_updates"): _apply_updates,
+    ("tensorflow", "gradient"): _tensorflow_gradients,
     ("flax", "apply"): _flax_apply,
     ("flax", "replace"): lambda call: call.run(),
     ("torch", "grad"): _torch_gradients,

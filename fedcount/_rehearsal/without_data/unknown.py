@@ -38,6 +38,7 @@ class Unknown:
     _kind: Kind = "data"
     _name = ""
     _may_be_none = False
+    _may_be_model = False
 
     def __init__(self, *_args: Any, **_kwargs: Any) -> None:
         """Takes anything, as the base of an app's own dataset or partitioner."""
@@ -237,7 +238,7 @@ _define(Unknown, [*_COMPARISONS, "contains"], lambda *_: unknown("truth"))
 _define(Unknown, ["call", "next", "enter"], lambda self, *_, **__: unknown(self._kind))
 _define(Unknown, ["exit", "setitem", "delitem"], lambda *_: None)
 _define(Unknown, ["len"], lambda _: WORLD.length)
-_define(Unknown, ["int", "index"], lambda _: WORLD.count)
+_define(Unknown, ["int", "index"], lambda _: WORLD.width)
 _define(Unknown, ["float"], lambda _: WORLD.number())
 _define(Unknown, ["hash"], object.__hash__)
 _define(Unknown, ["repr", "str", "format"], lambda *_: unknown_text())

@@ -4,6 +4,7 @@ Without this every world would send the same values, and a size that rests on th
 that of the changes above a threshold or of compressed bytes, would pass for known.
 """
 
+import functools
 import gc
 import math
 import sys
@@ -35,6 +36,11 @@ def is_keras_model(value: Any) -> bool:
     return hasattr(type(value), "trainable_weights") and hasattr(type(value), "get_weights")
 
 
+def is_layer(kind: type) -> bool:
+    """Whether it is a class of layers or models, in any framework."""
+    return any(base.__name__ in ("Module", "Layer") for base in kind.__mro__)
+
+
 def is_array(value: Any) -> bool:
     """Whether it is an array, a tensor or a variable of any framework."""
     kind = type(value)
@@ -47,16 +53,21 @@ def is_floating(value: Any) -> bool:
 
 
 def noise(shape: Any) -> Any:
-    """In a poor world, tiny and half zeros. In a rich one, of every size up to a hundred."""
-    size = math.prod(shape)
-    drawn = _RANDOM.uniform(-1, 1, min(size, _PERIOD))
+    size, start = math.prod(shape), 2 * int(_RANDOM.integers(_PERIOD // 2))
+    drawn = np.resize(_drawn()[start : start + min(size, _PERIOD)], size)
     if WORLD.rich:
-        drawn = np.copysign(10 ** (2 - 5 * drawn**2), drawn)
         drawn[:1] = 100
-    else:
-        drawn *= 1e-6
-        drawn[1::2] = 0
-    return np.resize(drawn.astype("float32"), size).reshape(tuple(shape))
+    return drawn.reshape(tuple(shape))
+
+
+@functools.cache
+def _drawn() -> Any:
+    """In a poor world, tiny and half zeros. In a rich one, of every size up to a hundred."""
+    drawn = _RANDOM.uniform(-1, 1, 2 * _PERIOD).astype("float32")
+    if WORLD.rich:
+        return np.copysign(10 ** (2 - 5 * drawn**2), drawn)
+    drawn[1::2] = 0
+    return drawn * 1e-6
 
 
 def noise_like(array: Any) -> Any:
@@ -96,6 +107,9 @@ def move(thing: Any, depth: int = 0) -> None:
         else:
             # The skipped call would have built it, as wide as the data.
             WORLD.change(thing)
+    elif is_a(thing, "flax.nnx", "Module"):
+        nnx, tree = sys.modules["flax.nnx"], sys.modules["jax"].tree_util
+        nnx.update(thing, tree.tree_map(moved, nnx.state(thing, nnx.Param)))
     elif is_array(thing) and hasattr(thing, "assign_add"):
         thing.assign_add(noise_like(np.asarray(thing.numpy())))
     elif isinstance(thing, list | tuple | dict) and depth < 3:

@@ -19,12 +19,22 @@ APP_MARK = "__fedcount_app__"
 # In any text that was made from an unknown.
 TEXT_MARK = "⁇"
 
+# An unknown array travels with a shape that starts so, which no real array has.
+_ONES = (1,) * 6
+
 _TURNS_OF_A_WHILE = 30
 _TURNS_OF_ANY_LOOP = 10_000
 
 
 class NeedsDataError(RuntimeError):
     """The app can't go on without its data."""
+
+
+def stands_for(shape: Any) -> Literal["an array", "arrays"] | None:
+    """What an array of this shape stands for, if it is a placeholder."""
+    if shape is None or len(shape) != len(_ONES) + 2 or tuple(shape[:-2]) != _ONES:
+        return None
+    return "an array" if shape[-2] == 1 else "arrays"
 
 
 class World:
@@ -48,13 +58,21 @@ class World:
 
     @property
     def count(self) -> int:
-        """An unknown whole number. A layer of this width can be split in heads or groups."""
+        """An unknown whole number."""
+        return 60_000 if self.rich else 6
+
+    @property
+    def width(self) -> int:
+        """The width of a layer that is as wide as the data. It can be split in heads or groups."""
         return 96 if self.rich else 48
+
+    def placeholder_shape(self, *, many: bool) -> tuple[int, ...]:
+        return (*_ONES, 2 if many else 1, self.length)
 
     def number(self) -> float:
         """An unknown number. They rise in one world and fall in the other, to rank both ways."""
         self._numbers += 1
-        return 90 + 9 / self._numbers if self.rich else 0.002 - 0.001 / self._numbers
+        return 400 + 100 / self._numbers if self.rich else 2e-5 - 1e-5 / self._numbers
 
     def note(self, kind: Note, text: str = "") -> None:
         if self.notes_file is not None and (kind, text) not in self._noted:

@@ -165,6 +165,16 @@ class AppsTest(base.TestCase):
         app = flower_apps.write(self, _FEDAVG, "client.train()(lambda message, context: {}[7])\n")
         self.assert_refused("KeyError: 7", "rehearse", app, "--no-data")
 
+    def test_an_error_that_the_app_raises_whatever_its_data_is_its_own(self):
+        client = """
+            @client.train()
+            def train(message, context):
+                load()
+                raise ValueError("not written yet")
+        """
+        with self.assertRaisesRegex(fedcount.FedcountError, "not written yet"):
+            self.rehearse(_FEDAVG, client)
+
     def test_a_loader_must_name_something(self):
         app = flower_apps.write(self, _LOAD, _FEDAVG)
         self.assert_refused("MODULE:FUNCTION", "rehearse", app, "--no-data", "--loader", "load")

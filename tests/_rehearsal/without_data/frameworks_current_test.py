@@ -44,7 +44,7 @@ class FrameworksTest(without_data.TestCase):
 
     def test_pytorch(self):
         self.assert_cases("""
-            import copy, io, torch
+            import copy, io, opacus, torch
             from torch import nn
             class Rows(torch.utils.data.Dataset):
                 def __init__(self, x, y):
@@ -81,6 +81,24 @@ class FrameworksTest(without_data.TestCase):
                     p.data = p.data - 0.1 * g
                     p.data.add_(loss.detach())
                 return state(model)
+            def known_loss_that_starts_at_zero(x, y):
+                model, loss = network(), torch.tensor(0.0)
+                loss += nn.CrossEntropyLoss()(model(torch.tensor(x)), torch.tensor(y))
+                (0.1 * model[0].weight.norm() + loss).backward()
+                return state(model) | metrics(loss=loss.item())
+            def known_opacus(x, y):
+                model, engine = nn.Linear(8, 5), opacus.PrivacyEngine(accountant="rdp")
+                model, optimizer, batches = engine.make_private(
+                    module=model,
+                    optimizer=torch.optim.SGD(model.parameters(), lr=0.1),
+                    data_loader=torch.utils.data.DataLoader(Rows(x, y), batch_size=40),
+                    noise_multiplier=1.0,
+                    max_grad_norm=1.0,
+                )
+                for inputs, labels in batches:
+                    nn.functional.cross_entropy(model(inputs), labels).backward()
+                    optimizer.step()
+                return state(model) | metrics(epsilon=engine.get_epsilon(1e-5))
             def known_masked(x, y):
                 w = train(network(), x, y)[0][0].weight.detach()
                 return arrays(w * (w.abs() >= w.abs().flatten().topk(9).values[-1].item()))
@@ -110,7 +128,8 @@ class FrameworksTest(without_data.TestCase):
     def test_jax_and_keras(self):
         self.assert_cases("""
             os.environ["KERAS_BACKEND"] = "jax"
-            import jax, keras
+            import jax, keras, optax
+            from flax import nnx
             @jax.jit
             def step(params, x, y):
                 def loss(params):
@@ -120,6 +139,17 @@ class FrameworksTest(without_data.TestCase):
             def known_jax(x, y):
                 params, loss = step({"w": jax.numpy.ones(8), "b": jax.numpy.ones(())}, x, y)
                 return arrays(*params.values()) | metrics(loss=float(loss))
+            def known_nnx(x, y):
+                return arrays(*jax.tree.leaves(nnx.state(trained_nnx(x, y))))
+            def unknown_nnx_threshold(x, y):
+                kernel = trained_nnx(x, y).kernel[...]
+                return arrays(kernel[abs(kernel) > 1])
+            def trained_nnx(x, y):
+                model = nnx.Linear(8, 5, rngs=nnx.Rngs(0))
+                optimizer = nnx.Optimizer(model, optax.sgd(0.1), wrt=nnx.Param)
+                _, gradients = nnx.value_and_grad(lambda model: model(x).mean())(model)
+                optimizer.update(model, gradients)
+                return model
             def network(*first):
                 model = keras.Sequential([*first, keras.layers.Dense(5)])
                 model.compile("sgd", "sparse_categorical_crossentropy", metrics=["accuracy"])

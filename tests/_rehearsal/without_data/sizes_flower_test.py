@@ -138,6 +138,15 @@ class SizesTest(without_data.TestCase):
                 return metrics(sums=list(sums()))
             def unknown_one_for_each_row(x, y):
                 return arrays(*[np.ones(2) for _ in x])
+            def unknown_large_counts(x, y):
+                counts = np.array([len(x), len(y) * 100])
+                return arrays(counts[counts > 1000])
+            def unknown_keys_of_an_update(x, y):
+                sent = {"loss": 1.0}
+                sent.update({f"class {label}": 1.0 for label in y})
+                return {"metrics": MetricRecord(sent)}
+            def unknown_numbers_of_examples(x, y):
+                return metrics(num_examples_by_class=np.bincount(y).tolist())
             def unknown_classes_that_are_there(x, y):
                 counts = np.zeros(20, "int64")
                 np.add.at(counts, y, 1)
@@ -148,6 +157,14 @@ class SizesTest(without_data.TestCase):
         self.assert_cases("""
             def known_either_way(x, y):
                 return metrics(mean=float(x.sum()) / len(x) if len(x) > 0 else 0)
+            def unknown_sparse_or_dense(x, y):
+                w = np.zeros(50)
+                w -= x.sum()
+                return arrays(w[abs(w) > 1e-4] if len(x) > 10 else w)
+        """)
+
+    def test_two_tests_at_once(self):
+        self.assert_cases("""
             def unknown_only_for_mixed_answers(x, y):
                 return arrays(np.ones(9 if len(x) > 10 and not x.mean() > 5 else 1))
         """)

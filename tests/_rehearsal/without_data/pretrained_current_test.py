@@ -1,0 +1,84 @@
+"""`from_pretrained` builds from a config, and trainers are skipped."""
+
+import json
+import resource
+
+from absl.testing import absltest
+
+import fedcount
+from tests.support import base, flower_apps
+
+_CONFIG = {
+    "model_type": "gpt2",
+    "dtype": "float16",
+    "n_embd": 8,
+    "n_layer": 1,
+    "n_head": 2,
+    "n_positions": 4,
+    "vocab_size": 10,
+}
+_CASES = """
+import lightning, peft, torch, transformers, trl
+from datasets import load_dataset
+def load(**options):
+    return transformers.AutoModelForCausalLM.from_pretrained("base", **options).to("cuda")
+def saved_dtype():
+    return load()
+def with_adapters():
+    adapters = peft.LoraConfig(r=2, target_modules=["c_attn"], fan_in_fan_out=True)
+    model = load(load_in_4bit=True)
+    trainer = trl.SFTTrainer(model, train_dataset=load_dataset("a"), peft_config=adapters)
+    trainer.train()
+    return torch.nn.ParameterList(peft.get_peft_model_state_dict(trainer.model).values())
+def quantized():
+    return load(quantization_config=transformers.BitsAndBytesConfig(load_in_4bit=True))
+def resized():
+    model = load()
+    model.resize_token_embeddings(len(transformers.AutoTokenizer.from_pretrained("base")))
+    return model
+class Lit(lightning.LightningModule):
+    def __init__(self, width):
+        super().__init__()
+        self.save_hyperparameters()
+        self.layer = torch.nn.Linear(self.hparams.width, 1)
+def lit():
+    lightning.Trainer(accelerator="gpu").fit(model := Lit(3))
+    return model
+@server.main()
+def main(grid, context):
+    grid.send_and_receive(ask(grid, "train"))
+@client.train()
+def train(message, context):
+    cases = (saved_dtype, with_adapters, quantized, resized, lit)
+    content = {case.__name__: ArrayRecord(case().state_dict()) for case in cases}
+    return Message(RecordDict(content), reply_to=message)
+"""
+
+
+class PretrainedTest(base.TestCase):
+    def test_models_are_built_as_they_would_be_loaded(self):
+        app = flower_apps.write(self, _CASES)
+        self.write("trial/base/config.json", json.dumps(_CONFIG))
+        run = fedcount.rehearse(app, nodes=1, data=False)
+        self.assertTrue(run.complete, run.warnings)
+        found = {}
+        for tensor in run.payloads[1, 0].transfers[1].tensors:
+            found.setdefault(tensor.path.split("/")[1], []).append(tensor.bytes)
+        totals = {case: None if None in sizes else sum(sizes) for case, sizes in found.items()}
+        # Three norms, attention in and out, the MLP in and out, positions, and the table twice.
+        elements = 3 * 16 + 9 * 24 + 9 * 8 + 9 * 32 + 33 * 8 + 4 * 8 + 2 * 10 * 8
+        expected = {"saved_dtype": 2 * elements, "with_adapters": 4 * 2 * (8 + 24), "lit": 4 * 4}
+        self.assertEqual(totals, expected | {"quantized": None, "resized": None})
+
+    def test_lora_on_seven_billion_weights_is_held_to_its_budget(self):
+        project = base.ROOT / "examples" / "flower_lora" / "pyproject.toml"
+        shown = self.output("check", project)
+        one_message = 4 * 32 * 32 * ((4096 + 4096) + (4096 + 1024))
+        total = 200 * 4 * (2 * one_message + 3 * 8)
+        self.assertIn(f"{total / 1e9:.2f} GB", shown)
+        # The weights alone would take 14 GB.
+        self.assertLess(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, 3_000_000)
+
+
+if __name__ == "__main__":
+    absltest.main()
