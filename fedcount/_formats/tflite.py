@@ -145,15 +145,15 @@ def _tensors(model: _Table) -> Iterator[tuple[str, _Table]]:
     if not subgraphs:
         raise damaged("the TFLite model has no subgraph")
     # Tables may be shared, so a small file can list a great many.
-    count = characters = 0
+    limits.TENSORS.check(sum(each.vector("tensors", _WORD).size for each in subgraphs) // _WORD)
+    characters = 0
     for number, subgraph in enumerate(subgraphs):
         prefix = f"{subgraph.text('name') or number}/" if number else ""
         characters += len(prefix)
         limits.PATH_CHARACTERS.check(characters)
         for position, entry in enumerate(subgraph.children("tensors", "Tensor")):
             name = prefix + (entry.text("name") or str(position))
-            count, characters = count + 1, characters + len(name)
-            limits.TENSORS.check(count)
+            characters += len(name)
             limits.PATH_CHARACTERS.check(characters)
             yield name, entry
 

@@ -14,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 import fedcount
 from fedcount._formats.onnx import tensors
 from fedcount._protos import onnx as declared
-from tests.support import base
+from tests.support import base, wire
 
 node = helper.make_node
 
@@ -256,6 +256,17 @@ class OnnxTest(base.TestCase):
         self.addCleanup(tracemalloc.stop)
         self.assertEqual(fedcount.read(path).parameters, 4_000_000)
         self.assertLess(tracemalloc.get_traced_memory()[1], 500_000)
+
+    @parameterized.parameters(1, 5000)
+    def test_subgraphs_nest_only_so_deep(self, size):
+        def nested(levels):
+            data = graph([], [array("w", [size])]).SerializeToString()
+            for _ in range(levels):
+                data = wire.field(1, wire.field(4, "Loop") + wire.field(5, wire.field(6, data)))
+            return self.write("m", wire.field(1, 8) + wire.field(7, data) + wire.field(8, b""))
+
+        self.assertEqual(fedcount.read(nested(30)).parameters, size)
+        self.assert_refused("nested too deeply|can't be parsed", "count", nested(400))
 
     def test_a_cut_file_is_refused_wherever_it_ends(self):
         whole = self.save(graph([constant("c", value_int=1)], [array("w", [9])])).read_bytes()

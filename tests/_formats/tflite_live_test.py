@@ -161,6 +161,24 @@ class TfliteTest(base.TestCase):
         ]:
             self.assert_refused(message, "count", self.write("m", built([entry], [bytes(8)])))
 
+    def test_a_small_file_that_lists_one_table_a_million_times(self):
+        def repeated(table):
+            builder.StartVector(4, 1001, 4)
+            for _ in range(1001):
+                builder.PrependUOffsetTRelative(table)
+            return builder.EndVector()
+
+        builder = flatbuffers.Builder()
+        tensors = repeated(tensor("w", [1], 0).Pack(builder))
+        schema.SubGraphStart(builder)
+        schema.SubGraphAddTensors(builder, tensors)
+        subgraphs = repeated(schema.SubGraphEnd(builder))
+        schema.ModelStart(builder)
+        schema.ModelAddSubgraphs(builder, subgraphs)
+        builder.Finish(schema.ModelEnd(builder), b"TFL3")
+        path = self.write("m", bytes(builder.Output()))
+        self.assert_refused("limit of 1,000,000 tensors", "count", path)
+
     def test_a_cut_file_never_counts_for_less(self):
         whole, refused = converted("main"), 0
         sizes = [*range(1, 600), *range(600, len(whole), 7)]
