@@ -175,6 +175,19 @@ class TorchTest(base.TestCase):
         with self.assertRaisesRegex(TypeError, "yields int"):
             fedcount.describe(number for number in range(3))
 
+    def test_a_state_dicts_views(self):
+        weights = models.batch_norm().state_dict()
+        self.assertEqual(list(fedcount.describe(weights.items())), list(fedcount.describe(weights)))
+        self.assertEqual(fedcount.describe(weights.values()).elements, 257)
+
+    def test_a_training_loops_other_objects(self):
+        model, generator = models.linear(), torch.Generator()
+        schedule = torch.optim.lr_scheduler.StepLR(models.stepped(model), 2)
+        held = fedcount.describe([model, generator, schedule, torch.amp.GradScaler("cpu")])
+        self.assertEqual(
+            models.elements(held), {"model": 1010, "state": generator.get_state().numel()}
+        )
+
     def test_tensors_that_are_made_on_the_way_are_not_tied(self):
         self.assertEqual(fedcount.describe(torch.ones(2) for _ in range(50)).parameters, 100)
 

@@ -3,11 +3,12 @@
 import itertools
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import ItemsView, Iterable, ValuesView
 from typing import Any
 
 from fedcount._core import limits
 from fedcount._core.errors import FedcountError, WrongKindError, kind_of
+from fedcount._core.loaded import is_a
 from fedcount._core.sources import Holder
 from fedcount._core.tensor import Role, Tensor
 from fedcount._frameworks import nests
@@ -16,8 +17,9 @@ from fedcount._frameworks.torch import modules, ordinary, tensors
 from fedcount._roles import pytorch as rules
 from fedcount._signatures.walk import Branch, Leaf
 
-# What `parameters()` returns, and what users wrap it in. Another iterator may be a data loader's.
-_ITERATORS = (types.GeneratorType, filter, map, itertools.chain)
+# What `parameters()` returns, what users wrap it in, and a state_dict's views. Any other
+# iterator may be a data loader's.
+_ITERABLES = (types.GeneratorType, filter, map, itertools.chain, ValuesView, ItemsView)
 
 
 def _claim(value: object) -> Holder | None:
@@ -26,7 +28,7 @@ def _claim(value: object) -> Holder | None:
         return Holder(
             lambda: ordinary.inventory(value) or nests.Nest().inventory(value), kind_of(value)
         )
-    kinds = (torch.Tensor, torch.optim.Optimizer, *_ITERATORS)
+    kinds = (torch.Tensor, torch.optim.Optimizer, *_ITERABLES)
     return nests.holder(value) if isinstance(value, kinds) else None
 
 
@@ -42,13 +44,15 @@ def _expand(value: Any, nest: nests.Nest) -> Leaf | Branch | None:
         return _module(value, nest)
     if isinstance(value, torch.optim.Optimizer):
         return Branch([(None, value.state_dict())], role="optimizer")
-    if isinstance(value, _ITERATORS):
+    if isinstance(value, _ITERABLES):
         return Branch([(None, _listed(value))])
     if isinstance(value, torch.ScriptObject):
         return _held(value, nest, "model", None)
     if isinstance(value, torch.dtype | torch.device):
         return Branch(())
-    if isinstance(value, torch.optim.lr_scheduler.LRScheduler):
+    if isinstance(value, torch.Generator):
+        return _leaf(value.get_state(), nest, "state")
+    if is_a(value, "torch", "optim.lr_scheduler.LRScheduler") or is_a(value, "torch", "GradScaler"):
         return nest.leave_out(value)
     return None
 
@@ -117,7 +121,8 @@ def _are_named(items: Any) -> bool:
     )
 
 
-def _listed(iterator: Iterator[Any]) -> list[Any]:
+def _listed(iterable: Iterable[Any]) -> list[Any]:
+    iterator = iter(iterable)
     items = list(itertools.islice(iterator, 1))
     if not items:
         raise FedcountError(
