@@ -116,7 +116,7 @@ class KerasFilesTest(base.TestCase):
             setattr(model, name, Holding(((), "float32"), ((), "float32")))
         for size, name in enumerate(("optical", "million", "lambda_queue"), start=7):
             setattr(model, name, Holding(((), "int64"), ((size,), "float32")))
-        model.valPrecision, model.train_loss = keras.metrics.Precision(), keras.metrics.Mean()
+        model.valPrecision, model.head_loss = keras.metrics.Precision(), keras.metrics.Mean()
         model(np.zeros([1, 4], "float32"))
         expected = (25 + 20 + 18) + 3 * 8 + 3 * 2 + (8 + 9 + 10)
         model.save_weights("m.weights.h5")

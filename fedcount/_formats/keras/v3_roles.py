@@ -29,11 +29,11 @@ _MEAN_HINT = re.compile(
     rf"{_PHASE}(metrics?|acc|mean|mae|r?mse)|[a-z]*(tracker|loss|losses|accuracy|errors?)"
 )
 _OPTIMIZER_HINT = re.compile(
-    r"[dg]?opt[dg]?|[a-z]*optim(i[sz]ers?)?|n?adam(w|ax)?|sgd|rms(prop)?|sprop"
+    r"[dg]?opt[dg]?|[a-z]*optim(i[sz]ers?)?|n?adam(w|ax)?|sgd|rms(prop)?"
     r"|ada(grad|delta|factor)|ftrl|lion|lamb|muon"
 )
-# These have a metric's shapes, and may be named after what they feed.
-_LAYER_HINT = re.compile(r"[a-z]*norm(alization)?|bn|ln|layer|head")
+# A normalization has the shapes of a confusion metric, and `metric_norm` is a layer's name.
+_LAYER_HINT = re.compile(r"(norm|normalization|bn|ln|layer|head)[_\d]*$", re.IGNORECASE)
 
 
 class Group(NamedTuple):
@@ -102,7 +102,8 @@ def _role(key: str, group: Group, shapes: Mapping[Shape, int]) -> Role:
     if not key or _class_of(key):
         return "model"
     # Under any name, an optimizer has a count of steps, and then slots shaped like weights.
-    words = re.findall("[a-z]+", f"{_snake_case(parts[-1])} {_snake_case(group.name)}")
+    names = [parts[-1], group.name]
+    words = re.findall("[a-z]+", " ".join([*map(_snake_case, names), *map(str.lower, names)]))
 
     def suggests(hint: re.Pattern[str]) -> bool:
         return any(map(hint.fullmatch, words))
@@ -112,12 +113,13 @@ def _role(key: str, group: Group, shapes: Mapping[Shape, int]) -> Role:
     if counts_steps and (has_slots or suggests(_OPTIMIZER_HINT)):
         return "optimizer"
     # Keras 3, which stores an object's name, saves no metric's variables.
-    if group.name or suggests(_LAYER_HINT):
+    if group.name:
         return "model"
     held = [tensor.shape for tensor in group.tensors]
     is_mean = held == [(), ()] and suggests(_MEAN_HINT)
     is_confusion = len(held) in (2, 4) and len(set(held)) == 1 and suggests(_CONFUSION_HINT)
-    return "state" if is_mean or is_confusion else "model"
+    is_metric = is_mean or (is_confusion and not _LAYER_HINT.search(parts[-1]))
+    return "state" if is_metric else "model"
 
 
 def _class_of(key: str) -> str | None:
