@@ -61,7 +61,7 @@ def _file(path: Path) -> Located:
             return Located(path, missing=f"{path.name} is one shard, and {some(absent)} is missing")
         counted = f"{path.name} is one of {len(shards)} shards, so all of {index.name} is counted"
         return Located(index, warnings=(counted,) if len(shards) > 1 else ())
-    if shard_names.set_of(path.name):
+    if shard_names.set_of(path.name) or shard_names.is_of_one_device(path):
         return Located(path, missing=f"{path.name} is one shard, and no index beside it lists it")
     return Located(path)
 

@@ -27,6 +27,14 @@ def set_of(name: str) -> str | None:
     return f"{match['before']}*{match['after']}" if match and int(match["count"]) > 1 else None
 
 
+def is_of_one_device(path: Path) -> bool:
+    """Llama's own checkpoints have a file for each device, from `consolidated.00.pth` on."""
+    match = re.fullmatch(r"consolidated\.(\d\d)\.\w+", path.name)
+    if not match:
+        return False
+    return match[1] != "00" or os.path.lexists(path.with_name(f"consolidated.01{path.suffix}"))
+
+
 def in_map(folder: Path, weight_map: dict[str, Any]) -> list[Path]:
     """Keras gives a list of shards for a layer that spans several."""
     values = (value if isinstance(value, list) else [value] for value in weight_map.values())

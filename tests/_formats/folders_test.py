@@ -102,6 +102,12 @@ class FoldersTest(base.TestCase):
             self.write("fedcount.toml", f'[[budget]]\nsource = "m"\nmax_parameters = 9\n{more}')
             self.assertEqual(self.run_command("check").code, 0 if is_whole else 1)
 
+    def test_one_devices_part_of_a_checkpoint_is_a_lower_bound(self):
+        first = self.write("consolidated.00.pth", weights("w", 3))
+        self.assertTrue(fedcount.read(first).exact)
+        second = self.write("consolidated.01.pth", weights("w", 3))
+        self.assertEqual([fedcount.read(path).exact for path in (first, second)], [False, False])
+
     def test_the_cache_of_the_hub(self):
         cache = "models--org--name"
         for commit, elements in (("aaa", 3), ("bbb", 5)):

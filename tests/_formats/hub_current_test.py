@@ -6,11 +6,13 @@ import shutil
 from pathlib import Path
 
 import huggingface_hub
+import numpy as np
 import peft
 import safetensors.torch
 import torch
 import transformers
 from absl.testing import absltest, parameterized
+from flax import serialization
 
 import fedcount
 from tests.support import base
@@ -132,6 +134,14 @@ class HubTest(base.TestCase):
             self.assertBetween(held.parameters, 1, self.expected - 1)
             self.assertFalse(held.exact)
             self.assertIn("lower bound", held.warnings[-1])
+
+    def test_flax_shards(self):
+        names = {f"h/{n}/kernel": f"flax_model-0000{n + 1}-of-00002.msgpack" for n in range(2)}
+        for number, name in enumerate(names.values()):
+            layer = {"h": {str(number): {"kernel": np.ones([3, 5], "f4")}}}
+            shard = self.write(f"m/{name}", serialization.to_bytes(layer))
+        self.write("m/flax_model.msgpack.index.json", json.dumps({"weight_map": names}))
+        self.assertEqual([fedcount.read(path).parameters for path in ("m", shard)], [30, 30])
 
     def test_an_adapter_alone_and_with_its_model(self):
         self.model.save_pretrained("whole")
