@@ -38,6 +38,7 @@ class Interpreter:
     Attributes:
       crossings: Every call of an intrinsic that sends, in order, dead code included.
       arguments: The fields of the argument.
+      takers: Every struct that is built and every call of local code, dead code included.
     """
 
     def __init__(self, parser: Parser, types: Types) -> None:
@@ -47,6 +48,7 @@ class Interpreter:
         self._state: Value | None = None
         self.crossings: list[Crossing] = []
         self.arguments: list[Argument] = []
+        self.takers: list[Value] = []
 
     def run(self, computation: Any, signature: Any) -> Value:
         function = _finish(self._visit(computation, _NO_NAMES))
@@ -142,7 +144,8 @@ class Interpreter:
             item = self._visit(element.value, scope)
             items.append(item if isinstance(item, Value) else (yield item))
             names.append(element.name)
-        return Struct(names, tuple(items))
+        self.takers.append(Struct(names, tuple(items)))
+        return self.takers[-1]
 
     def _block(self, block: Any, outer: _Scope) -> _Task:
         names: dict[str, tuple[int, Value]] = {}
@@ -175,7 +178,8 @@ class Interpreter:
         if function.scope is not None:
             return self._lambda(function, argument)
         if function.rule is None:
-            return Computed(function.node, () if argument is None else (argument,))
+            self.takers.append(Computed(function.node, () if argument is None else (argument,)))
+            return self.takers[-1]
         if argument is None:
             raise damaged("the computation calls an intrinsic with no argument")
         return self._intrinsic(function, function.rule, argument)

@@ -13,7 +13,7 @@ change from build to build. So a value takes the first of these that it has:
 
 import functools
 import itertools
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from fedcount._computations.proto_types import Types
 from fedcount._computations.values import (
@@ -32,6 +32,8 @@ from fedcount._core import limits
 _MOST_HOPS = 64
 _MOST_CANDIDATES = 16
 
+Basis = Literal["argument", "origin", "result", "field", "constant", "feeds", "sender", "intrinsic"]
+
 
 class _Spot(NamedTuple):
     """Where a value lies in `root`: by `path`, of which `named` starts at its first name."""
@@ -45,6 +47,14 @@ class _Spot(NamedTuple):
 class _Destination(NamedTuple):
     path: str
     type: Any
+
+
+class Name(NamedTuple):
+    """A path, and the rule that gave it. `maker` is the function whose result named the origin."""
+
+    path: str
+    basis: Basis
+    maker: Value | None = None
 
 
 def join(*parts: str) -> str:
@@ -63,19 +73,23 @@ class Namer:
 
     def name(
         self, value: Value, type_: Any, crossing: Crossing, arrival: Value | None, field: str
-    ) -> str:
+    ) -> Name:
         """Names `value`, which `crossing` sends as its `field`, and which becomes `arrival`."""
         spot = self._spot(value)
         if type(spot.root) is Argument:
-            return join(spot.root.path, spot.path)
+            return Name(join(spot.root.path, spot.path), "argument")
         unchanged = value if crossing.rule.action == "broadcast" else arrival
         are_scalars = self._types.bulk(type_) == "scalars"
         if are_scalars and (returned := self._in_result(unchanged)):
-            return returned
-        origin, is_whole = self._made_from(value)
+            return Name(returned, "result")
+        origin, is_whole, maker = self._made_from(value)
         if origin and not is_whole and are_scalars:
-            return join(self._fed_by(crossing), origin)
-        return origin or self._in_result(unchanged) or field or self._by_use(value, type_, crossing)
+            return Name(join(self._fed_by(crossing), origin), "origin", maker)
+        if origin:
+            return Name(origin, "origin", maker)
+        if returned := self._in_result(unchanged):
+            return Name(returned, "result")
+        return Name(field, "field") if field else self._by_use(value, type_, crossing)
 
     def _spot(self, value: Value) -> _Spot:
         spots, chain = self._spots, []
@@ -112,17 +126,19 @@ class Namer:
             self._bulks[value] = "" if type_ is None else self._types.bulk(type_)
         return self._bulks[value]
 
-    def _made_from(self, value: Value) -> tuple[str, bool]:
+    def _made_from(self, value: Value) -> tuple[str, bool, Value | None]:
         """Follows each local function back to its main input, while the two are alike.
 
-        Returns the names met, and whether they lead all the way to the argument.
+        Returns the names met, whether they lead all the way to the argument, and the last
+        function that gave one.
         """
-        path = ""
+        path, maker = "", None
         for _ in range(_MOST_HOPS):
             spot = self._spot(value)
             root = spot.root
             if type(root) is Argument:
-                return join(root.path, spot.path, path), True
+                return join(root.path, spot.path, path), True, maker
+            maker = root if spot.named else maker
             path = join(spot.named, path)
             if type(root) is Crossing and root.rule.action != "select":
                 source: Value | None = member(root.operands[0])
@@ -137,7 +153,7 @@ class Namer:
             if source is None:
                 break
             value = source
-        return path, False
+        return path, False, maker
 
     def _main_input(self, computed: Value) -> Value | None:
         """Returns the first input that wasn't broadcast, or else the first."""
@@ -152,11 +168,11 @@ class Namer:
                     pending += reversed(value.after[:_MOST_CANDIDATES])
                 else:
                     inputs.append(value)
-            own = (value for value in inputs if not self._was_broadcast(value))
+            own = (value for value in inputs if not self.was_broadcast(value))
             self._inputs[computed] = next(own, inputs[0] if inputs else None)
         return self._inputs[computed]
 
-    def _was_broadcast(self, value: Value) -> bool:
+    def was_broadcast(self, value: Value) -> bool:
         while type(value) is Part:
             value = value.after[0]
         return type(value) is Crossing and value.rule.action == "broadcast"
@@ -231,14 +247,16 @@ class Namer:
         shared = itertools.takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False))
         return "/".join(names[0] for names in shared)
 
-    def _by_use(self, value: Value, type_: Any, crossing: Crossing) -> str:
+    def _by_use(self, value: Value, type_: Any, crossing: Crossing) -> Name:
         if self._types.bulk(type_) == "arrays":
             for destination in self._feeds.get(crossing, []):
                 if self._types.bulk(destination.type) == "arrays":
-                    return destination.path
+                    return Name(destination.path, "feeds")
         fed = self._fed_by(crossing)
         sender = "" if crossing.state is None else self._made_from(member(crossing.state))[0]
         if type(value) is Constant:
-            return join(sender or fed, "constant")
+            return Name(join(sender or fed, "constant"), "constant")
         deeper = max(fed, sender, key=lambda path: len(path) and path.count("/") + 1)
-        return deeper or str(crossing.function.node.intrinsic.uri)
+        if not deeper:
+            return Name(str(crossing.function.node.intrinsic.uri), "intrinsic")
+        return Name(deeper, "feeds" if deeper == fed else "sender")

@@ -71,6 +71,17 @@ class Types:
         field = fields[index]
         return field.name, self.parse(field.value)
 
+    def names(self, node: Any, place: tuple[int, ...]) -> list[str]:
+        """Returns the name, or else the position, of each step to an item; none if it's absent."""
+        steps = []
+        for at in place:
+            node = self.parse(node)
+            if node is None or at >= len(fields := node.struct.element):
+                return []
+            steps.append(fields[at].name or str(at))
+            node = fields[at].value
+        return steps
+
     def bulk(self, node: Any) -> Bulk:
         """Says what a type holds.
 

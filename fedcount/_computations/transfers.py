@@ -7,23 +7,23 @@ from typing import Any
 
 from fedcount._computations import values
 from fedcount._computations.interpreter import Interpreter
+from fedcount._computations.labels import Labeller, Operand
 from fedcount._computations.naming import Namer, join
 from fedcount._computations.proto_types import Types
+from fedcount._computations.uses import Uses
 from fedcount._computations.values import (
     Argument,
-    Constant,
     Crossing,
     Function,
     Placed,
     Struct,
     Value,
 )
-from fedcount._core import assumptions, dtypes, paths
+from fedcount._core import assumptions, paths
 from fedcount._core.errors import FedcountError, damaged, some
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import DIRECTIONS, Direction, Payload, Transfer
-from fedcount._core.tensor import Placement, Tensor
-from fedcount._protos import data_types
+from fedcount._core.tensor import Placement, Tensor, with_label
 from fedcount._protos.federated import Parser
 from fedcount._signatures import walk
 
@@ -43,7 +43,8 @@ def payload_of(computation: Any) -> Payload:
             "the computation returns a function, which sends nothing until it is called"
         )
     live = values.needed_by([result])
-    lister = _Lister(types, Namer(types, result, types.result(signature)))
+    namer = Namer(types, result, types.result(signature))
+    lister = _Lister(types, namer, Labeller(types, namer, Uses(types, interpreter.takers)))
     crossings = [crossing for crossing in interpreter.crossings if crossing in live]
     crossings.sort(key=lambda crossing: (_phase(crossing), _ORDER[crossing.rule.action]))
     sent = [found for crossing in crossings for found in lister.transfers(crossing)]
@@ -77,9 +78,9 @@ class _Sent:
 class _Lister:
     """Lists the tensors of each crossing."""
 
-    def __init__(self, types: Types, namer: Namer) -> None:
+    def __init__(self, types: Types, namer: Namer, labeller: Labeller) -> None:
         self._types = types
-        self._namer = namer
+        self._namer, self._labeller = namer, labeller
         self._walk = walk.Walk(types.expand)
         self._unknown_widths: list[str] = []
 
@@ -92,13 +93,13 @@ class _Lister:
             type_ = types.field(parameter, at)[1] if rule.operands else parameter
             # Only a value that is summed, or the like, arrives in the shape that it left.
             keeps_shape = rule.action == "upload" and rule.operands <= 2 and at == 0
-            tensors += self._operand(crossing, at, types.member(type_), keeps_shape)
+            operand = self._operand(crossing, at, types.member(type_), keeps_shape)
+            tensors += [with_label(t, "the weight in a mean") for t in operand] if at else operand
         if rule.action == "broadcast":
             return [_Sent("down", crossing, tensors)]
-        sent = [_Sent("up", crossing, tensors)]
         if rule.action == "select":
-            sent.append(_Sent("down", crossing, self._slices(crossing, signature, tensors)))
-        return sent
+            return self._selected(crossing, signature, tensors)
+        return [_Sent("up", crossing, tensors)]
 
     def _operand(
         self, crossing: Crossing, at: int, type_: Any, keeps_shape: bool
@@ -108,27 +109,31 @@ class _Lister:
         sender: Placement = "server" if rule.action == "broadcast" else "clients"
         width = crossing.operands[1] if rule.width else None
         pending: list[tuple[Value, Any, Value | None, Value | None, str]]
-        pending = [(crossing.operands[at], type_, crossing if keeps_shape else None, width, "")]
+        arrives = keeps_shape or rule.action == "broadcast"
+        pending = [(crossing.operands[at], type_, crossing if arrives else None, width, "")]
         while pending:
-            value, type_, arrival, width, field = pending.pop()
+            value, type_, received, width, field = pending.pop()
             value = values.member(value)
+            arrival = received if keeps_shape else None
             if type(value) is Struct:
                 count = len(self._types.fields(type_))
                 self._walk.charge(field)
                 for index in reversed(range(count)):
-                    name, inner = self._types.field(type_, index)
+                    step, inner = self._types.field(type_, index)
                     pending.append(
                         (
                             values.select(value, index),
                             inner,
-                            arrival and values.select(arrival, index),
+                            received and values.select(received, index),
                             _item(width, index),
-                            join(field, name),
+                            join(field, step),
                         )
                     )
                 continue
             name = self._namer.name(value, type_, crossing, arrival, field)
-            tensors = self._walk.tensors(type_, name, sender)
+            tensors = self._walk.tensors(type_, name.path, sender)
+            labels = self._labeller.labels(Operand(value, type_, crossing, received, name), tensors)
+            tensors = list(map(with_label, tensors, labels))
             if rule.width and width:
                 widths = self._widths(width, type_)
                 tensors = [
@@ -153,7 +158,7 @@ class _Lister:
                 raise damaged("a secure sum is of something other than tensors")
 
     def _secure(self, tensor: Tensor, to_bits: Callable[[int], int], width: Value) -> Tensor:
-        number = _integer(values.member(width))
+        number = values.integer(values.member(width))
         if number is None:
             self._unknown_widths.append(tensor.path)
         elif number < 0:
@@ -166,15 +171,20 @@ class _Lister:
             secure=True,
             placement=tensor.placement,
             trainable=tensor.trainable,
+            label=tensor.label,
         )
 
-    def _slices(self, crossing: Crossing, signature: Any, keys: list[Tensor]) -> list[Tensor]:
+    def _selected(self, crossing: Crossing, signature: Any, keys: list[Tensor]) -> list[_Sent]:
         if len(keys) != 1:
             raise damaged("the keys of a select are not one tensor")
         slice_type = self._types.element(self._types.member(self._types.result(signature)))
         table = values.member(crossing.operands[2])
-        name = self._namer.name(table, slice_type, crossing, None, "")
-        return self._walk.tensors(slice_type, name, "server", leading=(keys[0].elements,))
+        name = self._namer.name(table, slice_type, crossing, None, "").path
+        slices = self._walk.tensors(slice_type, name, "server", leading=(keys[0].elements,))
+        return [
+            _Sent("up", crossing, [with_label(keys[0], "the keys that select the slices")]),
+            _Sent("down", crossing, [with_label(t, "one slice for each key") for t in slices]),
+        ]
 
     def warnings(self, transfers: tuple[Transfer, ...]) -> Iterator[str]:
         if self._unknown_widths:
@@ -190,20 +200,6 @@ class _Lister:
 
 def _item(width: Value | None, index: int) -> Value | None:
     return values.select(width, index) if type(width) is Struct else width
-
-
-def _integer(value: Value) -> int | None:
-    if type(value) is not Constant:
-        return None
-    dtype = data_types.dtype_of(value.array.dtype)
-    if dtypes.kind(dtype) != "int":
-        return None
-    if content := value.array.content:
-        is_one = len(content) * 8 == dtypes.BITS[dtype]
-        return int.from_bytes(content, "little", signed=dtype[0] == "i") if is_one else None
-    kind = value.array.WhichOneof("kind")
-    numbers = set(getattr(value.array, kind).value) if kind == f"{dtype}_list" else set()
-    return numbers.pop() if len(numbers) == 1 else None
 
 
 def _with_unique_paths(sent: list[_Sent]) -> tuple[Transfer, ...]:

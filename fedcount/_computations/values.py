@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from fedcount._computations.intrinsics import Rule
+from fedcount._core import dtypes
 from fedcount._core.errors import damaged
 from fedcount._core.tensor import Placement
+from fedcount._protos import data_types
 
 
 class Value:
@@ -146,6 +148,21 @@ def select(value: Value, index: int) -> Value:
     if index not in value.parts:
         value.parts[index] = Part(value, index)
     return value.parts[index]
+
+
+def integer(value: Value) -> int | None:
+    """Returns the one whole number that a literal holds."""
+    if type(value) is not Constant:
+        return None
+    dtype = data_types.dtype_of(value.array.dtype)
+    if dtypes.kind(dtype) != "int":
+        return None
+    if content := value.array.content:
+        is_one = len(content) * 8 == dtypes.BITS[dtype]
+        return int.from_bytes(content, "little", signed=dtype[0] == "i") if is_one else None
+    kind = value.array.WhichOneof("kind")
+    numbers = set(getattr(value.array, kind).value) if kind == f"{dtype}_list" else set()
+    return numbers.pop() if len(numbers) == 1 else None
 
 
 def needed_by(roots: Iterable[Value], through: Callable[[Value], bool] | None = None) -> set[Value]:

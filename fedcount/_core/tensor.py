@@ -123,7 +123,8 @@ class Tensor:
     _SET_TRAINABLE,
     _SET_DEVICE,
     _SET_LABEL,
-) = (vars(Tensor)[field].__set__ for field in FIELDS)
+) = _SETTERS = tuple(vars(Tensor)[field].__set__ for field in FIELDS)
+_VALUES = operator.attrgetter(*FIELDS)
 
 
 def with_recorded_size(tensor: Tensor, size: int | None, bits: int | None) -> Tensor:
@@ -138,6 +139,17 @@ def with_recorded_size(tensor: Tensor, size: int | None, bits: int | None) -> Te
 def changed(tensor: Tensor, **fields: Any) -> Tensor:
     """Changes what doesn't bear on a size, such as the path. A recorded size stays."""
     return with_recorded_size(dataclasses.replace(tensor, **fields), tensor.bytes, tensor.bits)
+
+
+def with_label(tensor: Tensor, label: str | None) -> Tensor:
+    """Does what `changed` does for a label, in a fraction of the time. `None` changes nothing."""
+    if label is None:
+        return tensor
+    copy = object.__new__(Tensor)
+    for setter, value in zip(_SETTERS, _VALUES(tensor), strict=True):
+        setter(copy, value)
+    _SET_LABEL(copy, label)
+    return copy
 
 
 def _check_texts(**fields: object) -> None:

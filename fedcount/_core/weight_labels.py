@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fedcount._core import units, weight_order
 from fedcount._core.errors import FedcountError, some
 from fedcount._core.payload import DIRECTIONS, Direction, Payload, with_tensors
-from fedcount._core.tensor import MODEL_ROLES, Shape, Tensor, changed, shape_text
+from fedcount._core.tensor import MODEL_ROLES, Shape, Tensor, shape_text, with_label
 from fedcount._core.weight_groups import Group, follows, groups_of, named_in
 from fedcount._core.weight_order import Misfit, Weight
 
@@ -43,6 +43,7 @@ def labelled(payload: Payload, model: Sequence[Weight]) -> Payload:
     layouts = _of_flagged(groups, lists, found)
     if not layouts:
         layouts = list(_of_any(groups, lists, found))
+    layouts = list({tuple(layout.shapes): layout for layout in reversed(layouts)}.values())
     for group, layout in itertools.product(groups, layouts):
         if group.name not in _FLAGS and not _may_be_frozen(group, lists):
             for tensor, at in follows(group, layout.shapes):
@@ -71,7 +72,7 @@ def labelled(payload: Payload, model: Sequence[Weight]) -> Payload:
 def _with_name(tensor: Tensor, name: str) -> Tensor:
     """Keeps what the label says in words, and drops the name that an earlier model gave."""
     words = [part for part in (tensor.label or "").split("; ") if " " in part and part != name]
-    return changed(tensor, label="; ".join([name, *words]))
+    return with_label(tensor, "; ".join([name, *words]))
 
 
 def _lists(model: Sequence[Weight]) -> dict[str, list[Weight]]:

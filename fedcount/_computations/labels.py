@@ -1,0 +1,182 @@
+"""Says in words what a tensor is, where its path doesn't.
+
+A label states only what the computation shows: a number that is written in it, the name of
+the parameter or field that takes the value, or the one input that it is computed from.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from fedcount._computations import values
+from fedcount._computations.local_code import Graphs, Place
+from fedcount._computations.naming import Basis, Name, Namer, join
+from fedcount._computations.proto_types import Types
+from fedcount._computations.uses import Uses
+from fedcount._computations.values import Computed, Constant, Crossing, Part, Struct, Value
+from fedcount._core.tensor import Tensor
+
+_MOST_HOPS = 8
+_CAVEATS: dict[Basis, str] = {
+    "feeds": "named after what it feeds",
+    "sender": "named after the process that sends it",
+    "intrinsic": "named after its intrinsic",
+}
+_SUMS = ("_sum", "_sum_bitwidth")
+
+
+class Operand(NamedTuple):
+    """A `value` that `crossing` sends, and that becomes `arrival` if it keeps its shape."""
+
+    value: Value
+    type: Any
+    crossing: Crossing
+    arrival: Value | None
+    name: Name
+
+
+class Labeller:
+    def __init__(self, types: Types, namer: Namer, uses: Uses) -> None:
+        self._types, self._namer, self._uses = types, namer, uses
+        self._graphs = Graphs()
+
+    def labels(self, operand: Operand, tensors: Sequence[Tensor]) -> list[str | None]:
+        """Returns a label for each tensor of `operand`, or `None` where its path is enough."""
+        name = operand.name
+        is_lone = len(tensors) == 1 and tensors[0].path == name.path
+        words = self._of_lone(operand, tensors[0]) if is_lone else None
+        sources = self._sources(operand.value, operand.type, name, len(tensors))
+        if name.basis not in _CAVEATS:
+            words = words or self._relayed(operand)
+            return [words or source for source in sources]
+        below = (tensor.path[len(name.path) :].replace("/", "") for tensor in tensors)
+        have_names = [bool(steps) and not steps.isdecimal() for steps in below]
+        if not all(have_names):
+            words = words or self._called(operand, may_follow=True)
+            words = "; ".join(filter(None, [words, _CAVEATS[name.basis]]))
+        return [None if has_name else words for has_name in have_names]
+
+    def _of_lone(self, operand: Operand, tensor: Tensor) -> str | None:
+        basis, is_down = operand.name.basis, operand.crossing.rule.action == "broadcast"
+        if basis == "argument":
+            # A scalar in a process's state often has only the name of the process.
+            is_vague = tensor.shape == () or tensor.path.rpartition("/")[2].isdecimal()
+            return self._called(operand) if is_down and is_vague and "/" in tensor.path else None
+        constant = self._constant(operand.value)
+        if constant == "the constant 1" and _uri(operand.crossing).endswith(_SUMS):
+            return "the constant 1, to count the clients"
+        is_vague = basis in (*_CAVEATS, "constant") or (basis == "origin" and tensor.shape == ())
+        called = self._called(operand, may_follow=basis in _CAVEATS) if is_vague else None
+        return ", ".join(filter(None, [constant, called])) or None
+
+    def _constant(self, value: Value) -> str | None:
+        root, place = _root_of(value)
+        if type(root) is Constant:
+            return _in_words(root)
+        if type(root) is not Computed:
+            return None
+        if root.after:
+            source = values.member(root.after[0])
+            return f"computed from {_in_words(source)}" if type(source) is Constant else None
+        graph = self._graphs.of(root)
+        number = graph.number(place) if graph else None
+        return number and f"the constant {number}"
+
+    def _relayed(self, operand: Operand) -> str | None:
+        """What crosses a second time unchanged has the name of what crossed first."""
+        root, _ = _root_of(operand.value)
+        if type(root) is not Crossing or operand.name.basis != "origin":
+            return None
+        if root.rule.action == "broadcast":
+            return "sent back as it came"
+        return f"the result of {_uri(root)}"
+
+    def _called(self, operand: Operand, may_follow: bool = False) -> str | None:
+        """With `may_follow`, an upload may take the name of what is computed from it."""
+        uses, arrival = self._uses, operand.arrival
+        called = arrival and uses.name_of(arrival)
+        if operand.crossing.rule.action == "broadcast":
+            verb, called = "used as", called or uses.name_of(operand.value)
+        else:
+            verb = "goes into"
+            if arrival and may_follow and not called:
+                called = uses.name_after(arrival)
+        is_news = called and f"/{called}/" not in f"/{operand.name.path}/"
+        return f"{verb} {called}" if is_news else None
+
+    def _sources(self, value: Value, type_: Any, name: Name, count: int) -> list[str | None]:
+        """A function that regroups named fields into lists loses their names. This finds them."""
+        if name.maker is None or not type_.HasField("struct") or not self._has_fields(name.maker):
+            return [None for _ in range(count)]
+        places = list(self._places(type_))
+        if len(places) != count:
+            return [None for _ in range(count)]
+        return [self._source(value, place, name.maker) if place else None for place in places]
+
+    def _has_fields(self, maker: Value) -> bool:
+        """Whether it takes one struct with names, and no data."""
+        if type(maker) is not Computed or not maker.after:
+            return False
+        if type(values.member(maker.after[0])) is Struct:
+            return False
+        parameter = self._types.parameter(maker.node.type)
+        return (
+            parameter is not None
+            and all(field.name for field in parameter.struct.element)
+            and self._types.bulk(parameter) != "data"
+        )
+
+    def _places(self, type_: Any) -> Iterator[Place]:
+        """Yields the place of each tensor that has only positions, and `()` for any other."""
+        pending: list[tuple[Any, Place, bool]] = [(type_, (), False)]
+        while pending:
+            node, place, is_named = pending.pop()
+            node = self._types.parse(node)
+            if not node.HasField("struct") or len(place) > _MOST_HOPS:
+                yield () if is_named else place
+                continue
+            fields = list(enumerate(node.struct.element))
+            pending += [(f.value, (*place, at), is_named or bool(f.name)) for at, f in fields[::-1]]
+
+    def _source(self, value: Value, place: Place, maker: Value) -> str | None:
+        """Follows one tensor back to the argument of `maker`, while it has one source."""
+        for _ in range(_MOST_HOPS):
+            root, above = _root_of(value)
+            if type(root) is not Computed or not root.after:
+                return None
+            graph = self._graphs.of(root)
+            inputs = graph.inputs((*above, *place)) if graph else set()
+            found = [(one, *_item_of(root.after[0], one)) for one in inputs]
+            own = [item for item in found if not self._namer.was_broadcast(item[1])]
+            if len(own) != 1:
+                return None
+            in_argument, value, place = own[0]
+            if root is maker:
+                steps = self._types.names(self._types.parameter(root.node.type), in_argument)
+                return f"computed from {join(*steps)}" if steps else None
+        return None
+
+
+def _uri(crossing: Crossing) -> str:
+    return str(crossing.function.node.intrinsic.uri)
+
+
+def _in_words(constant: Constant) -> str:
+    number = values.integer(constant)
+    return "a constant" if number is None else f"the constant {number}"
+
+
+def _root_of(value: Value) -> tuple[Value, Place]:
+    """Returns what `value` is a part of, and where in that it lies."""
+    place: list[int] = []
+    while type(value) is Part:
+        place.append(value.index)
+        value = value.after[0]
+    return value, tuple(reversed(place))
+
+
+def _item_of(value: Value, place: Place) -> tuple[Value, Place]:
+    """Goes down the structs that the computation builds, and returns the rest of the way."""
+    value = values.member(value)
+    while place and type(value) is Struct and place[0] < len(value.after):
+        value, place = values.member(value.after[place[0]]), place[1:]
+    return value, place
