@@ -3,6 +3,7 @@
 Most files list their tensors in another order, such as by name.
 """
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -13,8 +14,8 @@ from fedcount._formats.stored import Contents
 Rank = tuple[int, ...]
 
 # How Keras 2 and Keras 3 key a model's weights in a checkpoint or a SavedModel.
-_LAYER = re.compile(r"layer_with_weights-(\d{1,9})/")
-_LISTED = re.compile(r"((?:[^/]+/)?variables/)(\d{1,9})/\.ATTRIBUTES/VARIABLE_VALUE")
+_LAYERS = re.compile(r"(|[^/]+/)((?:layer_with_weights-\d{1,9}/)+)")
+_LISTED = re.compile(r"([^/]+/|)variables/(\d{1,9})/\.ATTRIBUTES/VARIABLE_VALUE")
 
 
 class ModelFile(Holder):
@@ -30,30 +31,44 @@ class ModelFile(Holder):
         """Returns a rank for each tensor. They are all the same if the order is unknown."""
         pairs = zip(self._keys, self.inventory(), strict=True)
         keys = [key for key, tensor in pairs if tensor.role in MODEL_ROLES]
-        known = _untangled(self._ranks or _by_layer(keys) or _by_list(keys))
+        known = _untangled(self._ranks or _by_keys(self._keys))
         if not all(key in known for key in keys):
             known = {}
         return [known.get(key, ()) for key in self._keys]
 
 
-def _by_layer(keys: Sequence[str]) -> dict[str, Rank]:
-    """`layer_with_weights-2/layer_with_weights-0/kernel` is in a nested model."""
-    ranks, owners = {}, set()
+def _by_keys(keys: Sequence[str]) -> dict[str, Rank]:
+    """A SavedModel keys a weight by its layer or by its place in `variables`, whichever is shorter.
+
+    `layer_with_weights-2/layer_with_weights-0/kernel` is in a nested model.
+    """
+    layers, listed, owners = {}, {}, set()
     for key in keys:
-        if first := _LAYER.search(key):
-            owners.add(key[: first.start()])
-            rank, at = [], first.start()
-            while match := _LAYER.match(key, at):
-                rank.append(int(match[1]))
-                at = match.end()
-            ranks[key] = tuple(rank)
-    return ranks if len(owners) == 1 else {}
+        if match := _LISTED.fullmatch(key):
+            owners.add(match[1])
+            listed[key] = int(match[2])
+        elif ".OPTIMIZER_SLOT" not in key and (match := _LAYERS.match(key)):
+            owners.add(match[1])
+            layers[key] = tuple(map(int, re.findall(r"\d+", match[2])))
+    if len(owners) != 1:
+        return {}
+    return _merged(layers, listed) if listed else layers
 
 
-def _by_list(keys: Sequence[str]) -> dict[str, Rank]:
-    matches = [match for key in keys if (match := _LISTED.fullmatch(key))]
-    is_one_list = len({match[1] for match in matches}) == 1
-    return {match[0]: (int(match[2]),) for match in matches} if is_one_list else {}
+def _merged(layers: dict[str, Rank], listed: dict[str, int]) -> dict[str, Rank]:
+    """The layers' weights fill the places in `variables` that no key names."""
+    free = sorted(set(range(len(layers) + len(listed))) - set(listed.values()))
+    if layers and len(free) != len(layers):
+        return {}
+    ranks: dict[str, Rank] = {key: (at,) for key, at in listed.items()}
+    places = iter(free)
+    for _, layer in itertools.groupby(sorted(layers, key=layers.__getitem__), layers.get):
+        taken = dict(zip(layer, places, strict=False))
+        first = min(taken.values())
+        if max(taken.values()) - first >= len(taken):
+            return {}
+        ranks |= dict.fromkeys(taken, (first,))
+    return ranks
 
 
 def _untangled(ranks: dict[str, Rank]) -> dict[str, Rank]:
