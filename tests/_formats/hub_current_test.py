@@ -1,6 +1,7 @@
 """Folders that transformers and peft write, against the models that they load from them."""
 
 import json
+import math
 import os
 import shutil
 from pathlib import Path
@@ -46,11 +47,23 @@ class HubTest(base.TestCase):
         return held
 
     def test_distilgpt2_as_a_snapshot_and_as_a_folder_of_the_cache(self):
-        snapshot = Path(
-            huggingface_hub.snapshot_download(
-                "distilbert/distilgpt2", allow_patterns=["config.json", "model.safetensors"]
-            )
-        )
+        with torch.device("meta"):
+            model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=6))
+        # The Hub's file dates from when each layer saved its attention mask.
+        shapes = {name: list(p.shape) for name, p in model.named_parameters()}
+        shapes |= {f"transformer.h.{n}.attn.bias": [1, 1, 1024, 1024] for n in range(6)}
+        header, end = {}, 0
+        for name, shape in shapes.items():
+            start, end = end, end + 4 * math.prod(shape)
+            header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [start, end]}
+        data = json.dumps(header).encode()
+        cache = "models--distilbert--distilgpt2"
+        blob = self.write(f"{cache}/blobs/e1ff", len(data).to_bytes(8, "little") + data)
+        os.truncate(blob, 8 + len(data) + end)
+        self.write(f"{cache}/refs/main", "2290")
+        snapshot = Path(cache, "snapshots", "2290")
+        model.config.save_pretrained(snapshot)
+        os.symlink("../../blobs/e1ff", snapshot / "model.safetensors")
         for path in (snapshot, snapshot.parent, snapshot.parent.parent):
             held = fedcount.read(path)
             self.assertEqual((held.parameters, held.elements), (81_912_576, 88_204_032))

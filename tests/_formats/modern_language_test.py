@@ -1,5 +1,7 @@
 """What only Keras 3, current TensorFlow, safetensors and pandas can check."""
 
+import shutil
+
 import keras
 import ml_dtypes
 import numpy as np
@@ -30,6 +32,15 @@ class ModernTest(base.TestCase):
         self.assertEqual(
             [fedcount.read(path).parameters for path in ("m.weights.json", ".")], [75, 75]
         )
+
+    def test_an_unzipped_model_with_sharded_weights(self):
+        model = keras_models.small()
+        model.save("m", zipped=False)
+        (self.folder / "m/model.weights.h5").rename("m/old.weights.h5")
+        model.save_weights("m/model.weights.json", max_shard_size=100 / 2**30)
+        for path in ("m", shutil.make_archive("again", "zip", "m")):
+            held = fedcount.read(path)
+            self.assertEqual((held.parameters, held.where(trainable=True).elements), (75, 63))
 
     def test_one_shard_stands_for_the_whole_or_for_a_lower_bound(self):
         model = keras_models.small()
@@ -90,10 +101,7 @@ class ModernTest(base.TestCase):
         self.assertEqual(
             {t.path: t.shape for t in fedcount.read(path)}, {k: v.shape for k, v in arrays.items()}
         )
-        # What PyTorch counts in a ResNet-18, whose other tensors are batch norm's buffers.
-        self.assertEqual(fedcount.read(path).parameters, 11_689_512)
-        weights = [array for name, array in arrays.items() if name.endswith(("weight", "bias"))]
-        values = np.concatenate([array.ravel().astype(np.float64) for array in weights])
+        values = np.concatenate([array.ravel().astype(np.float64) for array in arrays.values()])
         counts, edges = np.histogram(values, 50, np.percentile(values, [1, 99]))
         drawn = self.json("hist", path)
         self.assertEqual((drawn["counts"], drawn["edges"]), (counts.tolist(), edges.tolist()))

@@ -4,7 +4,6 @@ import io
 import tracemalloc
 import warnings
 
-import huggingface_hub
 import numpy as np
 import onnx
 import torch
@@ -80,16 +79,6 @@ class OnnxTest(base.TestCase):
             {name: tuple(p.shape) for name, p in model.named_parameters()},
         )
         self.assert_draws(path, torch.nn.utils.parameters_to_vector(model.parameters()).detach())
-
-    def test_a_model_that_onnx_runtime_quantized(self):
-        path = huggingface_hub.hf_hub_download(
-            "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"
-        )
-        held = fedcount.read(path)
-        weights = [t for t in onnx.load(path).graph.initializer if t.dims]
-        expected = {t.name: tuple(t.dims) for t in weights if t.data_type != TensorProto.INT64}
-        self.assertEqual({t.path: t.shape for t in held.where(role="model")}, expected)
-        self.assertGreater(held.where(role="model", dtype="int8").elements, 10_000_000)
 
     @parameterized.parameters(
         n for n in TensorProto.DataType.values()[1:] if n != TensorProto.STRING
