@@ -55,6 +55,10 @@ class Attributes:
                 setattr(owner, name, WORLD.width)
         elif isinstance(value, Unknown) and value._may_be_model and weights.is_layer(type(owner)):
             raise NeedsDataError("the model's layers depend on the data")
+        elif type(value) in (int, float) and WORLD.alters_again(owner, name):
+            before = getattr(owner, name, value)
+            is_counted = type(before) in (int, float) and before != value
+            setattr(owner, name, blurred(value) if is_counted else value)
         else:
             setattr(owner, name, value)
 
@@ -169,4 +173,7 @@ def gathered(depth: int, collection: Any) -> Any:
     """A comprehension over the data has an unknown length."""
     over_data = _gathering.over_data[depth]
     del _gathering.over_data[depth:]
+    if over_data and isinstance(collection, types.GeneratorType):
+        # Its items may train the model.
+        collections.deque(collection, maxlen=0)
     return unknown("many") if over_data else collection

@@ -113,8 +113,9 @@ def _with_spread_filled(
     kinds = {parameter.kind for parameter in signature.parameters.values()}
     if inspect.Parameter.VAR_POSITIONAL in kinds and any(one is _SPREAD for one in args):
         args += (_SPREAD,) * WORLD.length
+    args = tuple(unknown("data") if one is _SPREAD else one for one in args)
     if inspect.Parameter.VAR_KEYWORD in kinds and has_keywords:
-        kwargs[unknown_text()] = _SPREAD
+        kwargs[unknown_text()] = unknown("data")
     given = signature.bind_partial(*args, **kwargs).arguments
     for name, parameter in signature.parameters.items():
         variable = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)

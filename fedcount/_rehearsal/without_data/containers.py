@@ -1,6 +1,7 @@
 """Python's own functions and containers, and arrays made of numbers, where they meet an unknown."""
 
 import collections
+import functools
 import itertools
 import math
 import types
@@ -31,10 +32,11 @@ _CONTAINERS = (list, dict, set, tuple, collections.deque, bytearray)
 _PASS_ON = frozenset("partial cast deepcopy copy replace SimpleNamespace super slice id".split())
 # These look only at the outermost container.
 _SHALLOW = frozenset(
-    """len list tuple dict OrderedDict enumerate reversed iter next map filter chain tqdm
+    """len list tuple dict OrderedDict enumerate reversed iter next filter chain tqdm
     tree_leaves tree_flatten tree_unflatten tree_structure""".split()
 )
 _TAKES_ONE = frozenset("append appendleft insert".split())
+_RESIZES = _TAKES_ONE | {"add", "extend", "popleft", "remove"}
 _READS = frozenset("get index count copy keys values items".split())
 # A whole number is only a value to these, and never a length, an axis or an index.
 _TAKES_VALUES = frozenset(
@@ -71,6 +73,9 @@ def rule(call: Call) -> Callable[[], Any] | None:
 
 def _method(call: Call) -> Callable[[], Any]:
     owner, first = call.owner, call.argument(0, "")
+    resizes = call.name in _RESIZES or (call.name == "pop" and isinstance(owner, list))
+    if resizes and WORLD.alters_again(owner):
+        WORLD.change(owner)
     if call.name in _TAKES_ONE or not (is_unknown(owner) or call.unknowns):
         return call.run
     if call.name in ("get", "setdefault", "pop") and isinstance(owner, dict):
@@ -155,6 +160,8 @@ def _reduce(call: Call) -> Callable[[], Any] | None:
     if all(map(is_unknown_number, call.unknowns)):
         return lambda: blurred(call.run())
     terms = call.args if len(call.args) > 1 and call.name != "sum" else call.args[0]
+    if call.name == "sum" and isinstance(call.argument(1, "start"), list | tuple):
+        return lambda: unknown("many")
     if call.name == "sorted":
         return None
     numbers = not isinstance(terms, list | tuple) or all(kind_of(t) == "number" for t in terms)
@@ -195,6 +202,13 @@ def _zip(call: Call) -> Callable[[], Any]:
     return instead
 
 
+def _map(call: Call) -> Callable[[], Any] | None:
+    function, *columns = call.args
+    if any(map(is_unknown_collection, columns)):
+        return lambda: unknown("many")
+    return lambda: map(functools.partial(skipping.call_from_app, function), *columns)
+
+
 def _getattr(call: Call) -> Callable[[], Any]:
     owner, name = call.args[:2]
     if is_unknown(name) or (is_unknown(owner) and call.name == "hasattr"):
@@ -214,5 +228,6 @@ _BUILTINS: dict[str, Callable[[Call], Callable[[], Any] | None]] = {
     **dict.fromkeys(["setattr", "print", "type", "callable"], lambda call: call.run),
     "float": _float,
     "isinstance": _isinstance,
+    "map": _map,
     "zip": _zip,
 }

@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Iterator
 
-_GROWS = frozenset("append add extend insert appendleft".split())
 _ONLY_TELLS = frozenset("print log debug info warn warning error set_postfix add_scalar".split())
 
 
@@ -53,18 +52,16 @@ def is_update_of(target: ast.expr, value: ast.BinOp) -> bool:
     return same and isinstance(value.op, ast.Add | ast.Sub)
 
 
-def carried(loop: ast.For) -> dict[str, bool]:
-    """What a loop adds to and doesn't make anew in each turn, and whether it assigns to it."""
-    added: list[tuple[ast.expr, bool]] = []
+def carried(loop: ast.For) -> set[str]:
+    """What a loop adds to and doesn't make anew in each turn."""
+    added: list[ast.expr] = []
     made = [loop.target]
     for node in (part for statement in loop.body for part in ast.walk(statement)):
         if isinstance(node, ast.AugAssign):
-            added.append((node.target, True))
-        elif isinstance(node, ast.Attribute) and node.attr in _GROWS:
-            added.append((node.value, False))
+            added.append(node.target)
         elif isinstance(node, ast.Assign):
             if isinstance(node.value, ast.BinOp) and is_update_of(node.targets[0], node.value):
-                added.append((node.targets[0], True))
+                added.append(node.targets[0])
             else:
                 made += node.targets
         elif isinstance(node, ast.For | ast.AnnAssign | ast.comprehension):
@@ -72,8 +69,8 @@ def carried(loop: ast.For) -> dict[str, bool]:
     names = [part for target in made for part in ast.walk(target) if isinstance(part, ast.Name)]
     fresh = {name.id for name in names if isinstance(name.ctx, ast.Store)}
     return {
-        ast.unparse(target): assigned
-        for target, assigned in added
+        ast.unparse(target)
+        for target in added
         if not any(
             isinstance(part, ast.Call) or getattr(part, "id", None) in fresh
             for part in ast.walk(target)

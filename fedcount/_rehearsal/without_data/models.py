@@ -29,6 +29,9 @@ _HOW_TO_LOAD = """device_map low_cpu_mem_usage use_safetensors ignore_mismatched
 _CONVERSIONS = ("to", "half", "float", "bfloat16")
 _LARGE = 1_000_000
 
+# The layers that were built to a guess.
+_GUESSED: set[str] = set()
+
 
 def rule(call: Call) -> Callable[[], Any] | None:
     name, library = call.name, call.library
@@ -47,6 +50,8 @@ def rule(call: Call) -> Callable[[], Any] | None:
         return call.run if weights.is_torch_model(call.args[0]) else lambda: call.args[0]
     if name == "prepare_model_for_kbit_training":
         return lambda: (_converted(call.argument(0, "model"), "float"), call.run())[1]
+    if name == "load_state_dict" and _GUESSED and not call.unknowns:
+        return functools.partial(_loaded_over_a_guess, call)
     if call.unknowns and _gives_shape(call):
         return functools.partial(_built_to_a_guess, call)
     return _on_the_cpu(call) if "torch" in sys.modules else None
@@ -97,10 +102,21 @@ def _gives_shape(call: Call) -> bool:
 
 def _built_to_a_guess(call: Call) -> Any:
     """Builds a layer to this world's width, so that the worlds disagree on what rests on it."""
+    _GUESSED.add(call.name)
     try:
         return call.function(*_guessed(call.args), **_guessed(call.kwargs))
     except Exception as error:
         raise NeedsDataError("the model's weights depend on the data") from error
+
+
+def _loaded_over_a_guess(call: Call) -> Any:
+    """PyTorch loads no weights of another shape, so those that the app loads settle a guess."""
+    given = call.argument(0, "state_dict")
+    own = call.owner.state_dict(keep_vars=True) if weights.is_torch_model(call.owner) else {}
+    for name, tensor in own.items():
+        if name in given and weights.is_array(tensor) and tensor.shape != given[name].shape:
+            tensor.data = tensor.new_empty(given[name].shape)
+    return call.run()
 
 
 def _guessed(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """What the app's operators and tests do when they meet an unknown."""
 
+import math
 import operator
 import sys
 from collections.abc import Callable
@@ -74,16 +75,20 @@ def binary(name: str, left: Any, right: Any, is_update: bool) -> Any:
                 number = plain(other) or type(plain(other))(1)
                 operands = (array, number) if array is left else (number, array)
                 return _BINARY[name](*operands)
-            if not array.shape and not (is_update and name == "Sub"):
+            is_update = is_update and array is left and kind_of(other) != "data"
+            if math.prod(array.shape) == 1 and not (is_update and name == "Sub"):
                 # A sum that starts at zero, such as a loss, takes the shape of its terms.
-                return unknown("number" if kind_of(other) == "number" else "result")
+                is_number = kind_of(other) == "number" and not array.shape
+                return unknown("number" if is_number else "result")
             scaled = kind_of(other) == "number" and name in ("Add", "Sub", "Mult", "Div")
-            if (scaled or (is_update and array is left)) and weights.is_floating(array):
+            if (scaled or is_update) and weights.is_floating(array):
                 return _updated(array)
     return combined(left, right)
 
 
 def in_place(name: str, left: Any, right: Any) -> Any:
+    if isinstance(left, access.GROWING) and WORLD.alters_again(left):
+        WORLD.change(left)
     if not WORLD.met_data or not (is_unknown(left) or is_unknown(right)):
         return _IN_PLACE[name](left, right)
     if isinstance(left, access.GROWING):

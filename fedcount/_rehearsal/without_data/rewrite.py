@@ -20,7 +20,7 @@ HOOKS = "__fedcount__"
 _CONSUMES = frozenset(
     "sum min max list tuple set dict sorted join extend update Counter OrderedDict".split()
 )
-_Comprehension = ast.ListComp | ast.SetComp | ast.DictComp
+_Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 def rewritten(source: bytes, filename: str) -> ast.Module:
@@ -158,14 +158,14 @@ class _Rewriter(ast.NodeTransformer):
         WORLD.while_lines.update((self._filename, line) for line in lines)
 
     def visit_For(self, node: ast.For) -> list[ast.stmt]:
-        """In a loop over the data, a counter or a growing list is unknown from the first turn."""
+        """In a loop over the data, a running total is unknown from the first turn."""
         carried = idioms.carried(node)
         self.generic_visit(node)
         name = self._name()
         items = ast.Assign([ast.Name(name, ast.Store())], _hook("items_of", node.iter, node.iter))
         node.iter = ast.Name(name, ast.Load())
-        for text, assigned in carried.items():
-            statement = f"{text} = {HOOKS}.carry({text})" if assigned else f"{HOOKS}.carry({text})"
+        for target in carried:
+            statement = f"{target} = {HOOKS}.carry({target})"
             lines = f"if {HOOKS}.is_over_data({name}):\n try: {statement}\n except Exception: pass"
             node.body.insert(0, _placed(ast.parse(lines).body[0], node))
         return [ast.copy_location(items, node), node]
@@ -179,11 +179,12 @@ class _Rewriter(ast.NodeTransformer):
         ):
             self._updates.add(item)
         self.generic_visit(node)
-        for generator in node.generators:
+        # A generator's inner loops start only as it is consumed.
+        for generator in node.generators[: 1 if isinstance(node, ast.GeneratorExp) else None]:
             generator.iter = _hook("gather_from", node, generator.iter)
         return _hook("gathered", node, _hook("start_gathering", node), node)
 
-    visit_SetComp = visit_DictComp = visit_ListComp
+    visit_GeneratorExp = visit_SetComp = visit_DictComp = visit_ListComp
 
     def _name(self) -> str:
         return f"__fedcount_{next(self._numbers)}__"

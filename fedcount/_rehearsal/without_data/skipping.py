@@ -17,7 +17,7 @@ from fedcount._rehearsal.without_data.unknown import (
     unknown,
     unknowns_in,
 )
-from fedcount._rehearsal.without_data.world import WORLD
+from fedcount._rehearsal.without_data.world import WORLD, NeedsDataError
 
 _REDUCTIONS = frozenset("sum mean max min std var median norm average nanmean prod".split())
 _COUNTS = frozenset("len numel nunique cardinality".split())
@@ -25,6 +25,9 @@ _NUMBERS = re.compile(r"(^|_)(score|loss|error|epsilon)$|Loss$")
 _MANY = frozenset(
     """list tuple set sorted dict tolist to_list keys values items split unique str repr bytes join
     format dumps encode decode tobytes getvalue read compress Counter most_common""".split()
+)
+_ENCODERS = frozenset(
+    "base64 binascii struct json pickle marshal msgpack yaml zlib gzip bz2 lzma hashlib".split()
 )
 _TRAINS = re.compile(r"fit|train|step|update|minimize|apply_gradients|fine_tune")
 _BUILDS = re.compile(r"model|net|layer|build|create|make", re.IGNORECASE)
@@ -49,7 +52,8 @@ class Call:
         self.run = functools.partial(function, *args, **kwargs)
         # An object that is called, such as a model, owns the call as it would a method's.
         is_object = not isinstance(getattr(function, "__name__", None), str)
-        owner = function if is_object else getattr(function, "__self__", None)
+        method = function if hasattr(function, "__self__") else getattr(function, "__wrapped__", 0)
+        owner = function if is_object else getattr(method, "__self__", None)
         self.owner: Any = None if isinstance(owner, types.ModuleType) else owner
         self.name: str = "__call__" if is_object else function.__name__
         module = None if is_object else getattr(function, "__module__", None)
@@ -64,10 +68,19 @@ class Call:
         return self.args[position] if position < len(self.args) else self.kwargs.get(name, default)
 
 
+def call_from_app(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For a function that the app hands to a library, such as to `map`."""
+    from fedcount._rehearsal.without_data.calls import call
+
+    return call(function, *args, **kwargs)()
+
+
 def skip(call: Call) -> Any:
     owner, arguments = call.owner, [*call.args, *call.kwargs.values()]
     if weights.is_array(owner):
         weights.take_part(owner)
+        if call.name in ("resize", "resize_", "resize_as_", "set_"):
+            raise NeedsDataError("an array takes its shape from the data")
         if call.name.endswith("_") or call.name.startswith(("assign", "fill", "put")):
             weights.move(owner)
             return owner
@@ -91,7 +104,8 @@ def skip(call: Call) -> Any:
     if call.library in ("_heapq", "_bisect") and call.name.startswith(("heap", "insort")):
         WORLD.change(call.args[0])
     name = type(owner).__name__ if call.name == "__call__" else call.name
-    outcome = _outcome(name, "result", arguments, call.kwargs, alone=len(arguments) == 1)
+    kind: Kind = "many" if call.library.lstrip("_") in _ENCODERS else "result"
+    outcome = _outcome(name, kind, arguments, call.kwargs, alone=len(arguments) == 1)
     if isinstance(outcome, Unknown) and call.library not in _MAKE_NO_MODEL:
         outcome._may_be_model = bool(_BUILDS.search(name))
     return outcome
@@ -126,7 +140,8 @@ def _outcome(
     by_item = kwargs.get("average", "") is None or kwargs.get("reduction") == "none"
     if (name in _REDUCTIONS and alone) or (_NUMBERS.search(name) and not by_item):
         return unknown("number")
-    outcome = unknown("many" if name in _MANY else kind)
+    kind = "result" if name in _REDUCTIONS or name in ("dot", "matmul") else kind
+    outcome = unknown("many", name) if name in _MANY else unknown(kind)
     if trained:
         _remember(outcome, trained, kwargs)
     return outcome

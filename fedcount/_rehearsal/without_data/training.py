@@ -112,7 +112,7 @@ def _differentiated(call: Call) -> Callable[..., Any]:
 
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         # The data may be in the function's closure, so only running it tells.
-        outcome: Any = _call_from_app(function, *args, **kwargs) if WORLD.met_data else None
+        outcome: Any = skipping.call_from_app(function, *args, **kwargs) if WORLD.met_data else None
         if not holds_unknown(outcome):
             return real(*args, **kwargs)
         taken_for = args[positions] if isinstance(positions, int) else [args[i] for i in positions]
@@ -137,12 +137,6 @@ class OwnFunction:
         return self.function(*args, **kwargs)
 
 
-def _call_from_app(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    from fedcount._rehearsal.without_data.calls import call
-
-    return call(function, *args, **kwargs)()
-
-
 def _jax_gradient(leaf: Any) -> Any:
     if isinstance(leaf, Unknown):
         return leaf
@@ -156,7 +150,7 @@ def _tree_map(call: Call) -> Any:
         return unknown("result")
     tree_map = sys.modules["jax"].tree_util.tree_map
     rest = [tree_map(lambda _, one=one: one, tree) if is_unknown(one) else one for one in others]
-    return tree_map(functools.partial(_call_from_app, function), tree, *rest, **call.kwargs)
+    return tree_map(functools.partial(skipping.call_from_app, function), tree, *rest, **call.kwargs)
 
 
 def _apply_updates(call: Call) -> Any:

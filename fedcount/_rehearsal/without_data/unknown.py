@@ -37,6 +37,7 @@ class Unknown:
     __array_ufunc__ = None
     _kind: Kind = "data"
     _name = ""
+    _answer: bool | None = None
     _may_be_none = False
     _may_be_model = False
 
@@ -60,16 +61,27 @@ class Unknown:
             return unknown(self._kind)
         if self._kind == "shape":
             return UnknownInt(WORLD.count)
-        return unknown("result" if self._kind == "many" else self._kind)
+        # A list that an array made may be a list of lists.
+        item: Kind = "data" if self._name == "tolist" else "result"
+        return unknown(item if self._kind == "many" else self._kind)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter([self[0] for _ in range(_unpacked(sys._getframe(1)) or WORLD.length)])
+        names = _unpacked(sys._getframe(1))
+        return (self[0] for _ in (range(names) if names else WORLD.turns()))
 
     def __bool__(self) -> bool:
-        return WORLD.answer(sys._getframe(1))
+        frame = sys._getframe(1)
+        # The outcome of a comparison is the same wherever it is looked at, but a loop must end.
+        if self._answer is None or self._kind != "truth" or WORLD.may_end_a_loop(frame):
+            self._answer = WORLD.answer(frame)
+        return self._answer
 
     def __array__(self, *_args: Any, **_kwargs: Any) -> NoReturn:
         raise NeedsDataError("a library needs the values of the data")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle that holds an unknown has another length in each world."""
+        return unknown, (self._kind, unknown_text())
 
     def __deepcopy__(self, _memo: Any) -> "Unknown":
         return self
@@ -182,6 +194,9 @@ def combined(*operands: Any) -> Unknown:
     kinds = {kind_of(operand) for operand in operands}
     if kinds <= {"number", "truth"}:
         return unknown("number")
+    others = [one for one in operands if not isinstance(one, int | float)]
+    if len(others) == 1 and kind_of(others[0]) == "data":
+        return unknown("data")
     sequences = any(isinstance(operand, list | tuple | str | bytes) for operand in operands)
     lists = any(isinstance(one, Unknown) and one._kind in ("many", "shape") for one in operands)
     return unknown("many" if sequences or lists else "result")

@@ -53,21 +53,21 @@ def is_floating(value: Any) -> bool:
 
 
 def noise(shape: Any) -> Any:
-    size, start = math.prod(shape), 2 * int(_RANDOM.integers(_PERIOD // 2))
-    drawn = np.resize(_drawn()[start : start + min(size, _PERIOD)], size)
+    """In a poor world, zeros but for one tiny element. In a rich one, all sizes up to a hundred."""
+    size, start = math.prod(shape), int(_RANDOM.integers(_PERIOD))
     if WORLD.rich:
-        drawn[:1] = 100
+        drawn = np.resize(_drawn()[start : start + min(size, _PERIOD)], size)
+        drawn[:2] = (100, -90)[:size]
+    else:
+        drawn = np.zeros(size, "float32")
+        drawn[:1] = 1e-6
     return drawn.reshape(tuple(shape))
 
 
 @functools.cache
 def _drawn() -> Any:
-    """In a poor world, tiny and half zeros. In a rich one, of every size up to a hundred."""
     drawn = _RANDOM.uniform(-1, 1, 2 * _PERIOD).astype("float32")
-    if WORLD.rich:
-        return np.copysign(10 ** (2 - 5 * drawn**2), drawn)
-    drawn[1::2] = 0
-    return drawn * 1e-6
+    return np.copysign(10 ** (2 - 5 * drawn**2), drawn)
 
 
 def noise_like(array: Any) -> Any:

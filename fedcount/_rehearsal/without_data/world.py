@@ -8,6 +8,7 @@ import collections
 import json
 import random
 import sys
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any, Literal
 
@@ -49,6 +50,8 @@ class World:
         self._turns: collections.Counter[tuple[bool, str]] = collections.Counter()
         self._chance = random.Random(0)
         self._numbers = 0
+        # For each running loop over the data, what its earlier turns and this one altered.
+        self._loops: dict[object, tuple[dict[Any, object], dict[Any, object]]] = {}
         self._changed: dict[int, object] = {}
 
     @property
@@ -86,10 +89,9 @@ class World:
 
     def answer(self, frame: FrameType) -> bool:
         """Decides a test on the data. Each test has one answer in a world, unless it loops."""
-        line = (frame.f_code.co_filename, frame.f_lineno)
-        in_while = line in self.while_lines
+        in_while = self.may_end_a_loop(frame)
         # Python compiles the test of a while twice, so there the line has to name it.
-        test = f"{line[0]}:{line[1]}:{0 if in_while else frame.f_lasti}"
+        test = f"{frame.f_code.co_filename}:{frame.f_lineno}:{0 if in_while else frame.f_lasti}"
         self.note("test", test)
         self._turns[self.in_client, test] += 1
         if self._turns[self.in_client, test] <= (
@@ -100,6 +102,9 @@ class World:
             self.stuck("only the data can end the server's loop")
         return self._chance.random() < 0.5
 
+    def may_end_a_loop(self, frame: FrameType) -> bool:
+        return (frame.f_code.co_filename, frame.f_lineno) in self.while_lines
+
     def stuck(self, reason: str) -> None:
         """Notes that what follows can't be trusted, though the app goes on."""
         frame: FrameType | None = sys._getframe()
@@ -107,6 +112,25 @@ class World:
             frame = frame.f_back
         where = f"{frame.f_code.co_filename}:{frame.f_lineno}: " if frame else ""
         self.note("stuck", where + reason)
+
+    def turns(self) -> Iterator[None]:
+        """Runs a loop over the data."""
+        loop, earlier = object(), dict[Any, object]()
+        try:
+            for _ in range(self.length):
+                this: dict[Any, object] = {}
+                self._loops[loop] = earlier, this
+                yield
+                earlier.update(this)
+        finally:
+            self._loops.pop(loop, None)
+
+    def alters_again(self, thing: object, part: str = "") -> bool:
+        """Notes that the app alters `thing`, and says if it does so turn after turn of the data."""
+        loops = list(self._loops.values())
+        for _, this in loops:
+            this[id(thing), part] = thing
+        return any((id(thing), part) in earlier for earlier, _ in loops)
 
     def change(self, thing: object) -> None:
         """Marks a real object as changed by the data, in a way that nobody saw."""

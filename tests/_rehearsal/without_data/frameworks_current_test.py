@@ -113,12 +113,23 @@ class FrameworksTest(without_data.TestCase):
             def unknown_layers_that_moved(x, y):
                 model, _ = train(network(), x, y)
                 return arrays(*[p.detach() for p in model.parameters() if p.norm() > 3])
+            def unknown_rows_that_the_data_touched(x, y):
+                table = nn.Embedding(100, 4)
+                table(torch.tensor(y)).sum().backward()
+                return arrays(table.weight.grad.abs().sum(1).nonzero())
             class Wide(nn.Module):
                 def __init__(self, width):
                     super().__init__()
                     self.first, self.last = nn.Linear(width, 4), nn.Linear(4, 5)
             def unknown_input_width(x, y):
                 return state(Wide(x.shape[1]))
+            def known_width_that_loaded_weights_settle(x, y):
+                model = Wide(x.shape[1])
+                model.load_state_dict(Wide(8).state_dict())
+                return state(train_on(model, *map(torch.tensor, (x, y))))
+            def train_on(model, inputs, labels):
+                model.last(model.first(inputs)).sum().backward()
+                return model
             def unknown_lazy_layer(x, y):
                 return state(train(nn.Sequential(nn.LazyLinear(5)), x, y)[0])
             def unknown_activations(x, y):

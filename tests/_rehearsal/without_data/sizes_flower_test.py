@@ -8,7 +8,7 @@ from tests.support import without_data
 class SizesTest(without_data.TestCase):
     def test_numpy_and_python(self):
         self.assert_cases("""
-            import collections, dataclasses, gzip, io, json, pickle, tempfile, zlib
+            import base64, collections, dataclasses, gzip, io, json, pickle, tempfile, zlib
             def trained(x, y):
                 w = np.ones((8, 30))
                 for start in range(0, len(x), 10):
@@ -138,6 +138,43 @@ class SizesTest(without_data.TestCase):
                 return metrics(sums=list(sums()))
             def unknown_one_for_each_row(x, y):
                 return arrays(*[np.ones(2) for _ in x])
+            class Meter:
+                def __init__(self):
+                    self.seen = []
+                def add(self, value):
+                    self.seen.append(value)
+            def unknown_every_tenth_of_a_helpers_list(x, y):
+                meter = Meter()
+                for row in x:
+                    meter.add(1.0)
+                return metrics(seen=meter.seen[::10])
+            def unknown_pickled_object(x, y):
+                meter = Meter()
+                meter.rows = x
+                return config(blob=pickle.dumps(meter))
+            def unknown_bytes_named_like_a_metric(x, y):
+                return config(loss=base64.b64encode(x.tobytes()))
+            def unknown_generator(x, y):
+                return arrays(np.fromiter((1.0 for _ in y), float)[5:])
+            def unknown_residuals(x, y):
+                return arrays(np.ones(8) - 2 * x)
+            def unknown_sum_that_starts_as_one_zero(x, y):
+                total = np.zeros(1)
+                total = total + x.sum(0)
+                return arrays(total)
+            def unknown_row_as_a_list(x, y):
+                return metrics(first=x.tolist()[0])
+            def known_default_of_a_later_call(x, y):
+                def zeros(data, size=3):
+                    return np.zeros(size)
+                return arrays(zeros(x))
+            def known_syntax_that_is_rewritten(x, y):
+                match {"sizes": [1, 2]}:
+                    case {"sizes": [first, *rest]} if first < 2:
+                        rest[0] += 1
+                grid = np.zeros((3, 3))
+                grid[1:, ::2] += 1
+                return arrays(np.flatnonzero(grid), np.ones(rest)) | config(text=f"{rest!r:>9}")
             def unknown_large_counts(x, y):
                 counts = np.array([len(x), len(y) * 100])
                 return arrays(counts[counts > 1000])
