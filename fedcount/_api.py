@@ -30,7 +30,8 @@ def describe(source: object) -> Inventory:
         7850
 
     Args:
-      source: A type of TFF or federated-language; type text as they print it; a
+      source: A module, `state_dict`, optimizer or checkpoint of PyTorch; the state of Flax or
+        Optax; Flower's arrays, records or messages; a type of TFF or federated-language; type text as they print it; a
         computation or a process (its signature: for what it sends, see `payload`); a
         model, as `parameter_count_from_model` takes it; a `tf.Graph`; a nest (dict,
         list, tuple, named tuple, attrs, dataclass) of things with a shape and a dtype;
@@ -76,7 +77,7 @@ def parameter_count_from_model(model: Any) -> OrderedDict[str, int]:
 
 
 def read(path: _Path) -> Inventory:
-    """Lists the tensors in a model file, without TensorFlow and without reading values.
+    """Lists the tensors in a model file, with no framework and without reading values.
 
         >>> np.savez("model.npz", kernel=np.ones([784, 10]), bias=np.ones(10))
         >>> fedcount.read("model.npz").parameters
@@ -84,7 +85,8 @@ def read(path: _Path) -> Inventory:
 
     Args:
       path: A checkpoint (its prefix, any of its files, or its folder), a SavedModel, a
-        GraphDef, a `.meta`, a Keras file, safetensors or npz. Or a saved computation,
+        GraphDef, a `.meta`, a file of Keras, PyTorch or Flax, safetensors, npz, ONNX or
+        TFLite, or a Hugging Face folder. Or a saved computation,
         which gives its signature; or type text; or a report of `fedcount count --json`.
 
     Raises:
@@ -244,6 +246,10 @@ def rehearse(
     loaders: Iterable[str] = (),
 ) -> Run:
     """Runs a Flower app in a child process, with no server, and says what it sends.
+
+        >>> run = fedcount.rehearse("examples/flower_pytorch", nodes=4, stop_after=1)
+        >>> run.heaviest.up.parameters
+        74650
 
     Args:
       app: The folder with the app's pyproject.toml.
