@@ -45,10 +45,16 @@ py_library(
 py_library(
     name = "test_support",
     testonly = True,
-    srcs = glob(["tests/support/*.py"]) + ["fuzz/targets.py"],
+    srcs = glob(
+        [
+            "fuzz/*.py",
+            "tests/support/*.py",
+        ],
+        exclude = ["fuzz/__main__.py"],
+    ),
     data = ["README.md"] + glob([
         "docs/*",
-        "examples/*.py",
+        "examples/**",
         "tests/releases/**",
     ]),
     deps = [":fedcount_lib"],

@@ -30,12 +30,12 @@ def describe(source: object) -> Inventory:
         7850
 
     Args:
-      source: A module, `state_dict`, optimizer or checkpoint of PyTorch; the state of Flax or
-        Optax; Flower's arrays, records or messages; a type of TFF or federated-language; type text as they print it; a
-        computation or a process (its signature: for what it sends, see `payload`); a
-        model, as `parameter_count_from_model` takes it; a `tf.Graph`; a nest (dict,
-        list, tuple, named tuple, attrs, dataclass) of things with a shape and a dtype;
-        or a function of no arguments that returns one of these.
+      source: A model, as `parameter_count_from_model` takes it; an optimizer or checkpoint
+        of PyTorch; the state of Flax or Optax; Flower's arrays, records or messages; a
+        type of TFF or federated-language, or type text as they print it; a computation or
+        a process (its signature: for what it sends, see `payload`); a `tf.Graph`; a nest
+        (dict, list, tuple, named tuple, attrs, dataclass) of things with a shape and a
+        dtype; or a function of no arguments that returns one of these.
 
     Raises:
       FedcountError: If type text is bad, or a model isn't built.
