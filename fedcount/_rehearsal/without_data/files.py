@@ -23,10 +23,13 @@ SCRATCH: list[pathlib.Path] = []
 _SAVES = re.compile(
     r"save.*|dump(_.*)?|export|write_(index|table)|to_(csv|json|pickle|parquet)|tofile|imwrite"
 )
+_OPENS = ("open", "File", "ZipFile")
 _WRITES = frozenset("mkdir makedirs write_text write_bytes touch FileHandler".split())
 _REMOVES = frozenset("remove unlink rmdir rmtree".split())
 _COPIES = frozenset("copy copy2 copyfile copytree move rename replace".split())
-_READS = re.compile(r"open|(load|read).*|exists|is_?(file|dir)|getsize|stat|listdir|iterdir")
+_READS = re.compile(
+    r"open|(Zip)?File|(load|read).*|exists|is_?(file|dir)|getsize|stat|listdir|iterdir"
+)
 _FILE_LIBRARIES = ("os", "posix", "nt", "shutil", "pathlib", "logging")
 _DOWNLOADS = re.compile(r"urlopen|urlretrieve|get_file|snapshot_download|hf_hub_download")
 
@@ -53,7 +56,7 @@ def rule(call: Call) -> Callable[[], Any] | None:
     if name == "loads":
         return None
     own = _own(paths[0])
-    mode = str(call.argument(0 if on_path else 1, "mode", "r")) if name == "open" else ""
+    mode = str(call.argument(0 if on_path else 1, "mode", "r")) if name in _OPENS else ""
     if name in _WRITES or set(mode) & set("wax+"):
         return functools.partial(_written, call, paths[0], mode)
     if name in _REMOVES and library in _FILE_LIBRARIES:
@@ -83,7 +86,9 @@ def _paths(call: Call) -> list[Any]:
     if isinstance(call.owner, str | bytes):
         return []
     named = [value for key, value in call.kwargs.items() if re.search(r"^f$|file|path|dir", key)]
-    return [one for one in (*call.args[:2], *named) if isinstance(one, str | os.PathLike)]
+    # What `json.dump` and its like take first is the thing to write.
+    first = 1 if call.name == "dump" and call.owner is None else 0
+    return [one for one in (*call.args[first:2], *named) if isinstance(one, str | os.PathLike)]
 
 
 def _own(path: Any) -> pathlib.Path:
