@@ -5,6 +5,7 @@ import importlib
 import json
 import logging
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable
@@ -16,6 +17,8 @@ from fedcount._rehearsal import own_files, processes, releases
 from fedcount._rehearsal.ending import Ending
 from fedcount._rehearsal.ledger import Event
 from fedcount._rehearsal.waiting import NodeWatch
+
+_SETTING = re.compile(r"""[^\s=]+=('[^']*'|"[^"]*"|\S+)""")
 
 
 def main() -> None:
@@ -126,8 +129,8 @@ def _parsed(config: dict[str, Any] | list[str], option: str) -> dict[str, Any]:
         if isinstance(config, dict):
             return dict(releases.find("flatten_dict")(config))
         for text in config:
-            # Flower would pass over it in silence.
-            if text.strip() and "=" not in text and not text.endswith(".toml"):
+            # Flower would pass over what is left in silence.
+            if _SETTING.sub("", text).strip() and not text.endswith(".toml"):
                 raise ValueError(text)
         return dict(releases.find("parse_config_args")(config))
     except OSError as error:

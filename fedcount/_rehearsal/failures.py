@@ -9,6 +9,10 @@ from fedcount._rehearsal.log import Failure
 _OUTPUT_LINES = 12
 _LINE_CHARACTERS = 300
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+# What `random` and NumPy say of too large a sample, and what an app's own check would.
+_TOO_FEW = re.compile(
+    r"than population|(enough|least|need|require|few).*(node|client)s", re.IGNORECASE
+)
 _DATA_LIBRARIES = ("flwr_datasets", "datasets", "torchvision", "tensorflow_datasets", "wandb")
 
 
@@ -31,7 +35,7 @@ def error_of(failure: Failure, nodes: int, has_data: bool) -> FedcountError:
         "server": f"the ServerApp failed{when}",
         "import": "the app can't be imported",
     }[failure.kind]
-    message = f"{subject}{place}{code}: {failure.error}{_advice(failure, has_data)}"
+    message = f"{subject}{place}{code}: {failure.error}{_advice(failure, nodes, has_data)}"
     return _with_output(message, failure.output)
 
 
@@ -44,7 +48,7 @@ def timed_out(seconds: float, number: int, output: str) -> FedcountError:
     )
 
 
-def _advice(failure: Failure, has_data: bool) -> str:
+def _advice(failure: Failure, nodes: int, has_data: bool) -> str:
     if failure.missing_module:
         advice = "; install the app's dependencies where fedcount is installed"
         if has_data and failure.missing_module.partition(".")[0] in _DATA_LIBRARIES:
@@ -52,6 +56,8 @@ def _advice(failure: Failure, has_data: bool) -> str:
         return advice
     if failure.error.startswith("KeyError") and "node_config" in (failure.code or ""):
         return "; give the nodes that key with --node-config"
+    if failure.kind == "server" and _TOO_FEW.search(failure.error):
+        return f"; the rehearsal has {units.plural(nodes, 'node')}, so it may need more --nodes"
     return ""
 
 

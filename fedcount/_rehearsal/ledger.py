@@ -8,14 +8,21 @@ from fedcount._core import units
 from fedcount._core.inventory import Inventory
 from fedcount._core.tensor import Tensor
 from fedcount._rehearsal.log import Log, Sent
+from fedcount._rehearsal.rounds import Doubt
 
 Event = dict[str, Any]
 
 _FIELDS = ("path", "shape", "dtype", "bits", "secure", "placement", "role")
-_INFERRED = (
-    "the app doesn't number its rounds, so a new one is taken to start where a type of message"
-    " comes again; to say otherwise, give each Message its round as `group_id`"
-)
+_DOUBTS: dict[Doubt, str] = {
+    "inferred": (
+        "the app doesn't number its rounds, so a new one is taken to start where a type of message"
+        " comes again; to say otherwise, give each Message its round as `group_id`"
+    ),
+    "lumped": (
+        "the app's last messages name no round, so they all count in the round before them; if they"
+        " are further rounds, give each Message its round as `group_id`"
+    ),
+}
 
 
 def tensor_fields(tensor: Tensor) -> dict[str, Any]:
@@ -40,7 +47,7 @@ class Ledger:
     def __init__(self) -> None:
         self._clients = 0
         self._starts: list[int] = []
-        self._is_inferred = False
+        self._doubt: Doubt | None = None
         self._contents: list[Inventory] = []
         self._downs: list[_Down] = []
         self._ups: dict[int, _Up] = {}
@@ -63,7 +70,7 @@ class Ledger:
                 # Only the first start and the last can change from one batch to the next.
                 self._starts[max(event["count"] - 1, 0) :] = event["last"]
                 self._starts[:1] = event["first"]
-                self._is_inferred = event["inferred"]
+                self._doubt = event["doubt"]
             case "content":
                 self._contents.append(Inventory(map(_tensor, event["tensors"])))
             case "down":
@@ -103,7 +110,7 @@ class Ledger:
         return Log(tuple(messages), self._clients, warnings=self._warnings(missing))
 
     def _warnings(self, missing: int) -> tuple[str, ...]:
-        warnings = [_INFERRED] if self._is_inferred else []
+        warnings = [_DOUBTS[self._doubt]] if self._doubt else []
         if self._errors:
             warnings.append(
                 f"{units.plural(len(self._errors), 'message')} got an error for a reply, which"

@@ -12,7 +12,10 @@ _FEDCOUNT = Path(__file__).resolve().parent.parent
 
 
 def is_own(file: str, app: Path) -> bool:
-    if file.startswith("<"):
+    # Cython names a library's sources by relative paths, which would seem to be in the app.
+    if file.startswith("<") or (
+        file.endswith((".pyx", ".pxd", ".pxi")) and not os.path.exists(file)
+    ):
         return False
     path = Path(os.path.realpath(file))
     if not path.is_relative_to(app):

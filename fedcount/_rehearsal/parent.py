@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import numbers
 import os
 import signal
 import subprocess
@@ -34,6 +35,8 @@ _ENVIRONMENT = {
     "PYTHONUNBUFFERED": "1",
     "PYTHONIOENCODING": "utf-8:backslashreplace",
 }
+# OpenMP's threads otherwise spin between a small model's operations, and stall a busy machine.
+_DEFAULTS = {"OMP_WAIT_POLICY": "PASSIVE"}
 _ENDS = ("finished", "stopped", "failed", "refused")
 _TICK_SECONDS = 0.1
 # How long an app that has finished gets for its exit handlers.
@@ -60,7 +63,7 @@ class Performer:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=os.environ | _ENVIRONMENT,
+            env=_DEFAULTS | os.environ | _ENVIRONMENT,
             start_new_session=True,
         )
         assert child.stdin
@@ -115,9 +118,11 @@ class Performer:
         return True
 
 
-def _plain(value: object) -> dict[str, Any]:
+def _plain(value: object) -> object:
     if isinstance(value, Mapping):
         return dict(value)
+    if isinstance(value, numbers.Real):  # Such as NumPy's, in a sweep.
+        return int(value) if isinstance(value, numbers.Integral) else float(value)
     raise FedcountError(
         f"a config holds numbers, booleans, strings and mappings, not {type(value).__name__}"
     )

@@ -56,9 +56,9 @@ class Recorder:
         with self._lock:
             nodes = frozenset(message.metadata.dst_node_id for message in messages)
             self.meet(nodes)
-            label = releases.strategy_round() or _label(messages)
+            strategy, label = releases.strategy_round() or (None, _label(messages))
             message_type = min(message.metadata.message_type for message in messages)
-            index = self._rounds.add(Batch(label, message_type, nodes))
+            index = self._rounds.add(Batch(label, message_type, nodes, strategy))
             starts = self._rounds.starts
             self._emit(
                 {
@@ -66,7 +66,7 @@ class Recorder:
                     "count": len(starts),
                     "first": starts[:1],
                     "last": starts[-1:],
-                    "inferred": self._rounds.is_inferred,
+                    "doubt": self._rounds.doubt,
                 }
             )
             return index

@@ -9,6 +9,7 @@ from typing import Any
 
 from fedcount._core.errors import FedcountError, WrongKindError, excerpt, kind_of, naming
 from fedcount._core.run import Run
+from fedcount._core.tensor import as_count
 from fedcount._rehearsal import apps, failures, summary
 from fedcount._rehearsal.log import Config, Request
 from fedcount._rehearsal.parent import Performer, Progress
@@ -33,8 +34,8 @@ def rehearse(
 ) -> Run:
     if not isinstance(app, str | os.PathLike):
         raise WrongKindError(f"app must be the path of a Flower app's folder, not {kind_of(app)}")
-    for name, count in (("nodes", nodes), ("rounds", rounds), ("stop_after", stop_after)):
-        _check_count(name, count)
+    nodes, rounds = _positive("nodes", nodes), _positive("rounds", rounds)
+    stop_after = _positive("stop_after", stop_after)
     if nodes and nodes > _MOST_NODES:
         raise FedcountError(f"a rehearsal has at most {_MOST_NODES:,} nodes, not {nodes:,}")
     if not isinstance(data, bool):
@@ -49,8 +50,9 @@ def rehearse(
             raise FedcountError(
                 "a rehearsal needs Flower; run `pip install flwr` where fedcount is installed"
             )
+        nodes = nodes or found.nodes
         last = min(filter(None, (stop_after, rounds)), default=None)
-        request = Request(found.folder, nodes or found.nodes, last, *configs, rounds=rounds)
+        request = Request(found.folder, nodes, last, *configs, rounds=rounds)
         perform = Performer(found, timeout, progress)
         try:
             if data:
@@ -61,23 +63,21 @@ def rehearse(
         finally:
             perform.cancel()
         if log.failure:
-            raise failures.error_of(log.failure, nodes or found.nodes, data)
+            raise failures.error_of(log.failure, nodes, data)
         if log.complete and not any(sent.round for sent in log.messages):
             raise FedcountError(
                 "the ServerApp ended before its first round; check the run config, and whether it"
-                f" needs more than {nodes or found.nodes:,} --nodes"
+                f" needs more than {nodes:,} --nodes"
                 + "".join(f"; {warning}" for warning in log.warnings)
             )
     return summary.run_of(log, rounds, data)
 
 
-def _check_count(name: str, count: object) -> None:
-    if count is None:
-        return
-    if not isinstance(count, int) or isinstance(count, bool):
-        raise WrongKindError(f"{name} must be a whole number, not {kind_of(count)}")
-    if count < 1:
-        raise FedcountError(f"{name} must be 1 or more, not {count}")
+def _positive(name: str, given: object) -> int | None:
+    count = None if given is None else as_count(name, given)
+    if count == 0:
+        raise FedcountError(f"{name} must be 1 or more, not 0")
+    return count
 
 
 def _config(config: GivenConfig, name: str) -> Config:

@@ -162,8 +162,8 @@ def frames(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def strategy_round() -> Hashable | None:
-    """Names the round of the `Strategy.start` that is calling, if one is.
+def strategy_round() -> tuple[Hashable, int] | None:
+    """Names the `Strategy.start` that is calling, if one is, and gives its round.
 
     A strategy need not put the round in its messages, and may be started more than once.
     """

@@ -8,10 +8,13 @@ from fedcount._core import units
 from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Direction
-from fedcount._core.run import Run, total
+from fedcount._core.run import Run, is_projected, total
 from fedcount._core.tensor import Tensor
 from fedcount._frameworks import flower_messages
 from fedcount._rehearsal.log import Log, Sent
+
+# Rounds that differ by less than this share are taken for alike.
+_NOISE = 0.05
 
 
 class _Alike(NamedTuple):
@@ -36,6 +39,7 @@ def about(run: Run, log: Log) -> list[str]:
         *_evaluated(run, messages),
         *(_unchanged(run, messages) if run.data else []),
         *_in_the_clear(run, messages),
+        *(_unlike_the_last(run, log) if is_projected(run) else []),
     ]
 
 
@@ -137,3 +141,24 @@ def _in_the_clear(run: Run, messages: list[_Alike]) -> Iterator[str]:
             f"beside the secure sum, {some(paths, 3)} {verb} up in the clear, which takes"
             f" {_cost(run, 'up', costs.total())}"
         )
+
+
+def _unlike_the_last(run: Run, log: Log) -> Iterator[str]:
+    """A projection is low if its round is a light one, or if the rounds are still growing."""
+    sizes: collections.Counter[int] = collections.Counter()
+    for sent in log.messages:
+        if sent.round:
+            sizes[sent.round] += sent.tensors.bytes
+    if not sizes or not total(run, "down")["exact"] or not total(run, "up")["exact"]:
+        return
+    last = run.rehearsed_rounds
+    # Round 1 is often the lightest, so growth from there says nothing of later rounds.
+    before = [last - 1] if last > 2 else []
+    for other in (max(sizes, key=sizes.__getitem__), *before):
+        if abs(sizes[other] - sizes[last]) > _NOISE * sizes[last]:
+            yield (
+                f"the projection repeats round {last:,}, which moves {units.size(sizes[last])}, but"
+                f" round {other:,} moves {units.size(sizes[other])}; if later rounds differ too,"
+                " rehearse them all"
+            )
+            return

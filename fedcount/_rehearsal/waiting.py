@@ -57,12 +57,10 @@ class NodeWatch(logging.Handler):
 
     def polled(self) -> None:
         """The server asked for the nodes. Asking on and on, with nothing sent, is waiting."""
-        if threading.get_ident() != self._server:
-            return
         frame = sys._getframe(1)  # Its own frame would be a cycle, and hold the server's arrays.
-        wanted = releases.nodes_wanted(frame)
-        if wanted is not None and wanted > self._nodes:
-            self._give_up(wanted, frame)
+        self._check(releases.nodes_wanted(frame), frame)
+        if threading.get_ident() != self._server:
+            return  # The older API has a thread that asks for as long as the app runs.
         now, cpu = time.monotonic(), time.thread_time()
         was_idle = cpu - self._last_cpu < min(_IDLE_CPU_SECONDS, (now - self._last) / 10)
         if not self._polls:
@@ -88,14 +86,14 @@ class NodeWatch(logging.Handler):
             self._blocked_seconds = 0.0
             return
         self._blocked_seconds += self.INTERVAL
-        wanted = releases.nodes_wanted(frame)
-        if wanted is not None and wanted > self._nodes:
-            self._give_up(wanted, frame)
+        self._check(releases.nodes_wanted(frame), frame)
         if self._blocked_seconds > _MANAGER_PATIENCE_SECONDS:
             self._give_up(None, frame)
 
     def emit(self, record: logging.LogRecord) -> None:
         if str(record.msg).startswith(releases.SAMPLING_FAILED) and isinstance(record.args, tuple):
-            wanted = record.args[-1] if record.args else None
-            if isinstance(wanted, int) and wanted > self._nodes:
-                self._give_up(wanted, sys._getframe())
+            self._check(record.args[-1] if record.args else None, sys._getframe())
+
+    def _check(self, wanted: object, frame: FrameType) -> None:
+        if isinstance(wanted, int) and wanted > self._nodes:
+            self._give_up(wanted, frame)

@@ -15,7 +15,7 @@ from tests.support import base, flower_apps
 FEDAVG = """
 @server.main()
 def main(grid, context):
-    FedAvg(min_available_nodes={}).start(grid, ArrayRecord([np.ones(2)]), 2)
+    FedAvg().start(grid, ArrayRecord([np.ones(2)]), 2)
 """
 LINGERING = """
 import subprocess
@@ -68,20 +68,27 @@ class FailuresTest(base.TestCase):
         ("no_app", "client = 3", "names app:client as the ClientApp, but it is int"),
         (
             "server",
-            "@server.main()\ndef main(grid, context): 1 / 0",
-            r"ServerApp failed at app.py:\d+ .*ZeroDivisionError",
+            "@server.main()\ndef main(grid, context): np.random.choice(2, 5, replace=False)",
+            r"ServerApp failed at app.py:\d+ .*ValueError.* has 2 nodes, .*--nodes",
         ),
         (
             "crash",
-            FEDAVG.format(2) + "@client.train()\ndef train(message, context): os._exit(0)",
+            FEDAVG + "@client.train()\ndef train(message, context): os._exit(0)",
             "process ended with exit code 0 in round 1",
         ),
         (
             "no_reply",
-            FEDAVG.format(2) + "@client.train()\ndef train(message, context): pass",
+            FEDAVG + "@client.train()\ndef train(message, context): pass",
             "answered 'train' with NoneType",
         ),
-        ("strategy_waits", FEDAVG.format(5), "waits for 5 nodes .* has 2; .*--nodes"),
+        (
+            "strategy_waits_in_a_thread",
+            "import threading\n@server.main()\ndef main(grid, context):\n"
+            "    start = FedAvg(min_available_nodes=5).start\n"
+            "    thread = threading.Thread(target=start, args=[grid, ArrayRecord([np.ones(2)])])\n"
+            "    thread.start(), thread.join()",
+            "waits for 5 nodes.* has 2; .*--nodes",
+        ),
         (
             "older_strategy_waits",
             flower_apps.LEGACY
@@ -108,6 +115,7 @@ class FailuresTest(base.TestCase):
 
     @parameterized.parameters(
         ("--run-config", "rank=3", "has no 'rank'; did you mean 'ranks'"),
+        ("--run-config", "ranks=2 ranks = 3", "can't read 'ranks=2 ranks = 3'"),
         ("--node-config", "name=unquoted", "--node-config: can't read 'name=unquoted'"),
     )
     def test_bad_config(self, option, text, message):

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 from absl.testing import absltest
 
 import fedcount
@@ -185,7 +186,9 @@ class RehearsingTest(base.TestCase):
                 return answer(message, np.ones(np.random.randint(999)))
             """,
         )
-        first, second = (fedcount.rehearse(app, nodes=9) for _ in range(2))
+        first, second = (
+            fedcount.rehearse(app, nodes=nine, node_config={"n": nine}) for nine in (9, np.int64(9))
+        )
         self.assertEqual(first, second)
         self.assertGreater(len(set(sizes(first).values())), 10)
 

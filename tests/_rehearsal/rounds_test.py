@@ -1,19 +1,21 @@
 import bisect
+import re
 
 from absl.testing import absltest, parameterized
 
 from fedcount._rehearsal.rounds import Batch, Rounds
 
+BATCH = re.compile(r"(?:(\w)/)?([\w.]+)(?:@(\d+))?(?::(\d+))?")
+
 
 def numbered(text):
-    """A batch is TYPE[@LABEL][:CLIENTS], with a digit for each client."""
+    """A batch is [STRATEGY/]TYPE[@LABEL][:CLIENTS], with a digit for each client."""
     rounds = Rounds()
     for word in text.split():
-        word, _, clients = word.partition(":")  # noqa: PLW2901
-        kind, _, label = word.partition("@")
-        rounds.add(Batch(int(label) if label else None, kind, frozenset(clients or "01")))
+        strategy, kind, label, clients = BATCH.fullmatch(word).groups()
+        rounds.add(Batch(label and int(label), kind, frozenset(clients or "01"), strategy))
     numbers = (bisect.bisect_right(rounds.starts, at) for at in range(len(text.split())))
-    return "".join(map(str, numbers)), rounds.is_inferred
+    return "".join(map(str, numbers)), rounds.doubt
 
 
 class RoundsTest(parameterized.TestCase):
@@ -31,10 +33,14 @@ class RoundsTest(parameterized.TestCase):
         ("first_evaluation", "evaluate@0 train@1 evaluate@1 train@2", "0112"),
         ("queries_first", "query query train@1 train@2", "0012"),
         ("query_last", "train@1 train@2 query", "122"),
+        ("strategy_started_again", "a/train@1 b/train@1 b/train@2", "123"),
+        ("own_message_in_a_strategys_round", "query@1 a/train@1 a/train@2 evaluate@2", "1122"),
+        ("own_message_between_strategies", "a/train@1 evaluate@1 b/train@1", "112"),
+        ("steps_with_no_number", "train@1 query query train@2 query query", "111222"),
         ("one_call", "query", "1"),
     )
     def test_an_app_that_numbers_its_rounds(self, batches, expected):
-        self.assertEqual(numbered(batches), (expected, False))
+        self.assertEqual(numbered(batches), (expected, None))
 
     @parameterized.named_parameters(
         ("one_type", "train train train", "123"),
@@ -44,10 +50,14 @@ class RoundsTest(parameterized.TestCase):
         ("first_evaluation", "evaluate train evaluate train evaluate", "01122"),
         ("one_by_one", "train:0 train:1 train:0 train:1", "1122"),
         ("one_by_one_twice", "query:0 train:0 query:1 train:1 query:0", "11112"),
+        ("numbered_setup", "query@0 train train train", "0123"),
         ("sampled", "train:01 train:23 train:12", "123"),
     )
     def test_an_app_that_does_not(self, batches, expected):
-        self.assertEqual(numbered(batches), (expected, True))
+        self.assertEqual(numbered(batches), (expected, "inferred"))
+
+    def test_rounds_with_no_number_after_some_with_one_are_doubted(self):
+        self.assertEqual(numbered("train@1 train@2 train train"), ("1222", "lumped"))
 
 
 if __name__ == "__main__":
