@@ -64,12 +64,18 @@ class Checker:
     def _run(self, entry: Entry) -> Value:
         from fedcount._rehearsal import rehearsing
 
-        options = entry.rehearsal or {}
-        folder = self._path.parent / os.path.expanduser(_portable(entry.source))
+        options = dict(entry.rehearsal or {})
+        for name in ("run_config", "node_config"):
+            if isinstance(config := options.get(name), str) and config.endswith(".toml"):
+                options[name] = str(self._beside(config))
+        folder = self._beside(entry.source)
         key = (folder, repr(sorted(options.items())))
         if key not in self._runs:
             self._runs[key] = rehearsing.rehearse(folder, progress=self._progress, **options)
         return self._runs[key]
+
+    def _beside(self, path: str) -> Path:
+        return self._path.parent / os.path.expanduser(_portable(path))
 
 
 def _value_of(source: Source, value_type: Source | None) -> Value:

@@ -35,12 +35,19 @@ def check(value: Value, budget: Budget, baseline: Value | None = None) -> list[R
                 f"the baseline is {_kind(baseline)}, and the source is {_kind(value)}"
             )
         before = list(_totals(baseline, parts_of(baseline, budget), budget))
-        # A whole run is held only to another whole run.
-        are_runs = isinstance(value, Run) and isinstance(baseline, Run)
-        results += _growth(totals, [b for b in before if are_runs or b.key != "max_total"], budget)
+        if not _have_like_totals(value, baseline):
+            before = [result for result in before if result.key != "max_total"]
+        results += _growth(totals, before, budget)
     if is_cut_short:
         return [dataclasses.replace(result, exact=False) for result in results]
     return results
+
+
+def _have_like_totals(value: Value, baseline: Value) -> bool:
+    """A whole run is held only to a whole run, and its first rounds only to as many."""
+    if not (isinstance(value, Run) and isinstance(baseline, Run)):
+        return False
+    return value.rounds == baseline.rounds or not (value.stopped or baseline.stopped)
 
 
 def _kind(value: Value) -> str:

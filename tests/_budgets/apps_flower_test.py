@@ -16,13 +16,15 @@ def main(grid, context):
 def train(message, context):
     with open(os.environ["TALLY"], "a") as tally:
         tally.write(".")
-    return answer(message, np.ones(context.node_config["partition-id"] + 1, "int8"))
+    config = context.node_config
+    return answer(message, np.ones(config["partition-id"] + config["more"], "int8"))
 """
 BUDGET = """
 [[tool.fedcount.budget]]
 app = "."
 nodes = 3
 run_config = {size = 250}
+node_config = "node.toml"
 stop_after = 2
 rounds = 200
 """
@@ -34,7 +36,9 @@ class AppsTest(base.TestCase):
         budgets = f'{BUDGET}max_up = 11\nmax_down = 1000\n{BUDGET}max_total = "0.6 MB"'
         app = flower_apps.write(self, APP, project=config + budgets)
         environment = base.ENVIRONMENT | {"TALLY": str(self.folder / "tally")}
-        ran = self.spawn(*base.COMMAND, "check", "--json", cwd=app, env=environment)
+        self.write("trial/node.toml", "more = 1")
+        self.write("trial/below/file", "")
+        ran = self.spawn(*base.COMMAND, "check", "--json", cwd=app / "below", env=environment)
         self.assertEqual(ran.code, 1, ran.err)
         limits = [limit for budget in json.loads(ran.out)["budgets"] for limit in budget["limits"]]
         self.assertEqual(

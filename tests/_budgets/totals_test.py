@@ -123,6 +123,18 @@ class TotalsTest(base.TestCase):
         with self.assertRaisesRegex(AssertionError, r"^max_growth \(total\): .* is 360 B"):
             testing.assert_payload(uneven(), baseline=shorter, max_growth="5%")
 
+    def test_the_first_rounds_of_a_run_are_not_held_to_a_whole_one(self):
+        self.write("long.json", json.dumps(uneven(rounds=50).to_dict()))
+        for source, baseline, has_total in [
+            ("stopped", "long", False),
+            ("long", "stopped", False),
+            ("stopped", "stopped", True),
+        ]:
+            limits = self.limits(
+                f'source="{source}.json"\nbaseline="{baseline}.json"\nmax_growth="0%"'
+            )
+            self.assertEqual("max_growth (total)" in [one["key"] for one in limits], has_total)
+
     def test_an_assumed_size_holds_in_the_baseline_too(self):
         self.write("open.pb", layers(3, -1))
         self.write("base.json", self.output("payload", "open.pb", "--json"))
