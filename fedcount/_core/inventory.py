@@ -168,6 +168,7 @@ class Inventory(Displayed, Sequence[Tensor]):
             "schema": SCHEMA,
             "kind": "inventory",
             "origin": self._origin,
+            "is_module": self._is_module,
             "total": totals(self),
             "model": totals(model),
             "trainable": trainable,

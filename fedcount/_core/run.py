@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from fedcount._core.display import Displayed
+from fedcount._core.errors import FedcountError, check_all
 from fedcount._core.inventory import SCHEMA, Inventory, totals
 from fedcount._core.payload import DIRECTIONS, Direction, Payload, Transfer
-from fedcount._core.tensor import Tensor, row_of
+from fedcount._core.tensor import Tensor, as_count, row_of
 
 _NOT_REHEARSED = Inventory([Tensor("(not rehearsed)", None, "uint8", role="state")])
 
@@ -52,6 +53,14 @@ class Run(Displayed):
     complete: bool = True
     stopped: bool = False
     warnings: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_rehearsed", check_all("the rounds", self._rehearsed, Span))
+        object.__setattr__(self, "warnings", check_all("warnings", self.warnings, str))
+        for name in ("rounds", "rehearsed_rounds", "clients"):
+            object.__setattr__(self, name, as_count(name, getattr(self, name)))
+        if self.rehearsed_rounds > self.rounds:
+            raise FedcountError("a run can't have more rehearsed rounds than rounds")
 
     @property
     def payloads(self) -> Mapping[tuple[int, int], Payload]:

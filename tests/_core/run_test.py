@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import json
 import pickle
 
@@ -62,6 +63,11 @@ class RunTest(base.TestCase):
         report = run_of(*alike, clients=3).to_dict()
         self.assertEqual((len(report["messages"]), len(report["schedule"])), (2, 1))
         self.assertEqual(report["total"]["up"]["bytes"], 2700)
+
+    @parameterized.parameters({"rounds": 1}, {"clients": -1}, {"rounds": "2"}, {"warnings": "a"})
+    def test_nonsense_is_refused(self, **fields):
+        with self.assertRaises((fedcount.FedcountError, TypeError)):
+            dataclasses.replace(varied(), **fields)
 
     def test_is_an_immutable_value(self):
         run = varied()
