@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 
 from fedcount._cli import options, output
-from fedcount._core import quantities
 from fedcount._core.comparison import Comparison, warnings_of
 from fedcount._core.errors import naming
 from fedcount._report import amounts, charts, comparison_columns, comparisons
@@ -63,10 +62,7 @@ def command(
         raise click.UsageError("give two or more sources")
     if labels and not len(sources) == len(labels) == len(set(labels)):
         raise click.UsageError(f"give each of the {len(sources)} sources a --label of its own")
-    for flag, rate in (("--uplink", uplink), ("--downlink", downlink)):
-        if rate is not None:
-            with naming(flag):
-                quantities.parse_rate(rate)
+    options.rates(downlink, uplink)  # Building a source may take a minute.
     with naming("--columns"):
         keys = comparison_columns.parsed(columns)
     with naming("--unit"):

@@ -5,12 +5,14 @@ from pathlib import Path
 import click
 
 from fedcount._cli import options, output
-from fedcount._core import assumptions, disk, quantities, selection
+from fedcount._core import assumptions, disk, figures, selection
 from fedcount._core.basis import Basis
-from fedcount._core.errors import naming
+from fedcount._core.comparison import extent
+from fedcount._core.errors import FedcountError, naming
+from fedcount._core.run import Run
 from fedcount._core.sources import Rehearsed
 from fedcount._core.traffic import Scale
-from fedcount._report import payloads
+from fedcount._report import amounts, payloads
 from fedcount._sources import resolve, value_types
 
 
@@ -64,10 +66,7 @@ def command(
       fedcount payload round.pb --model model.keras --include 'update/*'
       fedcount payload aggregators.py:compressed --value-type model.keras
     """
-    with naming("--downlink"):
-        down = None if downlink is None else quantities.parse_rate(downlink)
-    with naming("--uplink"):
-        up = None if uplink is None else quantities.parse_rate(uplink)
+    down, up = options.rates(downlink, uplink)
     with naming("--assume"):
         sizes = assumptions.parse(assume)
     scale = Scale(clients, rounds, down, up, Basis.of_flag(packed))
@@ -76,6 +75,8 @@ def command(
 
         disk.check_can_write(save, computation.KIND)
     found = resolve.command_line(source)
+    if scale.scopes() and isinstance(found, Rehearsed):
+        raise FedcountError(f"{source}: {_why_no_multiple(found.value())}")
     aggregated = None if value_type is None else resolve.command_line(value_type)
     one_round = value_types.round_of(found, aggregated)
     whole = one_round.sent()
@@ -102,11 +103,17 @@ def command(
         records=lambda: (payloads.CSV_HEADER, payloads.records(sent)),
     )
     output.warn(sent.warnings)
-    if scale.scopes() and isinstance(found, Rehearsed):
-        output.warn(["the totals multiply that heaviest round; `compare` gives the run's own"])
     if depth and form in ("json", "csv"):
         output.warn([f"{form.upper()} lists every tensor, whatever --depth says"])
     if form == "csv" and scale.to_dict(sent):
         output.warn(
             ["CSV is per client and round; traffic and times are in the table and the JSON"]
         )
+
+
+def _why_no_multiple(run: Run) -> str:
+    return (
+        "--clients and --rounds multiply one round, but a run's clients and rounds may differ. This"
+        f" one moves {amounts.size(figures.whole_run(run, Scale()))} in {extent(run)}; for another"
+        " total, rehearse it with --nodes and --rounds"
+    )

@@ -5,8 +5,6 @@ import math
 import click
 
 from fedcount._cli import options, output, rehearsal_progress
-from fedcount._core import quantities
-from fedcount._core.errors import naming
 from fedcount._core.traffic import Scale
 from fedcount._rehearsal import rehearsing
 from fedcount._report import runs
@@ -52,10 +50,7 @@ from fedcount._report import runs
     metavar="SECONDS",
     help="End the app, and fail, after this long.",
 )
-@click.option(
-    "--uplink", metavar="RATE", help="A client's uplink, such as 10Mbit/s: adds its time."
-)
-@click.option("--downlink", metavar="RATE", help="A client's downlink: adds its time.")
+@options.links()
 @options.top("tensors each way")
 @options.forms()
 def command(
@@ -83,10 +78,7 @@ def command(
     """
     if timeout is not None and math.isnan(timeout):
         raise click.BadParameter("nan is not a number of seconds.", param_hint="--timeout")
-    with naming("--downlink"):
-        down = None if downlink is None else quantities.parse_rate(downlink)
-    with naming("--uplink"):
-        up = None if uplink is None else quantities.parse_rate(uplink)
+    down, up = options.rates(downlink, uplink)
     scale = Scale(downlink=down, uplink=up)
     with rehearsal_progress.shown() as progress:
         run = rehearsing.rehearse(

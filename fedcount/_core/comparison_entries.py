@@ -44,7 +44,7 @@ def _traffic_of(run: Run, scale: Scale) -> dict[str, Any]:
         "clients": run.clients,
         "rounds": run.rounds,
         "basis": scale.basis.value,
-        "exact": figures.of_round(run)["both"].exact,
+        "exact": figures.of_run(run, "server_per_run")["both"].exact,
         "projected": is_projected(run),
         "stopped": run.stopped,
     }

@@ -46,6 +46,8 @@ def summary(comparison: Comparison, columns: _Columns = None, unit: str | None =
         return table
     scopes = {kind.scope for kind in kinds.values()}
     table.title = _title(comparison, scopes)
+    if runs_in(comparison) and any(scopes) and not {"clients", "rounds"} <= kinds.keys():
+        table.notes.append(_extents(comparison))
     table.notes += [*_run_notes(comparison, scopes), *_column_notes(comparison, kinds)]
     for name, value in senders(comparison).items():
         if paths := list(dict.fromkeys(one.path for one in figures.one_round(value).assumed)):
@@ -60,7 +62,8 @@ def as_records(comparison: Comparison) -> tuple[list[str], list[list[object]]]:
 
 
 def _title(comparison: Comparison, scopes: Collection[Scope | None]) -> str:
-    scale = scale_of(comparison)
+    # A run has its own clients and rounds.
+    scale = Scale() if runs_in(comparison) else scale_of(comparison)
     parts = ["Per client and round"] if None in scopes else []
     if "server_per_round" in scopes:
         parts.append(f"all {f'{scale.clients:,} ' if scale.clients else ''}clients in one round")
@@ -70,6 +73,18 @@ def _title(comparison: Comparison, scopes: Collection[Scope | None]) -> str:
         parts.append("the whole run" + ("" if runs_in(comparison) else f" of {extent(scale)}"))
     title = ", and ".join(parts)
     return title[0].upper() + title[1:]
+
+
+def _extents(comparison: Comparison) -> str:
+    """Says what the totals are of, where no column does."""
+    extents = {
+        name: extent(value if isinstance(value, Run) else scale_of(comparison))
+        for name, value in senders(comparison).items()
+    }
+    if len(alike := set(extents.values())) == 1:
+        return f"Each run has {alike.pop()}."
+    known = [f"{name} has {text}" for name, text in extents.items() if text]
+    return f"The runs differ: {', and '.join(known)}."
 
 
 def _model_notes(comparison: Comparison) -> Iterator[str]:

@@ -226,8 +226,25 @@ class RunsTest(TestCase):
         _, row = self.records("run", "other")
         self.assertEqual((row["run_exact"], row["run_projected"]), (exact, projected))
 
-    def test_payload_says_that_its_totals_are_not_the_runs(self):
-        self.assertIn("the run's own", self.run_command("payload", "run", "--rounds=9").err)
+    @parameterized.parameters("--rounds=9", "--clients=2")
+    def test_payload_does_not_multiply_a_runs_heaviest_round(self, flag):
+        self.assert_refused("moves 520 B in 2 rounds with 2 clients", "payload", "run", flag)
+
+    @parameterized.parameters("run", "server_per_round", "client_per_run")
+    def test_the_table_itself_says_that_totals_are_of_different_runs(self, column):
+        flags = "--clients=10", "--rounds=70", f"--columns={column}", "--latex"
+        comments = re.findall("^% (.*)", self.output("compare", "round", "run", *flags), re.M)
+        self.assertNotRegex(comments[0], "10|70")
+        self.assertIn(
+            "The runs differ: round has 70 rounds with 10 clients, and run has 2 rounds with 2"
+            " clients.",
+            comments,
+        )
+
+    def test_the_traffic_of_a_run_that_was_stopped_is_a_lower_bound(self):
+        self.store("other", stopped=True)
+        entries = self.json("compare", "run", "other")["entries"]
+        self.assertEqual([entry["traffic"]["exact"] for entry in entries], [True, False])
 
     def test_the_changes_between_two_runs(self):
         runs = {"a": run_of(*self.exchanges), "b": run_of(*self.exchanges[:2])}
