@@ -3,6 +3,7 @@
 import builtins
 import importlib.machinery
 import importlib.util
+import os
 import sys
 import sysconfig
 import types
@@ -28,6 +29,8 @@ _NEVER_THE_APP = ("fedcount", "flwr", "torch", "numpy", "jax", "keras", "transfo
 
 
 def install(setting: dict[str, Any], app: Path) -> None:
+    # Two worlds run side by side, and PyTorch's threads would spin while they wait for a core.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     WORLD.rich, WORLD.answers = setting["rich"], setting["answers"]
     WORLD.notes_file = setting["notes"]
     calls.LOADERS[:] = setting["loaders"]
