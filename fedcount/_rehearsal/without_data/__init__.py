@@ -144,6 +144,11 @@ def _concluded(
             f"the data decides the size of {some(list(paths), 3)}, so the totals are lower bounds;"
             " rehearse with data to count them"
         )
+    if not reasons and not any(outcome.noted("met data") for outcome in outcomes):
+        warnings.append(
+            "the app used no data library that fedcount knows, so none of its work was skipped;"
+            " if it has data, name the function that loads it with --loader MODULE:FUNCTION"
+        )
     called = {loader for outcome in outcomes for loader in outcome.noted("loader called")}
     warnings += [f"the app never called the loader {one}" for one in loaders if one not in called]
     return dataclasses.replace(

@@ -49,16 +49,18 @@ class Attributes:
         if isinstance(value, Unknown) and is_a(owner, "torch", "Tensor"):
             if name == "grad":
                 owner.grad = weights.noise_like(owner)
-            weights.move(owner)
+                weights.move(owner)
+            elif name == "data":
+                owner.grad, owner.data = None, weights.placeholder_tensor()
         elif isinstance(value, Unknown) and is_a(owner, "transformers", "PretrainedConfig"):
             if not name.endswith("token_id"):
                 setattr(owner, name, WORLD.width)
         elif isinstance(value, Unknown) and value._may_be_model and weights.is_layer(type(owner)):
             raise NeedsDataError("the model's layers depend on the data")
+        elif isinstance(value, Unknown) and name in _buffers(owner):
+            setattr(owner, name, weights.placeholder_tensor())
         elif type(value) in (int, float) and WORLD.alters_again(owner, name):
-            before = getattr(owner, name, value)
-            is_counted = type(before) in (int, float) and before != value
-            setattr(owner, name, blurred(value) if is_counted else value)
+            setattr(owner, name, _counted(getattr(owner, name, value), value))
         else:
             setattr(owner, name, value)
 
@@ -80,6 +82,8 @@ class Items:
             return owner[key]
         if holds_unknown(key):
             return any_item(owner)
+        if any(map(weights.is_all_or_nothing, key if type(key) is tuple else [key])):
+            return unknown("result")
         if is_unknown(owner):
             listed = (
                 isinstance(owner, list) and type(key) is int and -len(owner) <= key < len(owner)
@@ -104,6 +108,8 @@ class Items:
             for known in owner:
                 owner[known] = carry(owner[known])
             WORLD.change(owner)
+        elif isinstance(owner, dict) and type(value) is int and WORLD.alters_again(owner, key):
+            owner[key] = _counted(owner.get(key, value), value)
         elif (
             type(owner).__module__.startswith("flwr.")
             or not holds_unknown((key, value))
@@ -118,6 +124,15 @@ class Items:
             WORLD.change(self._owner)
         else:
             del self._owner[key]
+
+
+def _buffers(owner: Any) -> Any:
+    return vars(owner).get("_buffers", ()) if weights.is_torch_model(owner) else ()
+
+
+def _counted(before: Any, value: Any) -> Any:
+    """A number that changes in each turn of a loop over the data counts the turns."""
+    return blurred(value) if type(before) in (int, float) and before != value else value
 
 
 def any_item(owner: Any) -> Unknown:
@@ -176,4 +191,8 @@ def gathered(depth: int, collection: Any) -> Any:
     if over_data and isinstance(collection, types.GeneratorType):
         # Its items may train the model.
         collections.deque(collection, maxlen=0)
-    return unknown("many") if over_data else collection
+    if not over_data or isinstance(collection, types.GeneratorType):
+        return unknown("many") if over_data else collection
+    items = collection.values() if isinstance(collection, dict) else collection
+    nested = any(kind_of(item) == "many" and not weights.is_array(item) for item in items)
+    return unknown("data" if nested else "many")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fedcount._rehearsal.without_data import (
+    choices,
     containers,
     files,
     messages,
@@ -33,6 +34,7 @@ _RULES: tuple[Callable[[Call], Callable[[], Any] | None], ...] = (
     files.rule,
     models.rule,
     training.rule,
+    choices.rule,
     containers.rule,
 )
 _TRANSFORMING = ("jax.", "flax.", "mlx.", "equinox.", "torch._functorch")

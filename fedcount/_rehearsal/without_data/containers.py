@@ -167,7 +167,7 @@ def _reduce(call: Call) -> Callable[[], Any] | None:
     numbers = not isinstance(terms, list | tuple) or all(kind_of(t) == "number" for t in terms)
     single = call.name == "abs" and kind_of(terms) != "number"
     return lambda: unknown(
-        "number" if numbers and not single and "key" not in call.kwargs else "result"
+        "data" if "key" in call.kwargs else "number" if numbers and not single else "result"
     )
 
 
@@ -186,6 +186,8 @@ def _isinstance(call: Call) -> Callable[[], Any]:
 def _zip(call: Call) -> Callable[[], Any]:
     if not any(map(is_unknown_collection, call.args)):
         return call.run
+    if any(kind_of(argument) == "data" for argument in call.args):
+        return lambda: unknown("result")
 
     def instead() -> Any:
         columns: list[Iterator[Any]] = []

@@ -234,10 +234,11 @@ def _older_method(method: Any, name: str, *args: Any, **kwargs: Any) -> Any:
 
 
 def _as_client(call_client: Any) -> Any:
-    def called(*args: Any, **kwargs: Any) -> Any:
-        WORLD.start_client()
+    def called(app: Any, message: Any, context: Any) -> Any:
+        client = context.node_config.get("partition-id")
+        WORLD.start_client(abs(client) if isinstance(client, int) else 0)
         try:
-            return call_client(*args, **kwargs)
+            return call_client(app, message, context)
         finally:
             WORLD.in_client = False
             weights.forget()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
-from fedcount._rehearsal.without_data import messages, weights
+from fedcount._rehearsal.without_data import weights
 from fedcount._rehearsal.without_data.skipping import Call
 from fedcount._rehearsal.without_data.unknown import Unknown, is_unknown, plain, unknown
 from fedcount._rehearsal.without_data.world import WORLD, NeedsDataError
@@ -210,12 +210,11 @@ def _pack(model: Any) -> None:
     torch, head = sys.modules["torch"], model.get_output_embeddings()
     for layer in model.modules():
         if type(layer).__name__ == "Linear" and layer is not head:
-            packed = torch.from_numpy(messages.placeholder())
-            layer.weight = torch.nn.Parameter(packed, requires_grad=False)
+            layer.weight = torch.nn.Parameter(weights.placeholder_tensor(), requires_grad=False)
         elif type(layer).__name__ == "Conv1D":
             # peft reads this layer's widths from its weight, by this name if it is there.
             layer.weight.ds_shape = layer.weight.shape
-            layer.weight.data = torch.from_numpy(messages.placeholder())
+            layer.weight.data = weights.placeholder_tensor()
 
 
 def _fill(model: Any) -> None:

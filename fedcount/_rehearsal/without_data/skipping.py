@@ -1,6 +1,7 @@
 """A library's call that is handed an unknown is skipped. This is what it leaves behind."""
 
 import functools
+import inspect
 import io
 import re
 import sys
@@ -14,6 +15,7 @@ from fedcount._rehearsal.without_data.unknown import (
     Unknown,
     UnknownFloat,
     UnknownInt,
+    is_apps,
     unknown,
     unknowns_in,
 )
@@ -24,13 +26,17 @@ _COUNTS = frozenset("len numel nunique cardinality".split())
 _NUMBERS = re.compile(r"(^|_)(score|loss|error|epsilon)$|Loss$")
 _MANY = frozenset(
     """list tuple set sorted dict tolist to_list keys values items split unique str repr bytes join
-    format dumps encode decode tobytes getvalue read compress Counter most_common""".split()
+    format dumps encode decode tobytes getvalue read compress Counter most_common array2string
+    get_last_lr sample choices quantiles""".split()
 )
-_ENCODERS = frozenset(
-    "base64 binascii struct json pickle marshal msgpack yaml zlib gzip bz2 lzma hashlib".split()
+# What these libraries give may be a list or a text, and so may its items.
+_GIVE_ANYTHING = frozenset(
+    """base64 binascii struct json pickle marshal msgpack yaml zlib gzip bz2 lzma hashlib heapq
+    itertools functools ast""".split()
 )
 _TRAINS = re.compile(r"fit|train|step|update|minimize|apply_gradients|fine_tune")
 _BUILDS = re.compile(r"model|net|layer|build|create|make", re.IGNORECASE)
+_KEEPS = re.compile(r"self\.\S+( \+?= |\.(append|extend|add|update)\()|register_buffer")
 _MAKE_NO_MODEL = ("numpy", "pandas", "sklearn")
 # Handing these an unknown leaves nothing of it in them.
 _UNCHANGED = ("builtins", "numpy", "random", "_random", "logging", "re", "pathlib", "jax", "jaxlib")
@@ -86,7 +92,9 @@ def skip(call: Call) -> Any:
             return owner
     elif weights.is_torch_model(owner):
         weights.take_part(owner)
-        if call.name != "__call__":
+        if call.name == "__call__":
+            _leave_traces(owner)
+        else:
             weights.move(owner)
     elif weights.is_keras_model(owner) and call.name != "adapt":
         weights.move(owner)
@@ -104,11 +112,29 @@ def skip(call: Call) -> Any:
     if call.library in ("_heapq", "_bisect") and call.name.startswith(("heap", "insort")):
         WORLD.change(call.args[0])
     name = type(owner).__name__ if call.name == "__call__" else call.name
-    kind: Kind = "many" if call.library.lstrip("_") in _ENCODERS else "result"
+    kind: Kind = "data" if call.library.lstrip("_") in _GIVE_ANYTHING else "result"
     outcome = _outcome(name, kind, arguments, call.kwargs, alone=len(arguments) == 1)
     if isinstance(outcome, Unknown) and call.library not in _MAKE_NO_MODEL:
         outcome._may_be_model = bool(_BUILDS.search(name))
     return outcome
+
+
+def _leave_traces(model: Any) -> None:
+    """Runs the parts of a skipped forward pass that keep something, such as an activation."""
+    from fedcount._rehearsal.without_data.calls import spread
+
+    for layer in model.modules():
+        if is_apps(layer.forward) and _keeps_something(layer.forward.__code__):
+            call_from_app(layer.forward, *spread(unknown("data")))
+        for hooks in (layer._forward_pre_hooks, layer._forward_hooks, layer._backward_hooks):
+            for hook in list(hooks.values()):
+                if is_apps(getattr(hook, "func", hook)):
+                    call_from_app(hook, layer, *spread(unknown("data")))
+
+
+@functools.cache
+def _keeps_something(forward: types.CodeType) -> bool:
+    return bool(_KEEPS.search(inspect.getsource(forward)))
 
 
 def skip_unknown(function: Unknown, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -155,6 +181,8 @@ def _reach_into(arguments: list[Any], name: str) -> list[Any]:
             trained.append(argument)
         elif is_a(argument, "sklearn.base", "BaseEstimator"):
             _fit_estimator(argument, False)
+        elif name == "step" and is_a(argument, "torch.optim", "Optimizer"):
+            weights.step(argument.step)
         elif _TRAINS.search(name) and name != "train_test_split":
             weights.move(argument)
         weights.take_part(argument)

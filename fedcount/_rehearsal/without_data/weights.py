@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from fedcount._core.loaded import is_a
+from fedcount._rehearsal.without_data.unknown import is_apps
 from fedcount._rehearsal.without_data.world import WORLD
 
 # Noise repeats after this many elements. A prime, so that no two rows of a matrix are alike.
@@ -81,10 +82,20 @@ def noise_like(array: Any) -> Any:
     return array * 0 + values.astype(getattr(array.dtype, "name", array.dtype))
 
 
+def placeholder_tensor() -> Any:
+    return sys.modules["torch"].ones(WORLD.placeholder_shape(many=False))
+
+
 def mask_like(array: Any) -> Any:
     """Where an array passes an unknown threshold: nowhere in a poor world, everywhere in a rich."""
     nowhere = array > math.inf
     return ~nowhere if WORLD.rich else nowhere
+
+
+def is_all_or_nothing(mask: Any) -> bool:
+    """Made-up values may fail a test in every world, or pass it, where real ones wouldn't."""
+    is_mask = is_array(mask) and "bool" in str(mask.dtype) and len(mask.shape) > 0
+    return is_mask and bool(np.all(mask := np.asarray(mask)) or not np.any(mask))
 
 
 def moved(array: Any) -> Any:
@@ -141,6 +152,8 @@ def backward() -> None:
             if id(parameter) not in _gradients or parameter.numel() < _PERIOD:
                 _gradients[id(parameter)] = noise_like(parameter)
             parameter.grad = _gradients[id(parameter)]
+            for hook in filter(is_apps, (parameter._backward_hooks or {}).values()):
+                hook(parameter.grad)
         _move_all(thing, trained)
 
 

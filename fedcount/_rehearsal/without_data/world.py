@@ -45,6 +45,8 @@ class World:
         self.notes_file: str | None = None
         self.met_data = False
         self.in_client = False
+        # The client that runs, or that ran last. No two have the same numbers.
+        self._client = 0
         self.while_lines: set[tuple[str, int]] = set()
         self._noted: set[tuple[Note, str]] = set()
         self._turns: collections.Counter[tuple[bool, str]] = collections.Counter()
@@ -62,7 +64,7 @@ class World:
     @property
     def count(self) -> int:
         """An unknown whole number."""
-        return 60_000 if self.rich else 6
+        return 30_000 + 30_000 // (1 + self._client) if self.rich else 6 + self._client
 
     @property
     def width(self) -> int:
@@ -75,7 +77,8 @@ class World:
     def number(self) -> float:
         """An unknown number. They rise in one world and fall in the other, to rank both ways."""
         self._numbers += 1
-        return 400 + 100 / self._numbers if self.rich else 2e-5 - 1e-5 / self._numbers
+        falling = (1 + 1 / (1 + self._client)) * (1 + 0.25 / self._numbers)
+        return 200 * falling if self.rich else 2e-5 / falling
 
     def note(self, kind: Note, text: str = "") -> None:
         if self.notes_file is not None and (kind, text) not in self._noted:
@@ -125,7 +128,7 @@ class World:
         finally:
             self._loops.pop(loop, None)
 
-    def alters_again(self, thing: object, part: str = "") -> bool:
+    def alters_again(self, thing: object, part: object = "") -> bool:
         """Notes that the app alters `thing`, and says if it does so turn after turn of the data."""
         loops = list(self._loops.values())
         for _, this in loops:
@@ -139,8 +142,8 @@ class World:
     def is_changed(self, thing: object) -> bool:
         return id(thing) in self._changed
 
-    def start_client(self) -> None:
-        self.in_client = True
+    def start_client(self, client: int) -> None:
+        self.in_client, self._client = True, client
         for key in [key for key in self._turns if key[0]]:
             del self._turns[key]
         # Lists and dicts take no weak reference, so see which ones only this table still holds.

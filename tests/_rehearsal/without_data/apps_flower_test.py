@@ -85,6 +85,26 @@ class AppsTest(base.TestCase):
         self.assertEqual(exactness(run), (False, False))
         self.assertEqual(run.to_dict()["total"]["down"]["bytes"], 2 * 20)
 
+    def test_a_share_that_goes_by_a_clients_number_of_examples_is_unknown(self):
+        run = self.rehearse("""
+            @server.main()
+            def main(grid, context):
+                replies = grid.send_and_receive(ask(grid, "train", group_id="1"))
+                counts = np.array([reply.content["metrics"]["rows"] for reply in replies])
+                share = int(100 * counts[0] / counts.sum())
+                grid.send_and_receive(ask(grid, "train", share, group_id="2"))
+            @client.train()
+            def train(message, context):
+                content = RecordDict({"metrics": MetricRecord({"rows": len(load())})})
+                return Message(content, reply_to=message)
+        """)
+        self.assertEqual(exactness(run), (False, True))
+
+    def test_an_app_whose_data_is_not_recognised_is_told_of_loaders(self):
+        client = "client.train()(lambda message, context: answer(message, load()))\n"
+        run = self.rehearse(_FEDAVG, client, loaders=())
+        self.assertRegex(" ".join(run.warnings), "none of its work was skipped.*--loader")
+
     def test_an_unknown_array_stays_unknown_through_the_strategy_and_back(self):
         run = self.rehearse(
             _FEDAVG,

@@ -130,6 +130,42 @@ class FrameworksTest(without_data.TestCase):
             def train_on(model, inputs, labels):
                 model.last(model.first(inputs)).sum().backward()
                 return model
+            def unknown_layer_that_moved_most(x, y):
+                before = network()
+                after, _ = train(copy.deepcopy(before), x, y)
+                pairs = zip(after.named_parameters(), before.parameters())
+                moves = {name: (new - old).norm().item() for (name, new), old in pairs}
+                name = sorted(moves, key=moves.get)[-1]
+                return arrays(after.state_dict()[name])
+            def unknown_activations_of_a_hook(x, y):
+                model, kept = network(), {}
+                model[0].register_forward_hook(lambda *args: kept.update(out=args[2].detach()))
+                train(model, x, y)
+                return {"arrays": ArrayRecord(kept)}
+            def unknown_gradients_of_a_hook(x, y):
+                model, kept = network(), []
+                model[0].bias.register_hook(lambda gradient: kept.append(gradient.clone()))
+                train(model, x, y)
+                return arrays(*kept)
+            class Remembering(nn.Linear):
+                def __init__(self):
+                    super().__init__(8, 5)
+                    self.register_buffer("mean", torch.zeros(1))
+                def forward(self, inputs):
+                    self.mean = inputs.mean(0)
+                    return super().forward(inputs)
+            def unknown_buffer_that_forward_sets(x, y):
+                return state(train(Remembering(), x, y)[0])
+            def unknown_pruned_rows(x, y):
+                model = network()
+                model[0].weight.data = model[0].weight.data[torch.tensor(y).unique()]
+                return state(model)
+            def known_moments_after_a_scaled_step(x, y):
+                model, scaler = nn.Linear(8, 1), torch.amp.GradScaler("cpu", init_scale=1.0)
+                optimizer = torch.optim.Adam(model.parameters())
+                scaler.scale(model(torch.tensor(x)).mean()).backward()
+                scaler.step(optimizer)
+                return arrays(*[one["exp_avg"] for one in optimizer.state.values()])
             def unknown_lazy_layer(x, y):
                 return state(train(nn.Sequential(nn.LazyLinear(5)), x, y)[0])
             def unknown_activations(x, y):

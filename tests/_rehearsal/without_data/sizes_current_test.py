@@ -8,7 +8,7 @@ from tests.support import without_data
 class SizesTest(without_data.TestCase):
     def test_numpy_and_python(self):
         self.assert_cases("""
-            import base64, collections, dataclasses, gzip, io, json, pickle, tempfile, zlib
+            import base64, collections, dataclasses, gzip, heapq, io, json, pickle, tempfile, zlib
             def trained(x, y):
                 w = np.ones((8, 30))
                 for start in range(0, len(x), 10):
@@ -188,6 +188,39 @@ class SizesTest(without_data.TestCase):
                 counts = np.zeros(20, "int64")
                 np.add.at(counts, y, 1)
                 return arrays(np.flatnonzero(counts))
+            def unknown_classes_that_are_missing(x, y):
+                missing = np.ones(9, bool)
+                missing[y] = False
+                return arrays(np.ones((9, 8))[missing])
+            def unknown_outliers(x, y):
+                spreads = np.array([float(x[:, at].std()) for at in range(8)])
+                return arrays(np.flatnonzero(spreads > 1.1 * spreads.mean()))
+            def known_fixed_mask(x, y):
+                return arrays(trained(x, y)[np.arange(8) % 2 == 0])
+            def known_top_k_of_a_few(x, y):
+                w = trained(x, y)[0]
+                return arrays(w[np.argpartition(abs(w), -3)[-3:]])
+            def known_best_of_equals(x, y):
+                return arrays(min([trained(x, y), np.ones((8, 30))], key=np.linalg.norm))
+            def unknown_layer_by_its_key(x, y):
+                w = trained(x, y)
+                return arrays(max([w, w[0], w[1, :5]], key=lambda layer: abs(layer - 1).sum()))
+            def unknown_layer_by_argmax(x, y):
+                layers = [w := trained(x, y), w[0], w[1, :5]]
+                return arrays(layers[np.argmax([abs(layer - 1).sum() for layer in layers])])
+            def unknown_count_in_a_dict(x, y):
+                state = {"steps": 0}
+                def step():
+                    state["steps"] += 1
+                for row in x:
+                    step()
+                return arrays(np.zeros(state["steps"] // 10))
+            def unknown_largest_few(x, y):
+                return metrics(largest=heapq.nlargest(20, y.tolist()))
+            def unknown_list_in_a_list(x, y):
+                return metrics(first=[[1.0, 2.0] for _ in x][0])
+            def unknown_one_for_each_row_beside_arrays(x, y):
+                return arrays(*[w for w, _ in zip([np.ones(2)] * 50, x)])
         """)
 
     def test_tests_on_the_data(self):
