@@ -8,7 +8,6 @@ from fedcount._formats import hub, shard_names, stand_ins, table
 from fedcount._formats.candidate import Candidate
 
 _SUFFIXES = tuple(suffix for row in table.FORMATS for suffix in row.suffixes)
-_EXPORTS = tuple(suffix for row in table.FORMATS if row.is_export for suffix in row.suffixes)
 # Vocabularies and data sets have these too, so the content decides.
 _VAGUE = (".bin", ".tar")
 
@@ -41,27 +40,24 @@ def by_content(folder: Path, names: list[str]) -> list[str]:
 
 
 def choose(models: list[str]) -> list[str]:
-    """Returns one file, or the shards of one set. Whatever is left must be a copy of it."""
-    indexes = list(filter(shard_names.is_index, models))
+    """Returns one file, or the shards of one set."""
+    first = min(map(_precedence, models))
+    rivals = [name for name in models if _precedence(name) == first]
+    indexes = list(filter(shard_names.is_index, rivals))
     # transformers too takes a whole file before an index of the same name.
-    wholes = [name for name in models if f"{name}.index.json" in indexes]
-    originals = [name for name in models if not is_export(name)]
-    # Nothing is exported from bare arrays, so beside them an export is a model of its own.
-    if all(name.lower().endswith(".npz") for name in originals):
-        originals = models
-    chosen = wholes or indexes or originals
+    wholes = [name for name in rivals if f"{name}.index.json" in indexes]
+    chosen = wholes or indexes or rivals
     sets = {shard_names.set_of(name) for name in chosen}
     if len(chosen) == 1 or (len(sets) == 1 and None not in sets):
         return chosen
-    # As `model.safetensors` beside the `model.pt` that it was converted from.
-    rest = [name for name in chosen if not name.lower().endswith(table.PYTORCH.suffixes)]
-    if len(rest) == 1 and len({name.rpartition(".")[0] for name in chosen}) == 1:
-        return rest
     raise several(chosen)
 
 
-def is_export(name: str) -> bool:
-    return name.lower().endswith(_EXPORTS)
+def _precedence(name: str) -> table.Precedence:
+    """An index is named after the file that its shards replace."""
+    whole = name.rpartition(".index")[0] if shard_names.is_index(name) else name
+    rows = (row for row in table.FORMATS if whole.lower().endswith(row.suffixes))
+    return next((row.precedence for row in rows), table.Precedence.FIRST)
 
 
 def several(names: list[str]) -> FedcountError:

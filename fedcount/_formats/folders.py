@@ -91,14 +91,15 @@ def _in_folder(folder: Path) -> Located:
     if snapshot := hub.snapshot(folder, names):
         return _in_folder(snapshot)
     models = folder_models.by_suffix(folder, names)
-    if loaded := hub.weights(folder, names, models):
-        located = Located(loaded[0], more=tuple(loaded[1:])).warning(*hub.adapter_warnings(loaded))
-        return _naming_the_rest(located, [*models, *hub.parts(folder, names)])
-    if checkpoint := _checkpoint_in(folder, names):
+    if not hub.is_for_transformers(names) and (checkpoint := _checkpoint_in(folder, names)):
         others = [name for name in models if not name.lower().endswith(_OF_A_CHECKPOINT)]
         return _naming_the_rest(
             checkpoint, [name for name in others if not checkpoint_names.is_table(folder / name)]
         )
+    if loaded := hub.weights(folder, names, models):
+        located = Located(loaded[0], more=tuple(loaded[1:])).warning(*hub.adapter_warnings(loaded))
+        others = [*models, *checkpoint_names.among(folder, names), *hub.parts(folder, names)]
+        return _naming_the_rest(located, list(dict.fromkeys(others)))
     unmarked = folder_models.by_content(folder, names)
     if not models and (version := _in_subfolder(folder, names)):
         return version

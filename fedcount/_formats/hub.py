@@ -43,6 +43,11 @@ def is_known_name(name: str) -> bool:
     return _plain_name(name) in (*_PYTORCH, *_CONVERTED, *_ADAPTERS)
 
 
+def is_for_transformers(names: Collection[str]) -> bool:
+    """Says whether a folder has a config, and weights that transformers tries first."""
+    return CONFIG in names and any(_plain_name(name) in _PYTORCH for name in names)
+
+
 def weights(folder: Path, names: list[str], models: list[str]) -> list[Path]:
     """Returns the model's file and then its adapter's, of the two those that are there.
 

@@ -1,5 +1,6 @@
 """The formats. A new one is a module beside this one, and a row here."""
 
+import enum
 import re
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,6 +9,17 @@ from fedcount._formats.candidate import Candidate
 from fedcount._formats.tensorflow import checkpoint_names
 
 Test = Callable[[Candidate], object]
+
+
+class Precedence(enum.IntEnum):
+    """Decides which of a folder's files is its model.
+
+    A new format never comes FIRST, so that a folder goes on giving the model that it gave.
+    """
+
+    FIRST = 1
+    SECOND = 2
+    EXPORT = 3
 
 
 class Format(NamedTuple):
@@ -20,7 +32,7 @@ class Format(NamedTuple):
       reader: "module:function" in this package, imported when the format is first met. It takes
         the `Candidate`, and may return `None` if a closer look shows another format.
       refusal: What follows the name, in the error about a format that isn't read.
-      is_export: Whether models are converted to it, so that beside another it is taken for a copy.
+      precedence: Beside a file of a format that precedes it, it is only named in a warning.
     """
 
     name: str
@@ -28,7 +40,7 @@ class Format(NamedTuple):
     is_one: Test
     reader: str = ""
     refusal: str = ""
-    is_export: bool = False
+    precedence: Precedence = Precedence.FIRST
 
 
 def _starts(pattern: bytes) -> Test:
@@ -87,12 +99,19 @@ _may_be_a_message = _starts(rb"[\x08\x0a\x12]")
 # ONNX starts with a small version, and then a producer, a domain or its graph.
 _is_onnx = _starts(rb"\x08[\x02-\x20][\x12\x1a\x22\x28\x32\x3a]")
 
-PYTORCH = Format("PyTorch", (".bin", ".pt", ".pth", ".tar"), _is_pytorch, "pytorch.files:read")
-FLAX = Format("Flax's msgpack", (".msgpack",), _is_msgpack, "flax:read")
+FLAX = Format(
+    "Flax's msgpack", (".msgpack",), _is_msgpack, "flax:read", precedence=Precedence.SECOND
+)
 
 # The first row whose test passes has the file. These are known by a signature.
 SIGNED = (
-    PYTORCH,
+    Format(
+        "PyTorch",
+        (".bin", ".ckpt", ".pt", ".pth", ".tar"),
+        _is_pytorch,
+        "pytorch.files:read",
+        precedence=Precedence.SECOND,
+    ),
     Format("a .keras file", (".keras",), _is_keras_archive, "keras.files:read_archive"),
     Format("npz", (".npz",), _is_npz, "npz:read"),
     Format(
@@ -114,12 +133,14 @@ SIGNED = (
     ),
     Format(
         "a TensorFlow checkpoint",
-        (".ckpt",),
+        (),
         lambda file: checkpoint_names.is_table(file.path),
         "tensorflow.checkpoint:read_file",
     ),
-    Format("ONNX", (".onnx",), _is_onnx, "onnx:read", is_export=True),
-    Format("TFLite", (".tflite",), _starts(rb".{4}TFL3"), "tflite:read", is_export=True),
+    Format("ONNX", (".onnx",), _is_onnx, "onnx:read", precedence=Precedence.EXPORT),
+    Format(
+        "TFLite", (".tflite",), _starts(rb".{4}TFL3"), "tflite:read", precedence=Precedence.EXPORT
+    ),
     Format(
         "a Python pickle",
         (),
@@ -127,10 +148,22 @@ SIGNED = (
         refusal=", but not of `torch.save`, and fedcount never unpickles any other;"
         " save the weights as safetensors or npz",
     ),
-    Format("a GGUF model", (".gguf",), _starts(rb"GGUF"), refusal=_UNREAD, is_export=True),
-    Format("an ORT model", (".ort",), _starts(rb".{4}ORTM"), refusal=_UNREAD, is_export=True),
     Format(
-        "an ExecuTorch model", (".pte",), _starts(rb".{4}ET\d\d"), refusal=_UNREAD, is_export=True
+        "a GGUF model", (".gguf",), _starts(rb"GGUF"), refusal=_UNREAD, precedence=Precedence.EXPORT
+    ),
+    Format(
+        "an ORT model",
+        (".ort",),
+        _starts(rb".{4}ORTM"),
+        refusal=_UNREAD,
+        precedence=Precedence.EXPORT,
+    ),
+    Format(
+        "an ExecuTorch model",
+        (".pte",),
+        _starts(rb".{4}ET\d\d"),
+        refusal=_UNREAD,
+        precedence=Precedence.EXPORT,
     ),
     Format("a gzip archive", (), _starts(rb"\x1f\x8b\x08"), refusal="; unpack it first"),
     Format("a tar archive", (), _starts(rb".{257}ustar"), refusal="; unpack it first"),

@@ -25,12 +25,51 @@ class FoldersTest(base.TestCase):
     def index(self, name, **weight_map):
         self.write(name, json.dumps({"weight_map": weight_map}))
 
-    @parameterized.parameters("model.H5", "MODEL.Hdf5", "model.PT", "model.onnx", "model.bin")
+    @parameterized.parameters("model.H5", "MODEL.Hdf5")
     def test_any_model_beside_an_old_one_is_seen(self, name):
         self.h5(name, 3)
         self.assertEqual(fedcount.read(".").parameters, 3)
         np.savez("old.npz", w=np.ones(5))
         self.assert_refused(f"several models; name one of {name}, old.npz", "count", ".")
+
+    @parameterized.product(
+        counted=["weights.npz", "net.h5"],
+        other=["model.PT", "last.ckpt", "model.onnx", "model.tflite", "state.msgpack"],
+    )
+    def test_a_format_that_comes_later_is_only_named(self, counted, other):
+        self.write(counted, weights("w", 3))
+        self.write(other, weights("w", 5))
+        self.write("config.json", "{}")
+        held = fedcount.read(".")
+        self.assertEqual(held.parameters, 3)
+        self.assertEqual(held.warnings, (f"{counted} is counted; the folder also holds {other}",))
+
+    def test_pytorchs_files_come_before_an_export_and_not_before_each_other(self):
+        self.write("a.onnx", weights("w", 5))
+        self.write("b.pt", weights("w", 3))
+        self.assertEqual(fedcount.read(".").parameters, 3)
+        self.write("c.ckpt", weights("w", 7))
+        self.assert_refused("several models; name one of b.pt, c.ckpt", "count", ".")
+
+    def test_an_index_has_the_precedence_of_its_shards(self):
+        self.write("a.bin", weights("w", 5))
+        self.index("net.bin.index.json", w="a.bin")
+        self.h5("net.h5", 3)
+        self.assertEqual(fedcount.read(".").parameters, 3)
+
+    @parameterized.parameters(
+        ("model.safetensors", "notes.txt", 2),
+        ("pytorch_model.bin", "notes.txt", 2),
+        ("model.onnx", "config.json", 2),
+        ("model.safetensors", "config.json", 3),
+    )
+    def test_a_checkpoint_gives_way_only_to_what_transformers_loads(self, other, beside, elements):
+        wire.checkpoint(self.folder / "c", {"w": np.ones(2, "f4")})
+        self.write(other, weights("w", 3))
+        self.write(beside, "{}")
+        held = fedcount.read(".")
+        self.assertEqual(held.parameters, elements)
+        self.assertIn("the folder also holds", held.warnings[0])
 
     def test_a_model_under_an_unusual_name(self):
         self.h5("model.hdf", 3)
