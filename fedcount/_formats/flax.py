@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 import msgpack
 
 from fedcount._core import dtypes, limits
-from fedcount._core.errors import FedcountError, damaged, excerpt, some
+from fedcount._core.errors import FedcountError, damaged, excerpt
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.stored import Contents, Piece, Stored
 from fedcount._roles import flax as roles
@@ -85,7 +85,7 @@ def read(candidate: Candidate) -> Contents:
         for tensor, array in zip(tensors, arrays, strict=True)
     ]
     if plain:
-        warnings.append(f"plain numbers and text are no tensors, and are left out: {some(plain)}")
+        warnings.append(walk.left_out(plain))
     return Contents(stored, warnings)
 
 

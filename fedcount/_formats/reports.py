@@ -37,7 +37,8 @@ def _inventory(report: dict[str, Any]) -> Inventory:
     inventory = Inventory(records.tensors_in(report), warnings=records.warnings_in(report))
     records.check_totals(report, "total", inventory)
     origin = records.field(report, "origin", lambda v: v in (*get_args(Origin), None), None)
-    return with_origin(inventory, origin)
+    is_module = records.field(report, "is_module", records.is_a(bool), False)
+    return with_origin(inventory, origin, is_module)
 
 
 def _payload(report: dict[str, Any]) -> Payload:

@@ -12,6 +12,7 @@ from fedcount._core.sources import Holder
 from fedcount._core.tensor import Tensor
 from fedcount._frameworks import nests
 from fedcount._frameworks.adapter import Adapter
+from fedcount._roles import keras as rules
 from fedcount._signatures import walk
 
 _KERAS_MODULES = ("keras", "tf_keras")
@@ -40,11 +41,16 @@ def is_keras(model: object) -> bool:
 
 
 def _weights(model: Any) -> Inventory:
-    warnings = check_built(model)
+    warnings = check_built(model) + rules.packing_warnings(_quantized(model))
     metrics = {id(v) for metric in model.metrics for v in metric.variables}
     flags = {id(variable): True for variable in model.trainable_weights}
     weights = [(variable, flags.get(id(variable), False)) for variable in model.weights]
     return of_variables(weights, warnings, state=metrics)
+
+
+def _quantized(model: Any) -> dict[str, str | None]:
+    layers = (layer for layer in model._flatten_layers() if getattr(layer, "_is_quantized", False))
+    return {layer.name: layer.quantization_mode for layer in layers if layer.quantization_mode}
 
 
 def check_built(model: Any) -> list[str]:

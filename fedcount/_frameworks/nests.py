@@ -1,8 +1,11 @@
 """Plain containers of things with a shape and a dtype, and of the frameworks' own objects."""
 
 import dataclasses
+import datetime
 import enum
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+import inspect
+from collections import deque
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from pathlib import PurePath
 from typing import Any
 
@@ -13,11 +16,18 @@ from fedcount._core.loaded import is_a
 from fedcount._core.shapes import shape_of
 from fedcount._core.sources import Holder
 from fedcount._frameworks import table
+from fedcount._roles import pytorch
 from fedcount._signatures import walk
 from fedcount._signatures.walk import Branch, Leaf
 
 Fields = Iterable[tuple[str | None, Any]]
-_PLAIN = (int, float, complex, str, bytes, enum.Enum, PurePath)
+_PLAIN = (
+    *(int, float, complex, str, bytes, range, type, enum.Enum, PurePath),
+    *(datetime.date, datetime.time, datetime.timedelta),
+)
+_PLAIN_IN_LIBRARIES = (("numpy", "dtype"), ("torch", "dtype"), ("torch", "device"))
+# No run has more options than this, so a larger object is something else.
+_MOST_SETTINGS = 10_000
 
 
 def holder(value: object) -> Holder:
@@ -51,6 +61,27 @@ def fields_of(value: Any) -> Fields | None:
     return None
 
 
+def _is_setting(value: object) -> bool:
+    """Says whether it is sure to hold no tensor, as an epoch, a date or a run's options are."""
+    pending = [value]
+    for item in pending:
+        if item is None or isinstance(item, _PLAIN) or inspect.isroutine(item):
+            continue
+        if any(is_a(item, *kind) for kind in _PLAIN_IN_LIBRARIES):
+            continue
+        if is_array(item) or callable(item) or len(pending) > _MOST_SETTINGS:
+            return False
+        if (fields := fields_of(item)) is not None:
+            pending += [part for _, part in fields]
+        elif isinstance(item, Set | deque):
+            pending += item
+        elif attributes := getattr(item, "__dict__", None):
+            pending += attributes.values()
+        else:
+            return False
+    return True
+
+
 def leaf_of(array: Any) -> Leaf:
     # A sparse array counts what it stores in this. Its shape is the dense array's.
     is_sparse = hasattr(array, "nnz")
@@ -66,11 +97,13 @@ class Nest:
       warnings: For a framework to add to.
       is_model: For a framework to set, where it knows the nest for a model's weights.
       is_module: Likewise, where the nest is all of a PyTorch module or of its `state_dict`.
+      state_dicts: For a framework to add the path of each of those to, wherever it lies.
     """
 
     def __init__(self) -> None:
         self.warnings: list[str] = []
         self.is_model = self.is_module = False
+        self.state_dicts: set[str] = set()
         self._walk = walk.Walk(self._expand)
         self._adapters = table.loaded()
         self._met: set[int] = set()
@@ -93,6 +126,8 @@ class Nest:
         for at, adapter in enumerate(self._adapters):
             if adapter.revise and at in self._met:
                 tensors = adapter.revise(tensors, self)
+        if not self._met:  # Bare arrays, which count as they do in an npz.
+            tensors = pytorch.with_buffers(tensors)
         inventory = Inventory(tensors, warnings=[*self._walk.warnings(tensors), *self.warnings])
         return with_origin(inventory, "model" if self.is_model else "values", self.is_module)
 
@@ -145,7 +180,7 @@ class Nest:
             return leaf_of(value)
         if (fields := fields_of(value)) is not None:
             return self.branch(value, fields)
-        if isinstance(value, _PLAIN):
+        if _is_setting(value):
             return self.leave_out(value)
         raise _no_tensor(self.path, kind_of(value))
 

@@ -31,10 +31,15 @@ _CHAINED_FIELDS = frozenset(
     frozenset(fields.split())
     for fields in (
         *("trace", "nu", "mu nu", "count", "count mu", "count nu", "count ema"),
-        *("sum_of_squares", "e_g e_x"),
+        *("sum_of_squares", "e_g e_x", "learning_rate value grad info"),
     )
 )
-_OPTAX_WRAPPERS = frozenset(["inner_state", "inner_states", "inner_opt_state"])
+_OPTAX_WRAPPERS = frozenset(
+    ["inner_state", "inner_states", "inner_opt_state", "base_optimizer_state"]
+)
+# Most of Optax's states count their steps, and lie in a chain or under such a name.
+_MAY_HOLD_OPTAX = re.compile(r"\d+|(.*_)?(opt|optimizer|optim|tx)")
+_COUNTERS = frozenset(["step", "steps", "global_step", "epoch", "iteration", "round"])
 _LAYER_WEIGHTS = frozenset(["kernel", "embedding"])
 _STATISTICS = frozenset(["mean", "var"])
 _BATCH_NORM = _STATISTICS | {"scale", "bias"}
@@ -44,6 +49,7 @@ _BATCH_NORM = _STATISTICS | {"scale", "bias"}
 class _Node:
     children: dict[str, "_Node"] = dataclasses.field(default_factory=dict)
     positions: list[int] = dataclasses.field(default_factory=list)  # Of the tensors at its path.
+    is_counter: bool = False
 
 
 class _Place(NamedTuple):
@@ -69,8 +75,10 @@ def assign(tensors: Sequence[Tensor]) -> tuple[list[Tensor], list[str]]:
             flag = role == "model"
         is_same = (role, flag) == (tensor.role, tensor.trainable)
         revised.append(tensor if is_same else changed(tensor, role=role, trainable=flag))
-    unflagged = (places[at].beside_params for at in weights if tensors[at].trainable is None)
-    others = list(dict.fromkeys(filter(None, unflagged)))
+    outside = [at for at in weights if not places[at].in_params and tensors[at].trainable is None]
+    has_params = any(place.in_params for place in places.values())
+    names = (places[at].beside_params or tensors[at].path for at in outside if has_params)
+    others = list(dict.fromkeys(names))
     warning = (
         f"{some(others)} is beside `params`, and counts as parameters too; exclude it if it is not"
     )
@@ -94,16 +102,19 @@ def _places(tensors: Sequence[Tensor]) -> Iterator[tuple[int, _Place]]:
         for name in tensor.path.split("/"):
             node = node.children.get(name) or node.children.setdefault(name, _Node())
         node.positions.append(at)
+        node.is_counter = tensor.shape == () and dtypes.kind(tensor.dtype) == "int"
+    has_layers = any(tensor.path.rpartition("/")[2] in _LAYER_WEIGHTS for tensor in tensors)
     pending = [(root, _Place("optimizer" if _is_optax("", root) else "model"))]
     while pending:
         node, outer = pending.pop()
         has_optimizer = any(map(_OPTIMIZER.fullmatch, node.children))
         for name, child in node.children.items():
             place = _enter(name, child, node, outer)
+            may_count = has_optimizer or (has_layers and name in _COUNTERS)
             if child.children:
                 pending.append((child, place))
             for at in child.positions:
-                role = _leaf_role(name, tensors[at], node, place, has_optimizer)
+                role = _leaf_role(name, tensors[at], node, place, may_count)
                 yield at, place._replace(role=role)
 
 
@@ -125,26 +136,27 @@ def _enter(name: str, node: _Node, parent: _Node, outer: _Place) -> _Place:
 
 def _is_optax(name: str, node: _Node) -> bool:
     fields = frozenset(node.children)
+    has_count = "count" in fields and node.children["count"].is_counter
+    counts_steps = has_count and fields.isdisjoint(_LAYER_WEIGHTS)
     return (
         fields in _OPTAX_FIELDS
         or (name.isdigit() and fields in _CHAINED_FIELDS)
         or not fields.isdisjoint(_OPTAX_WRAPPERS)
         or {"count", "hyperparams"} <= fields
+        or (counts_steps and bool(_MAY_HOLD_OPTAX.fullmatch(name)))
     )
 
 
-def _leaf_role(
-    name: str, tensor: Tensor, parent: _Node, place: _Place, has_optimizer: bool
-) -> Role:
-    if place.role != "model" or place.in_params:
+def _leaf_role(name: str, tensor: Tensor, parent: _Node, place: _Place, may_count: bool) -> Role:
+    if place.role != "model" or place.in_params or tensor.trainable:
         return place.role
     # A key's raw data, or the count of a stream of keys.
-    if place.is_random and tensor.dtype == "uint32":
+    if tensor.dtype == "uint32" and (place.is_random or tensor.shape == (2,)):
+        return "state"
+    is_counter = may_count and dtypes.kind(tensor.dtype) == "int"
+    if tensor.shape == () and (place.beside_params or is_counter):
         return "state"
     siblings = parent.children.keys()
-    is_counter = has_optimizer and dtypes.kind(tensor.dtype) == "int"
-    if tensor.shape == () and (_PARAMS in siblings or is_counter):
-        return "state"
     # Without their classes, NNX's batch statistics lie beside the layer's weights.
     if name in _STATISTICS and _STATISTICS < siblings <= _BATCH_NORM:
         return "buffer"

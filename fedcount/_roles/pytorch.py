@@ -14,9 +14,15 @@ from fedcount._core.tensor import Role, Shape, Tensor, changed
 _BUFFERS = frozenset(
     [
         *("running_mean", "running_var", "num_batches_tracked"),
-        *("position_ids", "token_type_ids", "relative_position_index", "inv_freq", "masked_bias"),
-        *("n_averaged", "_extra_state"),
+        *("position_ids", "token_type_ids", "inv_freq", "cos_cached", "sin_cached"),
+        *("masked_bias", "attn_mask", "causal_mask", "final_logits_bias"),
+        *("relative_position_index", "relative_coords_table", "n_averaged", "_extra_state"),
     ]
+)
+# Bare arrays are taken for a state_dict if one of them has such a name.
+_STATE_DICT_KEY = re.compile(
+    r"(?:(?:^|[./])(?:weight(?:_\w+)?|running_mean|running_var|num_batches_tracked)"
+    r"|\.(?:bias|masked_bias|inv_freq|position_ids|\w+_orig))$"
 )
 _BUFFER_KEY = re.compile(
     # A quantization's observers, and what the parametrizations of torch.nn.utils keep.
@@ -57,8 +63,13 @@ NO_STATE_YET = (
 )
 
 
-def with_buffers(tensors: Sequence[Tensor]) -> list[Tensor]:
-    """Gives the role "buffer" to the tensors that have the names of PyTorch's buffers."""
+def with_buffers(arrays: Sequence[Tensor]) -> list[Tensor]:
+    """Marks the buffers among arrays of any library, if they have the names of a `state_dict`."""
+    is_state_dict = any(_STATE_DICT_KEY.search(array.path) for array in arrays)
+    return _with_buffers(arrays) if is_state_dict else list(arrays)
+
+
+def _with_buffers(tensors: Sequence[Tensor]) -> list[Tensor]:
     paths = {tensor.path for tensor in tensors}
     return [
         _as(tensor, "buffer") if _is_open(tensor) and _is_buffer(tensor, paths) else tensor
@@ -66,10 +77,13 @@ def with_buffers(tensors: Sequence[Tensor]) -> list[Tensor]:
     ]
 
 
-def revised(tensors: Sequence[Tensor], ties: Sequence[Hashable]) -> tuple[list[Tensor], list[str]]:
+def revised(
+    tensors: Sequence[Tensor], ties: Sequence[Hashable], state_dicts: Collection[str]
+) -> tuple[list[Tensor], list[str]]:
     """Applies every rule, and returns the tensors in their order, with warnings.
 
-    Tensors with equal `ties` are one, unless that is `None`.
+    Tensors with equal `ties` are one, unless that is `None`. `state_dicts` are the paths of the
+    dicts that a module's `state_dict()` is known to have made.
     """
     result, warnings = list(tensors), packing_warnings(tensors)
     if any(_is_open(tensor) or "/" in tensor.path for tensor in result):
@@ -77,9 +91,14 @@ def revised(tensors: Sequence[Tensor], ties: Sequence[Hashable]) -> tuple[list[T
         for at, tensor in enumerate(result):
             groups.setdefault(_split(tensor.path)[0], []).append(at)
         result = [_as(t, "state") if _is_state(t) else t for t in result]
-        _mark_slots(result, groups)
-        warnings += _mark_checkpoint(result, groups, ties)
-        result = with_buffers(result)
+        _mark_slots(result, {key: groups[key] for key in groups if key not in state_dicts})
+        models = {
+            holder: members
+            for holder, members in groups.items()
+            if any(_shows_a_model(result[at], holder in state_dicts) for at in members)
+        }
+        warnings += _mark_loose(result, groups, models) + _mark_averages(result, models, ties)
+        result = _with_buffers(result)
         _drop_stray_flags(result, groups)
     mark_duplicates(result, ties)
     return result, warnings
@@ -143,7 +162,7 @@ def _is_buffer(tensor: Tensor, paths: Collection[str]) -> bool:
     if name == "bias" and layer.endswith(("attn", "attention")):
         return len(tensor.shape or ()) == 4  # A causal mask.
     # Indices and masks have no gradient. Narrower integers may be quantized weights.
-    return bool(layer) and tensor.dtype in ("bool", "int64")
+    return bool(layer) and name not in ("weight", "bias") and tensor.dtype in ("bool", "int64")
 
 
 def _is_state(tensor: Tensor) -> bool:
@@ -171,39 +190,36 @@ def _mark(tensors: list[Tensor], members: Iterable[int], role: Role) -> None:
             tensors[at] = _as(tensors[at], role)
 
 
-def _mark_checkpoint(
-    tensors: list[Tensor], groups: dict[str, list[int]], ties: Sequence[Hashable]
+def _mark_loose(
+    tensors: list[Tensor], groups: dict[str, list[int]], models: Collection[str]
 ) -> list[str]:
-    """Tells a checkpoint's models from what is saved beside them."""
+    """Judges the tensors that a checkpoint holds beside its models and its optimizers."""
     has_optimizer = any(tensor.role == "optimizer" for tensor in tensors)
-    models = {
-        holder: members
-        for holder, members in groups.items()
-        if any(_is_named_as_a_weight(tensors[at]) for at in members)
-    }
     if not models and not has_optimizer:
         return []
     kept, dropped = [], []
     for holder in [holder for holder in groups if holder not in models]:
         loose = [at for at in groups[holder] if _is_open(tensors[at])]
-        floats = [tensors[at] for at in loose if _may_be_a_weight(tensors[at])]
-        has_matrix = any(len(tensor.shape or ()) > 1 for tensor in floats)
-        if holder and (has_matrix or (floats and not models)):
-            continue  # Weights under names of the user's own, in a dict or list to themselves.
-        for at in loose:
-            if not _may_be_a_weight(tensors[at]):
-                tensors[at] = _as(tensors[at], "state")
-            elif models and (has_optimizer or not has_matrix):
-                tensors[at] = _as(tensors[at], "state")
-                dropped.append(tensors[at].path)
+        floats = [at for at in loose if _may_be_a_weight(tensors[at])]
+        has_matrix = any(len(tensors[at].shape or ()) > 1 for at in floats)
+        if models and has_matrix and _AVERAGE.search(holder):
+            _mark(tensors, loose, "optimizer")
+        elif holder and (has_matrix or (floats and not models)):
+            # Weights under names of the user's own, in a dict or a list to themselves.
+            kept += loose if models else []
+        else:
+            _mark(tensors, set(loose).difference(floats), "state")
+            if models and has_matrix and not has_optimizer:
+                kept += floats
             elif models:
-                kept.append(tensors[at].path)
-    warnings = [
-        f"counted as {role}, which is a guess, as no module or state_dict holds it: {some(paths)}"
-        for role, paths in (("state", dropped), ("parameters", kept))
-        if paths
+                _mark(tensors, floats, "state")
+                dropped += floats
+    return [
+        f"counted as {role}, which is a guess, as no module or state_dict holds it:"
+        f" {some([tensors[at].path for at in guessed])}"
+        for role, guessed in (("state", dropped), ("parameters", kept))
+        if guessed
     ]
-    return warnings + _mark_averages(tensors, models, ties)
 
 
 def _may_be_a_weight(tensor: Tensor) -> bool:
@@ -211,11 +227,11 @@ def _may_be_a_weight(tensor: Tensor) -> bool:
     return is_float and tensor.shape != () and not _LIGHTNING_STATE.search(tensor.path)
 
 
-def _is_named_as_a_weight(tensor: Tensor) -> bool:
+def _shows_a_model(tensor: Tensor, is_in_state_dict: bool) -> bool:
     return (
         tensor.role == "model"
         and tensor.shape != ()
-        and _is_weight(_split(tensor.path)[1])
+        and (is_in_state_dict or _is_weight(_split(tensor.path)[1]))
         and not _LIGHTNING_STATE.search(tensor.path)
     )
 

@@ -7,7 +7,7 @@ from fedcount._core import dtypes
 from fedcount._core.errors import FedcountError, naming, some
 from fedcount._core.inventory import Inventory, knows_trainable, origin_of
 from fedcount._core.sources import Holder, Round, Source, not_a_factory
-from fedcount._core.tensor import Tensor
+from fedcount._core.tensor import MODEL_ROLES, Tensor
 from fedcount._sources import resolve
 
 
@@ -38,7 +38,10 @@ def _aggregated(holder: Holder) -> tuple[Any, list[str]]:
         return inventory if holder.type is None else holder.type, []
     # An Inventory that isn't known for a whole model's has only its flags and roles to go by.
     # One that `where` has narrowed to something else, such as the optimizer, is meant as it is.
-    if any(t.trainable for t in inventory) or 0 < inventory.parameters < inventory.elements:
+    # A plain nest counts whole, even where some of its arrays have the names of buffers.
+    roles = MODEL_ROLES if origin_of(inventory) == "values" else ("model",)
+    has_other_roles = any(t.elements and t.role not in roles for t in inventory)
+    if any(t.trainable for t in inventory) or (inventory.parameters and has_other_roles):
         weights, warnings = _weights(inventory)
         if len(weights) < len(inventory):
             warnings.append(

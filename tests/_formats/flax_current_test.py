@@ -46,6 +46,33 @@ class FlaxTest(base.TestCase):
         self.assertEqual(read.warnings, fedcount.describe(state).warnings)
 
     @parameterized.parameters(
+        (optax.lbfgs(),),
+        (optax.ema(0.9),),
+        (optax.contrib.prodigy(),),
+        (optax.contrib.schedule_free_adamw(),),
+    )
+    def test_rarer_optimizers_with_a_key_and_a_step(self, optimizer):
+        params = zeros(variables()["params"])
+        state = zeros(jax.eval_shape(optimizer.init, params))
+        tree = {"net": params, "opt": state, "k": jax.random.PRNGKey(0), "step": jnp.array(3)}
+        slots = sum(leaf.size for leaf in jax.tree.leaves(state))
+        for held in (fedcount.read(self.saved(tree)), fedcount.describe(tree)):
+            self.assertEqual(
+                elements_by_role(held), {"model": 1030, "optimizer": slots, "state": 3}
+            )
+
+    def test_what_lies_outside_params(self):
+        state = {"params": zeros(variables()["params"]), "scaler": {"least": np.float32(1)}}
+        tree = {"state": state, "data": jnp.ones(5)}
+        for held in (fedcount.read(self.saved(tree)), fedcount.describe(tree)):
+            self.assertEqual(elements_by_role(held), {"model": 1035, "state": 1})
+            self.assertRegex(held.warnings[0], "^data is beside `params`")
+
+    def test_a_param_is_no_statistic_whatever_its_name(self):
+        layer = nnx.Dict({name: nnx.Param(jnp.ones(2)) for name in ("mean", "var", "scale")})
+        self.assertEqual(fedcount.describe(layer).parameters, 6)
+
+    @parameterized.parameters(
         *("adam", "adamw", "amsgrad", "adafactor", "adagrad", "adadelta", "adan", "lamb"),
         *("lion", "rmsprop", "rprop", "sm3", "yogi", "novograd"),
     )

@@ -33,6 +33,7 @@ def dense_layers():
 
 class QuantizedTest(base.TestCase):
     def assert_agrees(self, model, is_packed):
+        self.assertEqual("several to a byte" in str(fedcount.describe(model).warnings), is_packed)
         for name in ("m.keras", "m.h5"):
             model.save(name)
             report = self.json("count", name)

@@ -105,6 +105,17 @@ class NpzTest(base.TestCase):
         self.write("m.keras", whole.replace(np.float64(1.5).tobytes(), bytes(8), 1))
         self.assert_refused("Bad CRC-32", command, "m.keras")
 
+    @parameterized.parameters(
+        ({"bn.weight": "f4", "bn.running_mean": "f4", "bn.num_batches_tracked": "i8"}, 1),
+        ({"fc.weight": "i8", "fc.bias": "i8", "fc.indices": "i8"}, 2),
+        ({"input_ids": "i8", "token_type_ids": "i8", "part.0": "i8"}, 3),
+    )
+    def test_a_dict_of_arrays_has_the_roles_of_its_file(self, dtypes, parameters):
+        arrays = {name: np.ones(1, dtype) for name, dtype in dtypes.items()}
+        np.savez("a.npz", **arrays)
+        self.assertEqual(list(fedcount.describe(arrays)), list(fedcount.read("a.npz")))
+        self.assertEqual(fedcount.describe(arrays).parameters, parameters)
+
 
 if __name__ == "__main__":
     absltest.main()

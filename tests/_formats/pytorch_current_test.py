@@ -2,7 +2,9 @@
 
 import argparse
 import collections
+import datetime
 import os
+import types
 
 import numpy as np
 import torch
@@ -74,6 +76,26 @@ class FilesTest(base.TestCase):
         held = self.assert_agrees(models.checkpoint(), **options)
         self.assertEqual((held.parameters, held.where(role="optimizer").elements), (240, 484))
         self.assertEqual(held.warnings, fedcount.describe(models.checkpoint()).warnings)
+
+    def test_a_state_dict_is_a_model_whatever_its_keys(self):
+        model = nn.Module()
+        model.ax, model.gain = nn.Parameter(torch.ones(4, 4)), nn.Parameter(torch.ones(()))
+        held = self.assert_agrees({"net": model.state_dict(), "loss": torch.ones(())})
+        self.assertEqual(models.elements(held), {"model": 17, "state": 1})
+
+    def test_a_list_of_matrices_beside_a_model(self):
+        model = models.linear()
+        copies = [parameter.detach().clone() for parameter in model.parameters()]
+        held = self.assert_agrees({"net": model.state_dict(), "ema": {"shadow_params": copies}})
+        self.assertEqual(models.elements(held), {"model": 1010, "optimizer": 1010})
+        held = self.assert_agrees({"net": model.state_dict(), "others": copies})
+        self.assertEqual(held.parameters, 2020)
+        self.assertRegex(held.warnings[0], "parameters, which is a guess.*: others/0, others/1")
+
+    def test_a_checkpoint_with_its_runs_options(self):
+        options = types.SimpleNamespace(layer=nn.ReLU, dtype=torch.half, day=datetime.date.min)
+        held = self.assert_agrees({"net": models.linear().state_dict(), "options": options})
+        self.assertEqual(held.parameters, 1010)
 
     def test_an_optimizer_that_was_saved_whole(self):
         model = models.linear()

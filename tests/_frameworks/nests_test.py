@@ -1,7 +1,9 @@
 import collections
 import dataclasses
+import datetime
 import functools
 import pathlib
+import types
 
 import numpy as np
 from absl.testing import absltest
@@ -38,7 +40,8 @@ class NestsTest(absltest.TestCase):
             (3, "can't describe int"),
             (None, "can't describe NoneType"),
             ({"a": [None, "text"], "b": 1}, "a/1 is str"),
-            ({"a": [np.zeros(1), {1}]}, "a/1 is set"),
+            ({"a": [np.zeros(1), object()]}, "a/1 is object"),
+            ([np.zeros(1), types.SimpleNamespace(w=[np.zeros(1)])], "1 is SimpleNamespace"),
             (pathlib.Path("model.keras"), "fedcount.read"),
             (lambda x: x, "must take no arguments"),
         ]
@@ -50,6 +53,14 @@ class NestsTest(absltest.TestCase):
         held = fedcount.describe({"epoch": 3, "w": np.zeros(2), "lr": 0.1, "run": {"name": "a"}})
         self.assertEqual((held.elements, held.exact, len(held.warnings)), (2, True, 1))
         self.assertEndsWith(held.warnings[0], "left out: epoch, lr, run/name")
+
+    def test_so_is_any_object_that_holds_only_such_things(self):
+        options = types.SimpleNamespace(
+            rate=0.1, classes={"a", "b"}, layer=State, act=np.dtype("f4")
+        )
+        held = fedcount.describe({"w": np.zeros(2), "options": options, "day": datetime.date.min})
+        self.assertEqual((held.elements, held.exact), (2, True))
+        self.assertEndsWith(held.warnings[0], "left out: options, day")
 
     def test_a_network_is_never_called(self):
         calls = []

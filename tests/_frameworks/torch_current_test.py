@@ -257,6 +257,21 @@ class TorchTest(base.TestCase):
             self.assertEqual(held.parameters, parameters)
             self.assertRegex(held.warnings[0], "a guess.*: loose")
 
+    def test_parameters_that_are_sent_in_another_form_are_no_buffers(self):
+        model = opacus.layers.DPMultiheadAttention(8, 2)
+        self.assertEqual(
+            models.elements(fedcount.describe(model)), {"model": 4 * 72, "duplicate": 3 * 72}
+        )
+
+    def test_barts_bias_of_the_logits_is_a_buffer(self):
+        import transformers
+
+        with torch.device("meta"):
+            model = transformers.BartForConditionalGeneration(
+                transformers.BartConfig(encoder_layers=1, decoder_layers=1)
+            )
+        self.assertEqual(fedcount.describe(model.state_dict()).parameters, model.num_parameters())
+
     def test_packed_layers_and_subclasses_get_a_warning(self):
         class Packed(torch.Tensor):
             def __tensor_flatten__(self):

@@ -8,6 +8,7 @@ from fedcount._core.tensor import Role, Tensor
 from fedcount._formats.keras import keras_layers, quantization
 from fedcount._formats.keras.keras_layers import Layer
 from fedcount._formats.stored import Fingerprint
+from fedcount._roles import keras as rules
 
 _METRIC_VARIABLE = re.compile(r"(total|count|(true|false)_(positives|negatives))(_\d+)?")
 
@@ -51,7 +52,7 @@ def with_roles(
         tensors.append(
             Tensor(path, weight.tensor.shape, weight.tensor.dtype, role=role, trainable=flag)
         )
-    return tensors, keras_layers.assumed(custom) + quantization.packing_warnings(modes)
+    return tensors, keras_layers.assumed(custom) + rules.packing_warnings(modes)
 
 
 def _scope(weight: Weight) -> tuple[str, str]:

@@ -1,16 +1,14 @@
-"""What `quantize` leaves trainable in a Keras layer, and where it packs weights."""
+"""What `quantize` leaves trainable in a Keras layer."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from fedcount._core.errors import some
 from fedcount._core.tensor import Tensor
 
 _POLICY_NAME = re.compile(r"([a-z0-9]+)[\w/-]*?_from_.*")
 # A mode: where the bias is among the variables that a layer saves.
 _BIAS_AT = {"int8": 1, "int4": 1, "ternary": 1, "gptq": 0, "awq": 0}
-_UNPACKED = ("int8", "float8")
 _WITHOUT_BIAS = ("Embedding", "ReversibleEmbedding")
 
 
@@ -45,14 +43,3 @@ def flags(class_name: str, config: dict[str, Any], names: Sequence[str]) -> list
     has_bias = config.get("use_bias", True) if class_name == "Dense" else config.get("bias_axes")
     bias = ("bias", str(_BIAS_AT[mode])) if has_bias else ()
     return [name in bias for name in names]
-
-
-def packing_warnings(modes: dict[str, str | None]) -> list[str]:
-    """Takes the mode, where the file has it, of each layer that holds a quantized kernel."""
-    stored = "they count as stored, as Keras counts them, and not as the weights that they hold"
-    warnings = []
-    if packed := [name for name, mode in modes.items() if mode and mode not in _UNPACKED]:
-        warnings.append(f"the weights of {some(packed)} are packed several to a byte; {stored}")
-    if unsaid := [name for name, mode in modes.items() if not mode]:
-        warnings.append(f"the 8-bit weights of {some(unsaid)} may be packed; {stored}")
-    return warnings

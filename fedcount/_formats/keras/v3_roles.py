@@ -13,6 +13,7 @@ from fedcount._core.tensor import Role, Shape, Tensor
 from fedcount._formats.keras import keras_layers, quantization
 from fedcount._formats.keras.keras_layers import Layer
 from fedcount._formats.stored import Fingerprint
+from fedcount._roles import keras as rules
 
 _LAYER_LISTS = (
     "layers",
@@ -76,7 +77,7 @@ def with_roles(
                 custom.add(layer.class_name)
             full_path = f"{path}/{name}".lstrip("/")
             tensors.append(Tensor(full_path, tensor.shape, tensor.dtype, role=role, trainable=flag))
-    return tensors, keras_layers.assumed(custom) + quantization.packing_warnings(modes)
+    return tensors, keras_layers.assumed(custom) + rules.packing_warnings(modes)
 
 
 def _flags(

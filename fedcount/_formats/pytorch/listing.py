@@ -45,7 +45,8 @@ def listing(
             role = rules.role_of_constant(tensor.dtype, tensor.shape) if tensor else "model"
             finder.search(_Part(f"CONSTANTS.c{at}", constant, role if is_frozen else None, False))
     saved = [one for _, one in finder.found]
-    found, warnings = rules.revised([t for t, _ in finder.found], [one.tie for one in saved])
+    ties = [one.tie for one in saved]
+    found, warnings = rules.revised([t for t, _ in finder.found], ties, finder.state_dicts)
     is_module = _is_state_dict(loaded.value) or finder.modules.is_module(loaded.value)
     # TorchScript's state_dict() leaves out frozen and packed weights.
     if constants and any(t.path.startswith("CONSTANTS.") or t.dtype[:1] == "q" for t in found):
@@ -56,6 +57,7 @@ def listing(
 class _Finder:
     def __init__(self, steps: int, classes: Mapping[Name, modules.ScriptClass]) -> None:
         self.found: list[tuple[Tensor, Saved]] = []
+        self.state_dicts: set[str] = set()
         self.modules = modules.Modules(classes, self._charge)
         # Each part took a step to make, so a walk needs more only where parts are shared.
         self._repeats = -2 * steps
@@ -79,6 +81,8 @@ class _Finder:
                 elif tensors.may_hold_one(part.value):
                     if id(part.value) not in closed:
                         closed[id(part.value)] = part.value
+                        if _is_state_dict(part.value) or self.modules.is_module(part.value):
+                            self.state_dicts.add(path)
                         limits.TYPE_DEPTH.check(len(stack))
                         stack.append((iter(self._parts(part)), path, part.value, self._count()))
                         break

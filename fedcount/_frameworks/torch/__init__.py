@@ -74,6 +74,7 @@ def _module(module: Any, nest: nests.Nest) -> Branch:
     found = modules.members(module)
     nest.is_model = True
     nest.is_module = found.is_state_dict and not nest.path
+    nest.state_dicts.add(nest.path)
     nest.warnings += found.warnings
     return Branch(
         (key, _held(member.value, nest, member.role, member.trainable))
@@ -106,6 +107,7 @@ def _dict(mapping: dict[Any, Any], nest: nests.Nest) -> Branch | None:
         return slots._replace(role="optimizer")
     if isinstance(getattr(mapping, "__dict__", {}).get("_metadata"), dict):
         nest.is_model, nest.is_module = True, not nest.path
+        nest.state_dicts.add(nest.path)
     return None
 
 
@@ -139,7 +141,7 @@ def _listed(iterable: Iterable[Any]) -> list[Any]:
 
 
 def _revise(found: list[Tensor], nest: nests.Nest) -> list[Tensor]:
-    revised, warnings = rules.revised(found, nest.ties)
+    revised, warnings = rules.revised(found, nest.ties, nest.state_dicts)
     nest.warnings += warnings
     nest.is_model = nest.is_model or any(map(rules.is_of_a_layer, revised))
     return revised

@@ -44,6 +44,7 @@ def members(module: Any) -> Members:
             found[key] = Member(value, "model")
         else:
             found[key] = Member(value, "buffer")
+    held = {id(buffer) for buffer in buffers.values()}
     listed = {id(value) for value in sent.values()}
     unsent = {
         key: Member(parameter, "model", parameter.requires_grad)
@@ -51,6 +52,10 @@ def members(module: Any) -> Members:
         if key not in found and id(parameter) not in listed
     }
     warnings = [f"the module's state_dict() leaves out {some([*unsent], 3)}"] if unsent else []
+    # A module may send its parameters in another form, as Opacus's attention joins three in one.
+    for key, member in found.items() if unsent else ():
+        if member.role == "buffer" and key not in buffers and id(member.value) not in held:
+            found[key] = member._replace(role="duplicate")
     unsent.update(_packed_in_script(scripted))
     if not found and not unsent and isinstance(module, torch.jit.ScriptModule):
         unsent.update(_constants(module))
