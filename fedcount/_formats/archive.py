@@ -52,6 +52,7 @@ class Archive:
             _check_count(file, len(infos))
             self._offsets = {info.filename: _data_offset(file, info) for info in infos}
         self.members = {info.filename: info for info in infos if info.filename[-1:] != "/"}
+        self.is_whole_file = any(info.header_offset == 0 for info in infos)
         self._verified: set[str] = set()
 
     def starts(self, names: Iterable[str], size: int) -> Iterator[bytes]:

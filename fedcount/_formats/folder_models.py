@@ -80,7 +80,7 @@ def _is_a_model(path: Path, if_unreadable: bool) -> bool:
     try:
         file = Candidate(path)
         stand_ins.refuse(file)
-        rows = (*table.SIGNED, table.FLAX)
-        return any(row.reader and row.suffixes and row.is_one(file) for row in rows)
+        row = next((row for row in (*table.SIGNED, table.FLAX) if row.is_one(file)), None)
+        return bool(row and row.reader and row.suffixes)
     except (FedcountError, OSError):
         return if_unreadable

@@ -107,6 +107,9 @@ def _in_folder(folder: Path) -> Located:
         # Reading a stale index says which shard is missing.
         if stale := [n for n in filter(shard_names.is_index, names) if hub.is_known_name(n)]:
             return Located(folder / stale[0])
+        # Reading one of these says what it is.
+        if parts := [name for name in names if name.endswith(".distcp")]:
+            return Located(folder / parts[0])
         raise FedcountError("the folder holds no model that fedcount reads")
     first, *more = (folder / name for name in folder_models.choose(models or unmarked))
     presence.check_named(first)

@@ -1,6 +1,8 @@
 """Reads what is at a path, with the first row of the table that knows it."""
 
+import contextlib
 import importlib
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -46,7 +48,8 @@ def identify(path: Path) -> tuple[Found, tuple[str, ...]]:
 
         found = shards.joined([located.path, *located.more])
     else:
-        found = read_file(Candidate(located.path))
+        with naming(located.path) if os.path.isdir(path) else contextlib.nullcontext():
+            found = read_file(Candidate(located.path))
     if located.missing and isinstance(found, Contents):
         found = found.as_lower_bound(located.missing)
     return found, located.warnings

@@ -1,6 +1,6 @@
 """One model in several files, under an index such as `model.safetensors.index.json`."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 from fedcount._core import limits
@@ -16,10 +16,10 @@ def read(index: Candidate) -> Contents:
     contents = joined(shard_names.in_map(index.path.parent, weight_map))
     if missing := sorted(weight_map.keys() - {item.key for item in contents.stored}):
         raise FedcountError(f"the index lists {some(missing)}, which no shard holds")
-    return tied_embeddings.marked(contents, index.path.parent)
+    return contents
 
 
-def joined(paths: Iterable[Path]) -> Contents:
+def joined(paths: Sequence[Path]) -> Contents:
     contents = Contents([])
     for path in paths:
         with naming(path):
@@ -33,5 +33,6 @@ def joined(paths: Iterable[Path]) -> Contents:
         limits.TENSORS.check(len(contents.stored))
     if len({item.key for item in contents.stored}) < len(contents.stored):
         raise FedcountError("two shards hold a tensor of the same name")
-    # A name may mark a buffer only beside another, which a different shard holds.
-    return contents.with_tensors(pytorch.with_buffers(contents.tensors))
+    # A buffer's neighbour, or the other half of a tie, may be in a different shard.
+    contents = contents.with_tensors(pytorch.with_buffers(contents.tensors))
+    return tied_embeddings.marked(contents, paths[0].parent) if paths else contents

@@ -66,6 +66,11 @@ def _is_pytorch(file: Candidate) -> bool:
     return bool(_holds("data.pkl")(file) or legacy(file))
 
 
+def _is_distributed(file: Candidate) -> bool:
+    """Each tensor in it is a whole file of `torch.save`, with no name."""
+    return file.is_zip and file.path.suffix == ".distcp"
+
+
 def _is_msgpack(file: Candidate) -> bool:
     """Flax writes a map, whose first key is text or a position; or else a list, or one array."""
     key = rb"[\xa1-\xbf][ -~\xc2-\xf4]|\xd9[ -\xff][ -~\xc2-\xf4]|[\0-\x7f][\x80-\x9f\xc7-\xc9]"
@@ -93,6 +98,7 @@ def _is_text(file: Candidate) -> bool:
 
 
 _UNREAD = ", which isn't read; count the model that it was converted from"
+_RESAVE = ", which isn't read; load it, and save its state_dict with `torch.save`"
 # Each of TensorFlow's and TFF's messages starts with one of its first two fields.
 _may_be_a_message = _starts(rb"[\x08\x0a\x12]")
 
@@ -105,6 +111,9 @@ FLAX = Format(
 
 # The first row whose test passes has the file. These are known by a signature.
 SIGNED = (
+    Format("a part of a torch.distributed.checkpoint", (), _is_distributed, refusal=_RESAVE),
+    Format("a program of torch.export", (), _holds("/archive_format"), refusal=_RESAVE),
+    Format("a torch.package", (), _holds("/.data/extern_modules"), refusal=_RESAVE),
     Format(
         "PyTorch",
         (".bin", ".ckpt", ".pt", ".pth", ".tar"),

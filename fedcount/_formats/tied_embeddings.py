@@ -1,6 +1,7 @@
 """Finds a Hugging Face model's tied embeddings, where its file holds them more than once.
 
-safetensors can't store a tie. transformers leaves the copies out, but other tools write them.
+safetensors can't store a tie, and a `state_dict` loses it when it is moved or sharded.
+transformers leaves the copies out, but other tools write them.
 """
 
 import os
@@ -24,9 +25,8 @@ def marked(contents: Contents, folder: Path) -> Contents:
     """Gives the copies the role "duplicate", if the config in `folder` allows a tie."""
     alike: dict[object, list[Stored]] = {}
     for item in contents.stored:
-        tensor = item.tensor
-        if item.key.endswith(_ENDINGS) and tensor.role == "model" and tensor.bytes and item.pieces:
-            alike.setdefault((tensor.shape, tensor.dtype), []).append(item)
+        if item.key.endswith(_ENDINGS) and _may_be_a_copy(item):
+            alike.setdefault((item.tensor.shape, item.tensor.dtype), []).append(item)
     suspects = [group for group in alike.values() if len(group) > 1]
     if not suspects or not _may_tie(folder / "config.json"):
         return contents
@@ -39,6 +39,13 @@ def marked(contents: Contents, folder: Path) -> Contents:
     return contents.with_tensors(
         [changed(t, role="duplicate") if t.path in copies else t for t in contents.tensors]
     )
+
+
+def _may_be_a_copy(item: Stored) -> bool:
+    """A whole module knows its own ties, and a checkpoint may hold several models."""
+    tensor = item.tensor
+    is_in_state_dict = tensor.trainable is None and "/" not in item.key
+    return bool(is_in_state_dict and tensor.role == "model" and tensor.bytes and item.pieces)
 
 
 def _may_tie(config: Path) -> bool:

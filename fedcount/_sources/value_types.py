@@ -68,7 +68,7 @@ def _weights(inventory: Inventory) -> tuple[Inventory, list[str]]:
         weights = weights.where(lambda tensor: tensor.trainable is not False)
     else:
         warnings.append(
-            "the model's file doesn't say which weights are trainable, so all of its"
+            "the model doesn't say which weights are trainable, so all of its"
             " floating-point weights count"
         )
     if not weights:

@@ -115,6 +115,10 @@ class FoldersTest(base.TestCase):
         self.index("model.safetensors.index.json", a="a.safetensors", b="b.safetensors")
         self.assertEqual(fedcount.read("a.safetensors").parameters, 8)
 
+    def test_an_error_names_the_file_that_the_folder_stands_for(self):
+        self.write("m/model.safetensors", "version https://git-lfs.github.com/spec/v1")
+        self.assert_refused("m/model.safetensors: a Git LFS pointer", "count", "m")
+
     def test_an_orbax_checkpoint_is_named(self):
         self.write("m/_CHECKPOINT_METADATA", "{}")
         self.assert_refused("an Orbax checkpoint", "count", "m")

@@ -82,12 +82,16 @@ class HubTest(base.TestCase):
         os.remove("m/model.safetensors")
         self.assertIn("pytorch_model.bin is counted", self.assert_whole().warnings[0])
 
-    @parameterized.product(is_trained_apart=(False, True), shard_size=(600, "1GB"))
-    def test_a_tied_head_that_the_file_holds_again(self, is_trained_apart, shard_size):
+    @parameterized.product(
+        is_trained_apart=(False, True), shard_size=(600, "1GB"), is_safe=(False, True)
+    )
+    def test_a_tied_head_that_the_file_holds_again(self, is_trained_apart, shard_size, is_safe):
         self.model.config.save_pretrained("m")
         state = {name: value.clone() for name, value in self.model.state_dict().items()}
         state["lm_head.weight"] += is_trained_apart
-        huggingface_hub.save_torch_state_dict(state, "m", max_shard_size=shard_size)
+        huggingface_hub.save_torch_state_dict(
+            state, "m", max_shard_size=shard_size, safe_serialization=is_safe
+        )
         loaded = transformers.GPT2LMHeadModel.from_pretrained("m")
         self.assertEqual(parameters(loaded), self.expected + (16 * 8 if is_trained_apart else 0))
         held = fedcount.read("m")

@@ -202,6 +202,36 @@ class FilesTest(base.TestCase):
         model.scratch = torch.ones(7)
         self.assertRegex(self.assert_agrees(model).warnings[0], "left out.*: scratch")
 
+    @parameterized.parameters(*ZIP_AND_LEGACY)
+    def test_two_saves_in_one_file_are_a_lower_bound(self, is_zip):
+        with open("saved", "wb") as file:
+            for model in (models.linear(), models.linear()):
+                torch.save(model.state_dict(), file, _use_new_zipfile_serialization=is_zip)
+        held = fedcount.read("saved")
+        self.assertEqual((held.parameters, held.exact), (1010, False))
+        self.assertIn("more than one `torch.save`", held.warnings[0])
+
+    def test_pytorchs_other_formats_are_named(self):
+        from torch import package
+        from torch.distributed import checkpoint
+
+        model = models.linear()
+        checkpoint.save(model.state_dict(), checkpoint_id="parts")
+        for path in ("parts", "parts/__0_0.distcp"):
+            self.assert_refused("distcp: a part of a torch.distributed.checkpoint", "count", path)
+        with package.PackageExporter("packed.pt") as exporter:
+            exporter.extern("**")
+            exporter.save_pickle("model", "data.pkl", model)
+        self.assert_refused("a torch.package, which isn't read", "count", "packed.pt")
+        torch.export.save(torch.export.export(model, (torch.ones(1, 100),)), "program.pt2")
+        self.assert_refused("a program of torch.export", "count", "program.pt2")
+
+    def test_a_report_of_a_module_keeps_the_four_figures(self):
+        torch.save(models.tied(), "saved")
+        self.write("report.json", self.output("count", "saved", "--json"))
+        self.assertEqual(self.output("count", "report.json"), self.output("count", "saved"))
+        self.assertIn("state_dict() sends: 400", self.output("count", "report.json"))
+
     def test_a_file_with_no_checksums(self):
         torch.serialization.set_crc32_options(False)
         self.addCleanup(torch.serialization.set_crc32_options, True)

@@ -148,6 +148,11 @@ class ValueTypeTest(base.TestCase):
         self.assertEqual(sent.up.elements, 75)
         self.assertIn("doesn't say which weights are trainable", sent.warnings[0])
 
+    def test_a_dict_with_the_names_of_buffers_counts_whole_as_its_inventory_does(self):
+        arrays = {"bn.weight": np.ones(2, "f4"), "bn.running_mean": np.ones(3, "f4")}
+        for value_type in (arrays, fedcount.describe(arrays)):
+            self.assertEqual(self.up(value_type).elements, 5)
+
     def test_a_source_and_its_inventory_agree_or_say_why_not(self):
         np.savez("m.npz", w=np.ones(10, "f4"), ids=np.ones(1000, "i8"))
         file, held = self.folder / "m.npz", fedcount.read("m.npz")

@@ -14,6 +14,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from fedcount._core import limits
 from fedcount._core.errors import damaged, excerpt
+from fedcount._formats import tied_embeddings
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.pytorch import listing, modules, pickles, tensors
 from fedcount._formats.pytorch.pickles import Loaded, Name
@@ -24,12 +25,15 @@ if TYPE_CHECKING:
     from fedcount._formats.archive import Archive
 
 _LENGTH_BYTES = 8
+_PICKLE_START = b"\x80"
+_SEVERAL = "the file holds more than one `torch.save`, and only one of them is counted"
 # Opens the file at the start of the storage that has this key.
 _Opener = Callable[[str], contextlib.AbstractContextManager[IO[bytes]]]
 
 
 def read(file: Candidate) -> Contents:
-    return _read_zip(file.archive) if file.is_zip else _read_legacy(file.path)
+    contents = _read_zip(file.archive) if file.is_zip else _read_legacy(file.path)
+    return tied_embeddings.marked(contents, file.path.parent)
 
 
 def _read_zip(archive: "Archive") -> Contents:
@@ -50,7 +54,9 @@ def _read_zip(archive: "Archive") -> Contents:
             file.seek(0)
             yield file
 
-    return _contents(listing.listing(loaded, constants, classes), opener, big_endian)
+    contents = _contents(listing.listing(loaded, constants, classes), opener, big_endian)
+    # Of several archives in a row, the directory at the end lists only the last.
+    return contents if archive.is_whole_file else contents.as_lower_bound(_SEVERAL)
 
 
 def _read_legacy(path: Path) -> Contents:
@@ -70,6 +76,7 @@ def _read_legacy(path: Path) -> Contents:
             *_, loaded, keys = (pickles.load(stream, persistent) for _ in range(5))
             file.seek(stream.tell())
         starts = _storage_starts(file, keys.value, storages, path.stat().st_size)
+        is_alone = file.read(1) != _PICKLE_START
 
     @contextlib.contextmanager
     def opener(key: str) -> Iterator[IO[bytes]]:
@@ -77,7 +84,8 @@ def _read_legacy(path: Path) -> Contents:
             file.seek(starts[key])
             yield file
 
-    return _contents(listing.listing(loaded, None, {}), opener, big_endian=False)
+    contents = _contents(listing.listing(loaded, None, {}), opener, big_endian=False)
+    return contents if is_alone else contents.as_lower_bound(_SEVERAL)
 
 
 def _storage_starts(
