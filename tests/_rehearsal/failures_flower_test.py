@@ -137,11 +137,10 @@ class FailuresTest(base.TestCase):
     @parameterized.parameters((signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9))
     def test_a_signal_ends_the_app_and_all_that_it_started(self, number, status):
         app = flower_apps.write(self, LINGERING)
-        with subprocess.Popen(
-            [*base.COMMAND, "rehearse", app],
-            env=base.ENVIRONMENT,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
-        ) as command:
+        # A background job ignores SIGINT, and so would its child, unless it has a handler.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
+        self.addCleanup(signal.signal, signal.SIGINT, before)
+        with subprocess.Popen([*base.COMMAND, "rehearse", app], env=base.ENVIRONMENT) as command:
             has_started = soon((app / "pids").exists)
             command.send_signal(number)
         self.assertEqual((has_started, command.returncode), (True, status))
