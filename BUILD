@@ -63,6 +63,7 @@ py_library(
 # By the end of a test's name: the only environment that can run it, and whether it is slow.
 TAGS = {
     "_current_test.py": "current",
+    "_flower_oldest_test.py": "current",
     "_flower_test.py": "current",
     "_language_test.py": "language",
     "_limit_test.py": "tff",

@@ -15,6 +15,7 @@ _NEEDS = {
     "_live_test.py": {"tff", "language"},
     "_current_test.py": {"current"},
     "_flower_test.py": {"current", "flower-oldest"},
+    "_flower_oldest_test.py": {"flower-oldest"},
     "_test.py": {"bare", "tff", "language"},
 }
 _SIGNS = {

@@ -47,7 +47,9 @@ class Ending:
         self, kind: FailureKind, error: BaseException, client: int | None = None
     ) -> NoReturn:
         where, code = own_files.innermost(_lines(error), self._app)
-        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        missing = error.name if isinstance(error, ImportError) else None
+        if not isinstance(error, ModuleNotFoundError) and not str(missing).startswith("flwr."):
+            missing = None
         text = type(error).__name__
         with contextlib.suppress(Exception):  # An exception's `__str__` may raise too.
             text += f": {error}".removesuffix(": ")

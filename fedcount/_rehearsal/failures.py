@@ -49,6 +49,8 @@ def timed_out(seconds: float, number: int, output: str) -> FedcountError:
 
 
 def _advice(failure: Failure, nodes: int, has_data: bool) -> str:
+    if (failure.missing_module or "").startswith("flwr."):
+        return "; install the release of Flower that the app was written for"
     if failure.missing_module:
         advice = "; install the app's dependencies where fedcount is installed"
         if has_data and failure.missing_module.partition(".")[0] in _DATA_LIBRARIES:

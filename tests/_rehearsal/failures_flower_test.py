@@ -65,6 +65,8 @@ class FailuresTest(base.TestCase):
 
     @parameterized.named_parameters(
         ("import", "import flwr_datasets_", r"app.py:\d+ .*'flwr_datasets_'; install the app's"),
+        ("gone_module", "import flwr.gone", "install the release of Flower that the app"),
+        ("gone_name", "from flwr.common import Gone", "install the release of Flower that the app"),
         ("no_app", "client = 3", "names app:client as the ClientApp, but it is int"),
         (
             "server",

@@ -95,7 +95,8 @@ def _is_the_apps_fault(outcome: _Outcome) -> bool:
     lacks_setting = failure.error.startswith("KeyError") and "_config[" in (failure.code or "")
     # Where a world's answer to a test led to the `raise`, the other world doesn't fail.
     raises = (failure.code or "").startswith("raise ") and TEXT_MARK not in failure.error
-    unrelated = failure.kind == "nodes" or failure.missing_module or lacks_setting or raises
+    lacks_library = failure.missing_module or failure.error.startswith("ImportError")
+    unrelated = failure.kind == "nodes" or lacks_library or lacks_setting or raises
     return bool(unrelated) or not outcome.noted("met data")
 
 
@@ -164,4 +165,6 @@ def _concluded(
 def _reason(failure: Failure) -> str:
     error = failure.error.rpartition("NeedsDataError: ")[2].partition("\n")[0]
     code = f" (`{failure.code}`)" if failure.code else ""
+    if not (_OF_MISSING_DATA.search(failure.error) or TEXT_MARK in error or "Unknown" in error):
+        error = f"{error.rstrip('.')} (unless it fails so with its data too)"
     return f"{failure.where}{code}: {error}" if failure.where else error

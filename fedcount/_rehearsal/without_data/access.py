@@ -161,6 +161,8 @@ def carry(value: Any) -> Any:
 
 
 def items_of(items: Any) -> Any:
+    if isinstance(items, Unknown) and items._items:
+        return items._items
     if not is_unknown_collection(items):
         return items
     _LOOPS_OVER_DATA.add(sys._getframe(1).f_code)
@@ -179,9 +181,10 @@ def start_gathering() -> int:
 
 
 def gather_from(items: Any) -> Any:
-    if is_unknown_collection(items):
+    items = items_of(items)
+    if is_unknown(items):
         _gathering.over_data[-1] = True
-    return items_of(items)
+    return items
 
 
 def gathered(depth: int, collection: Any) -> Any:

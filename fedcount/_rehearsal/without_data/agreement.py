@@ -42,11 +42,13 @@ def _agreed_tensors(versions: list[Sent], worlds: int) -> Inventory:
     tensors: dict[str, Tensor] = {}
     for path, found in by_path.items():
         first, (parent, _, key) = found[0], path.rpartition("/")
+        if any(stands_for(other.shape) or other.dtype != first.dtype for other in found):
+            first = dataclasses.replace(first, dtype="unknown", bits=None)
         if TEXT_MARK in path or (parent in lists and key.isdigit()):
             name = f"{path.partition(TEXT_MARK)[0]}*" if TEXT_MARK in path else f"{parent}/*"
             tensors[name] = dataclasses.replace(first, path=name, shape=None)
-        elif len(found) == worlds and all(_alike(first, other) for other in found):
-            tensors[path] = first
+        elif len(found) == worlds and all(_alike(found[0], other) for other in found):
+            tensors[path] = found[0]
         elif len(found) == worlds and all(first.shape == other.shape for other in found):
             tensors[path] = dataclasses.replace(first, dtype="unknown", bits=None)
         else:

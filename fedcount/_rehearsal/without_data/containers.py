@@ -66,6 +66,8 @@ def rule(call: Call) -> Callable[[], Any] | None:
         return _read_from_weights(call)
     if call.name in ("SimpleNamespace", "replace") and call.library in ("types", "dataclasses"):
         return call.run
+    if (call.library, call.name) == ("numpy", "histogram"):
+        return _histogram(call)
     if all(map(is_unknown_number, call.unknowns)):
         return _with_numbers(call)
     return None
@@ -110,6 +112,17 @@ def _read_from_weights(call: Call) -> Callable[[], Any] | None:
     if converts and is_foreign and WORLD.in_client and weights.is_floating(first):
         return lambda: np.asarray(weights.moved(call.run()))
     return None
+
+
+def _histogram(call: Call) -> Callable[[], Any] | None:
+    """Fixed bins give a fixed number of counts: nearly all 0 in one world, and none in another."""
+    bins = call.argument(1, "bins", 10)
+    if isinstance(bins, str) or holds_unknown(bins) or call.argument(4, "weights") is not None:
+        return None
+    edges = np.asarray(bins) if np.ndim(bins) else unknown("result")
+    places = np.arange(len(bins) - 1 if np.ndim(bins) else bins)
+    counts = WORLD.count * (1 + places if WORLD.rich else places == 0)
+    return lambda: (counts / counts.sum() if call.argument(3, "density") else counts, edges)
 
 
 def _with_numbers(call: Call) -> Callable[[], Any] | None:

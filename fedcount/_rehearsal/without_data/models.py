@@ -6,6 +6,7 @@ import importlib
 import inspect
 import re
 import sys
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -39,6 +40,8 @@ def rule(call: Call) -> Callable[[], Any] | None:
         return functools.partial(_from_pretrained, call)
     if name == "SentenceTransformer" or (library, name) == ("transformers", "pipeline"):
         return functools.partial(_refuse_download, call)
+    if call.module == "transformers.utils.quantization_config" and call.owner is None:
+        return functools.partial(_quantization_config, call)
     if call.module.startswith("torchvision.models") and call.owner is None:
         return functools.partial(_without_torchvision_weights, call)
     if ".applications." in call.module and "weights" in inspect.signature(call.function).parameters:
@@ -137,6 +140,14 @@ def _without_torchvision_weights(call: Call) -> Any:
         mock.patch.object(torch.nn.Module, "load_state_dict", lambda *_, **__: None),
     ):
         return _built_to_a_guess(call) if call.unknowns else call.run()
+
+
+def _quantization_config(call: Call) -> Any:
+    """Only its presence counts, so the library that it asks for need not be installed."""
+    try:
+        return call.run()
+    except ImportError:
+        return types.SimpleNamespace(**call.kwargs)
 
 
 def _refuse_download(call: Call) -> Any:

@@ -40,6 +40,10 @@ class Unknown:
     _answer: bool | None = None
     _may_be_none = False
     _may_be_model = False
+    # The names that `table[["a", "b"]]` chose, until anything may have changed the table.
+    _columns: tuple[str, ...] = ()
+    # What a loop over it gives, where that is known.
+    _items: tuple[str, ...] = ()
 
     def __init__(self, *_args: Any, **_kwargs: Any) -> None:
         """Takes anything, as the base of an app's own dataset or partitioner."""
@@ -54,11 +58,25 @@ class Unknown:
         kinds: dict[str, Kind] = {"shape": "shape", "size": "number"}
         found = unknown(kinds.get(name, self._kind), name)
         found.__dict__["_owner_kind"] = self._kind
+        if name == "columns":
+            found._items = self._columns
+        else:
+            self._columns = ()
         return found
+
+    def __setitem__(self, _key: Any, _value: Any) -> None:
+        self._columns = ()
+
+    def __delitem__(self, _key: Any) -> None:
+        self._columns = ()
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, slice):
             return unknown(self._kind)
+        if type(key) is list and {*map(type, key)} == {str} and not holds_unknown(key):
+            chosen = self[0]
+            chosen._columns = tuple(key)
+            return chosen
         if self._kind == "shape":
             return UnknownInt(WORLD.count)
         # A list that an array made may be a list of lists.
@@ -251,7 +269,7 @@ _define(Unknown, [*_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC)], combined
 _define(Unknown, "neg pos abs invert round floor ceil trunc".split(), combined)
 _define(Unknown, [*_COMPARISONS, "contains"], lambda *_: unknown("truth"))
 _define(Unknown, ["call", "next", "enter"], lambda self, *_, **__: unknown(self._kind))
-_define(Unknown, ["exit", "setitem", "delitem"], lambda *_: None)
+_define(Unknown, ["exit"], lambda *_: None)
 _define(Unknown, ["len"], lambda _: WORLD.length)
 _define(Unknown, ["int", "index"], lambda _: WORLD.width)
 _define(Unknown, ["float"], lambda _: WORLD.number())

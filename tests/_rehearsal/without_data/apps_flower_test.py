@@ -63,6 +63,29 @@ class AppsTest(base.TestCase):
         self.assertRegex(" ".join(run.warnings), "without data.*changes no shape")
         self.assertNotIn("unchanged", " ".join(run.warnings))
 
+    def test_chosen_columns_are_known_until_the_table_may_have_changed(self):
+        run = self.rehearse("""
+            @server.main()
+            def main(grid, context):
+                grid.send_and_receive(ask(grid, "query", group_id="1"))
+            @client.query()
+            def query(message, context):
+                tables = {name: load()[["a", "b"]] for name in ("kept", "grown", "cut")}
+                tables["grown"]["c"] = 1
+                tables["cut"].dropna(axis=1, inplace=True)
+                content = {
+                    name: MetricRecord({key: table[key].mean() for key in table.columns})
+                    for name, table in tables.items()
+                }
+                content["rows"] = ArrayRecord([tables["kept"].to_numpy()])
+                return Message(RecordDict(content), reply_to=message)
+            """)
+        tensors = {t.path: t for t in run.payloads[1, 0].transfers[1].tensors}
+        known = {"query/kept/a": 8, "query/kept/b": 8}
+        unknown = dict.fromkeys(["query/grown/*", "query/cut/*", "query/rows/0"])
+        self.assertEqual({path: t.bytes for path, t in tensors.items()}, known | unknown)
+        self.assertEqual(tensors["query/rows/0"].dtype, "unknown")
+
     def test_a_torchvision_model_needs_torchvision(self):
         app = flower_apps.write(self, "from torchvision import datasets, models\n")
         self.assert_refused("app.py.*torchvision.*install", "rehearse", app, "--no-data")

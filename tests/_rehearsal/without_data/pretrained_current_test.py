@@ -32,6 +32,8 @@ def with_adapters():
     return torch.nn.ParameterList(peft.get_peft_model_state_dict(trainer.model).values())
 def quantized():
     return load(quantization_config=transformers.BitsAndBytesConfig(load_in_4bit=True))
+def quantized_by_a_missing_library():
+    return load(quantization_config=transformers.HqqConfig(nbits=4))
 def resized():
     model = load()
     model.resize_token_embeddings(len(transformers.AutoTokenizer.from_pretrained("base")))
@@ -49,7 +51,7 @@ def main(grid, context):
     grid.send_and_receive(ask(grid, "train"))
 @client.train()
 def train(message, context):
-    cases = (saved_dtype, with_adapters, quantized, resized, lit)
+    cases = (saved_dtype, with_adapters, quantized, quantized_by_a_missing_library, resized, lit)
     content = {case.__name__: ArrayRecord(case().state_dict()) for case in cases}
     return Message(RecordDict(content), reply_to=message)
 """
@@ -68,7 +70,8 @@ class PretrainedTest(base.TestCase):
         # Three norms, attention in and out, the MLP in and out, positions, and the table twice.
         elements = 3 * 16 + 9 * 24 + 9 * 8 + 9 * 32 + 33 * 8 + 4 * 8 + 2 * 10 * 8
         expected = {"saved_dtype": 2 * elements, "with_adapters": 4 * 2 * (8 + 24), "lit": 4 * 4}
-        self.assertEqual(totals, expected | {"quantized": None, "resized": None})
+        unknown = dict.fromkeys(["quantized", "quantized_by_a_missing_library", "resized"])
+        self.assertEqual(totals, expected | unknown)
 
     def test_lora_on_seven_billion_weights_is_held_to_its_budget(self):
         project = base.ROOT / "examples" / "flower_lora" / "pyproject.toml"

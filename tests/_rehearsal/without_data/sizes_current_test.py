@@ -40,6 +40,17 @@ class SizesTest(without_data.TestCase):
                     counts[label] += 1
                     listed[label] += 1
                 return arrays(counts) | metrics(counts=listed)
+            def known_histograms(x, y):
+                counts, edges = np.histogram(x[:, 0], bins=np.linspace(-2, 2, 6))
+                shares, _ = np.histogram(x, 7, density=True)
+                return arrays(edges, shares, np.histogram(y)[0]) | metrics(counts=counts.tolist())
+            def unknown_bins_that_are_not_empty(x, y):
+                counts, _ = np.histogram(x, 50)
+                return arrays(counts[counts > 3], np.flatnonzero(counts))
+            def unknown_bins_from_the_data(x, y):
+                return arrays(np.histogram(x, "auto")[0], np.histogram(y, np.unique(y))[0])
+            def unknown_edges_of_the_datas_dtype(x, y):
+                return arrays(np.histogram(x, 4)[1], np.histogram(x, 4, weights=x)[0])
             def known_metrics(x, y):
                 losses = [float(row.sum()) for row in x]
                 return metrics(a=float(np.mean(losses)), b=len(x), c=x.shape[1], d=losses[-1])

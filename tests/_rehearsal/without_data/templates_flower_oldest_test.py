@@ -1,6 +1,5 @@
 """The apps that `flwr new` writes, unchanged. Only release 1.22 writes them offline."""
 
-import importlib.metadata
 import os
 import subprocess
 import sys
@@ -15,7 +14,6 @@ _CNN = 3 * 6 * 25 + 6 + 6 * 16 * 25 + 16 + 401 * 120 + 121 * 84 + 85 * 10
 _KERAS_CNN = 3 * 32 * 9 + 32 + 32 * 64 * 9 + 64 + (6 * 6 * 64 + 1) * 10
 
 
-@absltest.skipUnless(importlib.metadata.version("flwr").startswith("1.22."), "needs the templates")
 class TemplatesTest(base.TestCase):
     @parameterized.named_parameters(
         ("pytorch", "PyTorch", _CNN),
