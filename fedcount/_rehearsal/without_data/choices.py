@@ -12,6 +12,7 @@ from fedcount._rehearsal.without_data import weights
 from fedcount._rehearsal.without_data.skipping import Call, call_from_app
 from fedcount._rehearsal.without_data.unknown import (
     Unknown,
+    UnknownInt,
     is_unknown_collection,
     is_unknown_number,
     unknown,
@@ -21,6 +22,7 @@ from fedcount._rehearsal.without_data.world import WORLD
 _RANKS_ITEMS = frozenset("sorted sort min max nlargest nsmallest".split())
 _RANKS_SCORES = frozenset("argsort argmax argmin argpartition topk".split())
 _SELECTS = frozenset("nonzero flatnonzero argwhere where masked_select".split())
+_PLACES_A_VALUE = frozenset("searchsorted matrix_rank".split())
 # An array of no more scores than this may rank layers or clients.
 _FEW_SCORES = 500
 
@@ -33,11 +35,28 @@ def rule(call: Call) -> Callable[[], Any] | None:
     if call.library not in ("numpy", "torch"):
         return None
     args = [call.owner, *call.args] if weights.is_array(call.owner) else [*call.args]
+    if args and not call.unknowns and _counts_by_value(call.name, args[0]):
+        return lambda: _as_unknown_count(call.run())
     if call.name in _RANKS_SCORES and args and not call.unknowns:
         return _scores_ranked(call, *args)
     if call.name in _SELECTS and 0 < len(args) < 3 and weights.is_all_or_nothing(args[-1]):
         return lambda: unknown("result")
     return None
+
+
+def _counts_by_value(name: str, array: Any) -> bool:
+    """Such as the rank that keeps most of a matrix's energy, or how many weights pass a test."""
+    if name in _PLACES_A_VALUE:
+        return weights.is_floating(array)
+    is_mask = weights.is_array(array) and "bool" in str(array.dtype)
+    return is_mask and name in ("sum", "count_nonzero", "argmax", "argmin")
+
+
+def _as_unknown_count(count: Any) -> Any:
+    if np.ndim(count) or not str(getattr(count, "dtype", "int64")).endswith("int64"):
+        return count
+    # One world's is larger, so that the worlds disagree on whatever it decides.
+    return UnknownInt(int(count) + WORLD.rich)
 
 
 def _items_ranked(call: Call) -> Callable[[], Any] | None:

@@ -60,6 +60,9 @@ def rule(call: Call) -> Callable[[], Any] | None:
     if call.name in _PASS_ON and call.library in ("builtins", "functools", "typing", "copy"):
         changed = call.library == "copy" and WORLD.is_changed(call.args[0])
         return (lambda: unknown("many")) if changed else call.run
+    first = next(iter(call.args), None)
+    if call.name in ("len", "list", "enumerate") and isinstance(first, Unknown) and first._items:
+        return functools.partial(call.function, first._items, *call.args[1:], **call.kwargs)
     if call.name in _SHALLOW and not any(map(is_unknown_collection, call.args)):
         return call.run
     if not call.unknowns:
@@ -121,8 +124,11 @@ def _histogram(call: Call) -> Callable[[], Any] | None:
         return None
     edges = np.asarray(bins) if np.ndim(bins) else unknown("result")
     places = np.arange(len(bins) - 1 if np.ndim(bins) else bins)
-    counts = WORLD.count * (1 + places if WORLD.rich else places == 0)
-    return lambda: (counts / counts.sum() if call.argument(3, "density") else counts, edges)
+    values = WORLD.count * (1 + places if WORLD.rich else places == 0)
+    values = values / values.sum() if call.argument(3, "density") else values
+    counts = unknown("result")
+    counts._items = tuple(map(blurred, values.tolist()))
+    return lambda: (counts, edges)
 
 
 def _with_numbers(call: Call) -> Callable[[], Any] | None:

@@ -75,7 +75,7 @@ def rule(call: Call) -> Callable[[], Any] | None:
     if all(map(is_unknown_number, call.unknowns)):
         return call.run
     if call.name in _TAKES_ARRAY:
-        return lambda: _array(unknown("data"))
+        return lambda: _array(first if is_unknown(first) else unknown("data"))
     if call.name in _TAKES_ARRAYS:
         return functools.partial(_arrays_made, call, first)
     if call.name == "Parameters":
@@ -158,11 +158,17 @@ def _values(values: Any) -> Any:
     return {**known, unknown_text(): unknown("many")}
 
 
+def _in_place_of(value: Any, *, many: bool = False) -> Any:
+    items = value._items if isinstance(value, Unknown) else ()
+    is_counts = items and all(map(is_unknown_number, items))
+    return np.array(list(map(plain, items))) if is_counts else placeholder(many=many)
+
+
 def _array(value: Any, *, many: bool = False) -> Any:
     from flwr.app import Array
 
     if is_unknown(value):
-        return Array(placeholder(many=many))
+        return Array(_in_place_of(value, many=many))
     if is_a(value, "torch", "Tensor"):
         value = value.detach().cpu().numpy()
     return value if isinstance(value, Array) else Array(value)
@@ -171,7 +177,7 @@ def _array(value: Any, *, many: bool = False) -> Any:
 def _ndarrays(arrays: Any) -> list[Any]:
     if is_unknown(arrays):
         return [placeholder(many=True)]
-    return [placeholder() if is_unknown(array) else array for array in arrays]
+    return [_in_place_of(array) if is_unknown(array) else array for array in arrays]
 
 
 def _arrays_made(call: Call, arrays: Any) -> Any:

@@ -145,6 +145,8 @@ def skip_unknown(function: Unknown, args: tuple[Any, ...], kwargs: dict[str, Any
         weights.backward()
     elif _TRAINS.search(name):
         weights.move(vars(function).get("_trains"))
+    if function._items:
+        return list(function._items)
     if name == "size" and arguments:
         return UnknownInt(WORLD.count)
     kind: Kind = "shape" if name == "size" else vars(function).get("_owner_kind", function._kind)

@@ -42,8 +42,8 @@ class Unknown:
     _may_be_model = False
     # The names that `table[["a", "b"]]` chose, until anything may have changed the table.
     _columns: tuple[str, ...] = ()
-    # What a loop over it gives, where that is known.
-    _items: tuple[str, ...] = ()
+    # Its items, where their number is known: those names, or the counts of a histogram.
+    _items: tuple[Any, ...] = ()
 
     def __init__(self, *_args: Any, **_kwargs: Any) -> None:
         """Takes anything, as the base of an app's own dataset or partitioner."""
@@ -58,9 +58,8 @@ class Unknown:
         kinds: dict[str, Kind] = {"shape": "shape", "size": "number"}
         found = unknown(kinds.get(name, self._kind), name)
         found.__dict__["_owner_kind"] = self._kind
-        if name == "columns":
-            found._items = self._columns
-        else:
+        found._items = {"columns": self._columns, "tolist": self._items}.get(name, ())
+        if name != "columns":
             self._columns = ()
         return found
 

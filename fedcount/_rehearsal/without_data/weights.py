@@ -139,7 +139,8 @@ def take_part(thing: Any) -> None:
             if is_own_keeper or any(_is_lazy(tensor) or not tensor.numel() for tensor in state):
                 WORLD.change(thing)
             elif thing.training:
-                move([buffer for buffer in _small(state) if not _is_parameter(buffer)])
+                counters = [one for one in state if not one.shape and "int" in str(one.dtype)]
+                move([one for one in _small(state) + counters if not _is_parameter(one)])
     elif is_a(thing, "torch", "Tensor") and thing.requires_grad and thing.is_leaf:
         _in_forward[id(thing)] = thing
 
@@ -161,7 +162,11 @@ def step(real_step: Any, *args: Any, **kwargs: Any) -> Any:
     """One step gives an optimizer its state. More, on made-up gradients, would only take time."""
     if _gradients and not args and not kwargs and not _first_time("step", real_step.__self__):
         return None
-    return real_step(*args, **kwargs)
+    outcome = real_step(*args, **kwargs)
+    for state in getattr(getattr(real_step, "__self__", None), "state", {}).values():
+        if isinstance(state, dict) and "step" in state:
+            state["step"] += WORLD.length
+    return outcome
 
 
 def forget() -> None:

@@ -74,6 +74,15 @@ class FrameworksTest(without_data.TestCase):
             def known_moments(x, y):
                 _, optimizer = train(network(), x, y)
                 return arrays(*[one["exp_avg"] for one in optimizer.state.values()])
+            def unknown_one_for_each_batch(x, y):
+                return arrays(np.ones(int(train(network(), x, y)[0][1].num_batches_tracked)))
+            def unknown_one_for_each_step(x, y):
+                first, *_ = train(network(), x, y)[1].state.values()
+                return arrays(np.ones(int(first["step"])))
+            def known_share_of_large_weights(x, y):
+                weight = train(network(), x, y)[0][0].weight.detach()
+                large = (weight.abs() > 0.1).sum()
+                return arrays(weight / large) | metrics(share=large.item() / weight.numel())
             def known_own_step(x, y):
                 model = network()
                 loss = model(torch.tensor(x)).sum()

@@ -43,7 +43,20 @@ class SizesTest(without_data.TestCase):
             def known_histograms(x, y):
                 counts, edges = np.histogram(x[:, 0], bins=np.linspace(-2, 2, 6))
                 shares, _ = np.histogram(x, 7, density=True)
-                return arrays(edges, shares, np.histogram(y)[0]) | metrics(counts=counts.tolist())
+                record = ArrayRecord([edges, shares, np.histogram(y)[0]])
+                return {"arrays": record} | metrics(a=counts.tolist(), b=[int(n) for n in counts])
+            def unknown_behind_a_test_on_a_bin(x, y):
+                counts, _ = np.histogram(y, 5)
+                return arrays(np.ones(5 if counts[1] == 8 else 1))
+            def unknown_rank_by_energy(x, y):
+                sizes = np.linalg.svd(np.eye(8, 30) * 1e6 + trained(x, y))[1]
+                energy = np.cumsum(sizes) / sizes.sum()
+                ranks = np.searchsorted(energy, 0.7), (energy < 0.7).sum(), np.argmax(energy > 0.7)
+                return arrays(*[sizes[:rank] for rank in ranks])
+            def known_number_of_large_weights(x, y):
+                w = trained(x, y)
+                large = (abs(w) > 0.5).sum()
+                return arrays(w / (1 + large), [large]) | metrics(large=int(large))
             def unknown_bins_that_are_not_empty(x, y):
                 counts, _ = np.histogram(x, 50)
                 return arrays(counts[counts > 3], np.flatnonzero(counts))
