@@ -70,6 +70,11 @@ class FailuresTest(base.TestCase):
         ("no_app", "client = 3", "names app:client as the ClientApp, but it is int"),
         (
             "server",
+            "@server.main()\ndef main(grid, context): 1 / 0",
+            r"ServerApp failed at app.py:\d+ .*ZeroDivisionError",
+        ),
+        (
+            "server_samples_too_many",
             "@server.main()\ndef main(grid, context): np.random.choice(2, 5, replace=False)",
             r"ServerApp failed at app.py:\d+ .*ValueError.* has 2 nodes, .*--nodes",
         ),
@@ -82,6 +87,11 @@ class FailuresTest(base.TestCase):
             "no_reply",
             FEDAVG + "@client.train()\ndef train(message, context): pass",
             "answered 'train' with NoneType",
+        ),
+        (
+            "strategy_waits",
+            FEDAVG.replace("FedAvg()", "FedAvg(min_available_nodes=5)"),
+            "waits for 5 nodes .* has 2; .*--nodes",
         ),
         (
             "strategy_waits_in_a_thread",
