@@ -47,9 +47,7 @@ class Ending:
         self, kind: FailureKind, error: BaseException, client: int | None = None
     ) -> NoReturn:
         where, code = own_files.innermost(_lines(error), self._app)
-        missing = error.name if isinstance(error, ImportError) else None
-        if not isinstance(error, ModuleNotFoundError) and not str(missing).startswith("flwr."):
-            missing = None
+        missing = _missing_module(error)
         text = type(error).__name__
         with contextlib.suppress(Exception):  # An exception's `__str__` may raise too.
             text += f": {error}".removesuffix(": ")
@@ -93,3 +91,11 @@ def _lines(error: BaseException) -> Iterator[tuple[str, int]]:
 
 def _stack(innermost: FrameType | None) -> Iterator[tuple[str, int]]:
     return ((frame.f_code.co_filename, frame.f_lineno) for frame in releases.frames(innermost))
+
+
+def _missing_module(error: BaseException) -> str | None:
+    """A module of Flower's that lacks a name is as good as missing: it is another release's."""
+    if not isinstance(error, ImportError):
+        return None
+    is_flowers = (error.name or "").startswith("flwr.")
+    return error.name if is_flowers or isinstance(error, ModuleNotFoundError) else None

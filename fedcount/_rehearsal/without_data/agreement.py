@@ -42,20 +42,26 @@ def _agreed_tensors(versions: list[Sent], worlds: int) -> Inventory:
     tensors: dict[str, Tensor] = {}
     for path, found in by_path.items():
         first, (parent, _, key) = found[0], path.rpartition("/")
-        if any(stands_for(other.shape) or other.dtype != first.dtype for other in found):
-            first = dataclasses.replace(first, dtype="unknown", bits=None)
         if TEXT_MARK in path or (parent in lists and key.isdigit()):
             name = f"{path.partition(TEXT_MARK)[0]}*" if TEXT_MARK in path else f"{parent}/*"
-            tensors[name] = dataclasses.replace(first, path=name, shape=None)
-        elif len(found) == worlds and all(_alike(found[0], other) for other in found):
-            tensors[path] = found[0]
+            tensors[name] = _unsized(name, found)
+        elif len(found) == worlds and all(_alike(first, other) for other in found):
+            tensors[path] = first
         elif len(found) == worlds and all(first.shape == other.shape for other in found):
             tensors[path] = dataclasses.replace(first, dtype="unknown", bits=None)
         else:
-            tensors[path] = dataclasses.replace(first, shape=None)
+            tensors[path] = _unsized(path, found)
     if not tensors and len(versions) < worlds:
         return Inventory([Tensor(f"{versions[0].message_type}/*", None, "uint8", role="state")])
     return Inventory(tensors.values())
+
+
+def _unsized(path: str, found: list[Tensor]) -> Tensor:
+    """It keeps its dtype only if that is no placeholder's, and the same in every world."""
+    tensor = dataclasses.replace(found[0], path=path, shape=None)
+    if any(stands_for(other.shape) or other.dtype != tensor.dtype for other in found):
+        return dataclasses.replace(tensor, dtype="unknown", bits=None)
+    return tensor
 
 
 def _alike(one: Tensor, other: Tensor) -> bool:

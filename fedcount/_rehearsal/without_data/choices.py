@@ -48,8 +48,7 @@ def _counts_by_value(name: str, array: Any) -> bool:
     """Such as the rank that keeps most of a matrix's energy, or how many weights pass a test."""
     if name in _PLACES_A_VALUE:
         return weights.is_floating(array)
-    is_mask = weights.is_array(array) and "bool" in str(array.dtype)
-    return is_mask and name in ("sum", "count_nonzero", "argmax", "argmin")
+    return name in ("sum", "count_nonzero", "argmax", "argmin") and weights.is_mask(array)
 
 
 def _as_unknown_count(count: Any) -> Any:
@@ -74,7 +73,9 @@ def _items_ranked(call: Call) -> Callable[[], Any] | None:
         score = score[0]
     elif not key:
         return None
-    if not (isinstance(score, Unknown) or is_unknown_number(score) or _is_scalar(score)):
+    if not (
+        isinstance(score, Unknown) or is_unknown_number(score) or weights.is_floating_scalar(score)
+    ):
         return None
     places = itertools.count(0, 1 if WORLD.rich else -1)
     return functools.partial(call.run, key=lambda _: next(places))
@@ -82,7 +83,7 @@ def _items_ranked(call: Call) -> Callable[[], Any] | None:
 
 def _scores_ranked(call: Call, scores: Any, *args: Any) -> Callable[[], Any] | None:
     """A few scores rise in one world, and fall in the other."""
-    if isinstance(scores, list) and all(map(_is_scalar, scores)):
+    if isinstance(scores, list) and all(map(weights.is_floating_scalar, scores)):
         scores = np.array(list(map(float, scores)))
     if not weights.is_floating(scores) or len(scores.shape) != 1 or len(scores) > _FEW_SCORES:
         return None
@@ -91,7 +92,3 @@ def _scores_ranked(call: Call, scores: Any, *args: Any) -> Callable[[], Any] | N
     scores = scores[scores.argsort()]
     scores = scores if WORLD.rich else library.flip(scores, [0])
     return functools.partial(getattr(library, call.name), scores, *args, **call.kwargs)
-
-
-def _is_scalar(value: Any) -> bool:
-    return weights.is_floating(value) and not value.shape

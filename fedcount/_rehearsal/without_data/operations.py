@@ -123,7 +123,7 @@ def compare(name: str, left: Any, right: Any, is_tested: bool) -> Any:
                 return weights.mask_like(array)
         return unknown("truth")
     # Such as the norm of an update: it is real, but its value came from made-up weights.
-    if is_tested and any(weights.is_floating(one) and not one.shape for one in (left, right)):
+    if is_tested and any(map(weights.is_floating_scalar, (left, right))):
         return unknown("truth")
     if isinstance(left, list | tuple) and (holds_unknown(left) or holds_unknown(right)):
         return unknown("truth")

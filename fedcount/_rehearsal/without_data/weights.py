@@ -53,6 +53,14 @@ def is_floating(value: Any) -> bool:
     return is_array(value) and "float" in str(value.dtype)
 
 
+def is_floating_scalar(value: Any) -> bool:
+    return is_floating(value) and not value.shape
+
+
+def is_mask(value: Any) -> bool:
+    return is_array(value) and "bool" in str(value.dtype)
+
+
 def noise(shape: Any) -> Any:
     """In a poor world, zeros but for one tiny element. In a rich one, all sizes up to a hundred."""
     size, start = math.prod(shape), int(_RANDOM.integers(_PERIOD))
@@ -94,8 +102,10 @@ def mask_like(array: Any) -> Any:
 
 def is_all_or_nothing(mask: Any) -> bool:
     """Made-up values may fail a test in every world, or pass it, where real ones wouldn't."""
-    is_mask = is_array(mask) and "bool" in str(mask.dtype) and len(mask.shape) > 0
-    return is_mask and bool(np.all(mask := np.asarray(mask)) or not np.any(mask))
+    if not is_mask(mask) or len(mask.shape) == 0:
+        return False
+    values = np.asarray(mask)
+    return bool(values.all() or not values.any())
 
 
 def moved(array: Any) -> Any:
