@@ -4,27 +4,16 @@ A folder in `releases/` holds files that the release wrote, and a record of its 
 files must never be edited.
 """
 
-import csv
-import io
 import json
-import shutil
 
 from absl.testing import absltest, parameterized
 
 import fedcount
-from tests.support import base, surface
-
-RELEASES = sorted(folder.name for folder in (base.ROOT / "tests/releases").iterdir())
+from tests.support import releases, surface
 
 
-@parameterized.parameters(RELEASES)
-class ReleasesTest(base.TestCase):
-    def recorded(self, release, part):
-        shutil.copytree(base.ROOT / "tests/releases" / release, ".", dirs_exist_ok=True)
-        found = json.loads((self.folder / "surface.json").read_text())[part]
-        self.assertNotEmpty(found)
-        return found.items()
-
+@parameterized.parameters(releases.ALL)
+class ReleasesTest(releases.TestCase):
     def test_calls(self, release):
         now = surface.signatures()
         for name, parameters in self.recorded(release, "signatures"):
@@ -43,14 +32,7 @@ class ReleasesTest(base.TestCase):
             self.assert_holds(surface.flags(command), flags, command)
 
     def test_json_and_csv(self, release):
-        for command, name in self.recorded(release, "outputs"):
-            with self.subTest(command):
-                now, then = self.output(*command.split()), (self.folder / name).read_text()
-                if name.endswith(".json"):
-                    self.assert_holds(json.loads(now), json.loads(then))
-                    continue
-                now, then = (list(csv.reader(io.StringIO(text))) for text in (now, then))
-                self.assertEqual([row[: len(then[0])] for row in now], then)
+        self.assert_same_outputs(release, "outputs")
 
     def test_stored_reports(self, release):
         stored = {"inventory": fedcount.read, "payload": fedcount.payload}
@@ -62,6 +44,17 @@ class ReleasesTest(base.TestCase):
                 self.assert_holds(stored[then["kind"]](name).to_dict(), then)
                 opened.add(then["kind"])
         self.assertContainsSubset(["inventory", "payload"], opened)
+
+
+@parameterized.parameters(releases.WITH_REHEARSALS)
+class StoredRunsTest(releases.TestCase):
+    def test_a_stored_run_opens_whole(self, release):
+        names = [name for _, name in self.recorded(release, "rehearsals")]
+        names = [name for name in names if name.startswith("run") and name.endswith(".json")]
+        for name, run in fedcount.compare({name: name for name in names}).entries.items():
+            then = json.loads((self.folder / name).read_text())
+            then.pop("traffic", None)
+            self.assert_holds(run.to_dict(), then, name)
 
 
 if __name__ == "__main__":
