@@ -28,7 +28,7 @@ __all__ = [
 
 # Each name loads on first use, so that a command pays only for what it runs.
 _HOMES = {
-    "Comparison": "_core.comparison",
+    "Comparison": "_comparing.comparison",
     "FedcountError": "_core.errors",
     "Inventory": "_core.inventory",
     "Payload": "_core.payload",
@@ -62,7 +62,7 @@ if TYPE_CHECKING:
         rehearse,
         save_computation,
     )
-    from fedcount._core.comparison import Comparison
+    from fedcount._comparing.comparison import Comparison
     from fedcount._core.errors import FedcountError
     from fedcount._core.inventory import Inventory
     from fedcount._core.payload import Payload, Transfer

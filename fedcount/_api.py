@@ -7,9 +7,9 @@ from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from fedcount._comparing.comparison import Comparison, check_names, parsed_scale
 from fedcount._core import assumptions, disk
-from fedcount._core.comparison import Comparison, check_names, parsed_scale
-from fedcount._core.errors import WrongKindError, kind_of, naming
+from fedcount._core.errors import WrongKindError, naming, type_name
 from fedcount._core.inventory import Inventory, origin_of
 from fedcount._core.payload import Payload
 from fedcount._core.run import Run
@@ -68,7 +68,7 @@ def parameter_count_from_model(model: Any) -> OrderedDict[str, int]:
     is_live = not isinstance(model, str | os.PathLike | Inventory)
     source = resolve.holding(model, _NO_MODEL) if is_live else None
     if not isinstance(source, Holder) or origin_of(source.inventory()) != "model":
-        raise WrongKindError(_NO_MODEL.format(getattr(source, "kind", kind_of(model))))
+        raise WrongKindError(_NO_MODEL.format(getattr(source, "kind", type_name(model))))
     weights = source.inventory().where(role="model")
     if weights.where(trainable=None):
         warn(["the model doesn't say which weights are trainable, so all that may be count"])
@@ -286,11 +286,11 @@ def record(grid: Any) -> Any:
     """
     if "flwr" not in sys.modules or not hasattr(grid, "send_and_receive"):
         raise WrongKindError(
-            f"expected the Grid that Flower gives a ServerApp, not {kind_of(grid)}"
+            f"expected the Grid that Flower gives a ServerApp, not {type_name(grid)}"
         )
-    from fedcount._rehearsal import recording
+    from fedcount._rehearsal.flower import recording_grid
 
-    return recording.RecordingGrid(grid)
+    return recording_grid.RecordingGrid(grid)
 
 
 def warn(notes: Iterable[str]) -> None:

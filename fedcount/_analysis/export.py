@@ -15,7 +15,7 @@ from fedcount._analysis.graph_summary import Summary
 from fedcount._core import disk, dtypes
 from fedcount._core.errors import FedcountError, damaged, naming
 from fedcount._core.tensor import Tensor
-from fedcount._formats import arrays
+from fedcount._formats.binary import arrays
 from fedcount._formats.stored import Contents, Piece, Progress
 from fedcount._formats.tensorflow import graph_def, tensor_proto
 from fedcount._protos import data_types

@@ -11,7 +11,8 @@ from fedcount._analysis import manifest
 from fedcount._core.errors import FedcountError
 from fedcount._core.inventory import SCHEMA, Inventory
 from fedcount._core.tensor import row_of
-from fedcount._formats import folders, presence, reading
+from fedcount._formats import presence, reading
+from fedcount._formats.locating import folders
 from fedcount._formats.stored import Contents, Graphs
 from fedcount._formats.tensorflow import (
     checkpoint,

@@ -7,7 +7,7 @@ from typing import Any
 
 from fedcount._core import quantities
 from fedcount._core.basis import Basis
-from fedcount._core.errors import FedcountError, WrongKindError, kind_of
+from fedcount._core.errors import FedcountError, WrongKindError, type_name
 
 Parser = Callable[[Any], Any]
 
@@ -47,7 +47,7 @@ def positive(value: object) -> int:
 
 def flag(value: object) -> bool:
     if not isinstance(value, bool):
-        raise WrongKindError(f"expected true or false, not {kind_of(value)}")
+        raise WrongKindError(f"expected true or false, not {type_name(value)}")
     return value
 
 

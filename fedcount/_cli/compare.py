@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from fedcount._cli import options, output
-from fedcount._core.comparison import Comparison, warnings_of
+from fedcount._comparing.comparison import Comparison, warnings_of
 from fedcount._core.errors import naming
 from fedcount._report import amounts, charts, comparison_columns, comparisons
 from fedcount._sources import resolve, value_types

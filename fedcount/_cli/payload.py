@@ -5,9 +5,10 @@ from pathlib import Path
 import click
 
 from fedcount._cli import options, output
-from fedcount._core import assumptions, disk, figures, selection
+from fedcount._comparing import figures
+from fedcount._comparing.comparison import extent
+from fedcount._core import assumptions, disk, selection
 from fedcount._core.basis import Basis
-from fedcount._core.comparison import extent
 from fedcount._core.errors import FedcountError, naming
 from fedcount._core.run import Run
 from fedcount._core.sources import Rehearsed

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fedcount._core import paths, records
-from fedcount._core.errors import FedcountError, WrongKindError, excerpt, kind_of, some
+from fedcount._core.errors import FedcountError, WrongKindError, excerpt, some, type_name
 from fedcount._core.payload import DIRECTIONS, Assumption, Direction, Payload, with_tensors
 from fedcount._core.tensor import Shape, Tensor, as_count, shape_text
 
@@ -44,12 +44,12 @@ def parse(options: Iterable[str]) -> Assume:
 def stored_in(report: dict[str, Any], payload: Payload) -> Payload:
     """Gives `payload` the assumptions that its stored `report` lists."""
     assumed = []
-    for row in records.field(report, "assumed", records.list_of(records.is_a(dict)), []):
+    for row in records.field(report, "assumed", records.list_of(records.of_type(dict)), []):
         declared = records.field(row, "declared", lambda v: v is None or _is_shape(v))
         assumed.append(
             Assumption(
                 records.field(row, "direction", lambda value: value in DIRECTIONS),
-                records.field(row, "path", records.is_a(str)),
+                records.field(row, "path", records.of_type(str)),
                 None if declared is None else tuple(declared),
                 tuple(records.field(row, "shape", _is_shape)),
             )
@@ -60,7 +60,8 @@ def stored_in(report: dict[str, Any], payload: Payload) -> Payload:
 def checked(assume: object) -> dict[str, tuple[int, ...]]:
     if not isinstance(assume, Mapping) or not all(isinstance(glob, str) for glob in assume):
         raise WrongKindError(
-            f"assume must map globs to sizes, as {{'update/*': 100}} does, not be {kind_of(assume)}"
+            f"assume must map globs to sizes, as {{'update/*': 100}} does,"
+            f" not be {type_name(assume)}"
         )
     return {
         glob: tuple(

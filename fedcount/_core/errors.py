@@ -49,7 +49,7 @@ def check_choice(name: str, value: object, choices: Sequence[object]) -> object:
 def check_all(name: str, values: Any, kind: type[_Item]) -> tuple[_Item, ...]:
     """Returns the items of an iterable, each of which must be of `kind`."""
     if isinstance(values, str) or not hasattr(values, "__iter__"):
-        raise WrongKindError(f"{name} must be a list of {kind.__name__}, not {kind_of(values)}")
+        raise WrongKindError(f"{name} must be a list of {kind.__name__}, not {type_name(values)}")
     items = tuple(values)
     for found in set(map(type, items)):
         if not issubclass(found, kind):
@@ -57,7 +57,7 @@ def check_all(name: str, values: Any, kind: type[_Item]) -> tuple[_Item, ...]:
     return items
 
 
-def kind_of(value: object) -> str:
+def type_name(value: object) -> str:
     if isinstance(value, type):
         return f"the class {value.__name__}"
     return type(value).__name__

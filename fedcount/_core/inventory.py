@@ -15,8 +15,8 @@ from fedcount._core.errors import (
     WrongKindError,
     check_all,
     check_choice,
-    kind_of,
     suggestion,
+    type_name,
 )
 from fedcount._core.tensor import CHOICES, FIELDS, Tensor, row_of
 
@@ -123,7 +123,7 @@ class Inventory(Displayed, Sequence[Tensor]):
         """
         if predicate is not None and not callable(predicate):
             raise WrongKindError(
-                f"predicate must be a function of a Tensor, not {kind_of(predicate)};"
+                f"predicate must be a function of a Tensor, not {type_name(predicate)};"
                 " for a glob, pass path=..."
             )
         kept = list(filter(predicate, self) if predicate else self)
@@ -141,7 +141,7 @@ class Inventory(Displayed, Sequence[Tensor]):
             kept = [t for t in kept if t.dtype == name]
         if path is not _ANY:
             if not isinstance(path, str | None):
-                raise WrongKindError(f"path must be a glob, not {kind_of(path)}")
+                raise WrongKindError(f"path must be a glob, not {type_name(path)}")
             matches = paths.matcher([] if path is None else [path])
             kept = [t for t in kept if matches(t.path) or t.path == paths.UNREAD]
         return part_of(self, kept)

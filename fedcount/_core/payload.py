@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, get_args
 
 from fedcount._core.display import Displayed
-from fedcount._core.errors import FedcountError, WrongKindError, check_all, check_choice, kind_of
+from fedcount._core.errors import FedcountError, WrongKindError, check_all, check_choice, type_name
 from fedcount._core.inventory import SCHEMA, Inventory, totals
 from fedcount._core.tensor import Shape, Tensor, as_count, row_of
 
@@ -37,7 +37,7 @@ class Transfer:
     def __post_init__(self) -> None:
         check_choice("direction", self.direction, DIRECTIONS)
         if not isinstance(self.intrinsic, str):
-            raise WrongKindError(f"intrinsic must be a str, not {kind_of(self.intrinsic)}")
+            raise WrongKindError(f"intrinsic must be a str, not {type_name(self.intrinsic)}")
         object.__setattr__(self, "phase", as_count("phase", self.phase))
         if not self.phase:
             raise FedcountError("phases count from 1, so there is no phase 0")

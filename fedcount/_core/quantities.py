@@ -5,7 +5,7 @@ import re
 import unicodedata
 from fractions import Fraction
 
-from fedcount._core.errors import FedcountError, WrongKindError, excerpt, kind_of
+from fedcount._core.errors import FedcountError, WrongKindError, excerpt, type_name
 
 _PREFIXES = {"": 1}
 for _power, (_letter, _decimal, _binary) in enumerate(
@@ -83,7 +83,7 @@ def parse_growth(value: object) -> Fraction | int:
 
 def _whole(value: object, expected: str) -> int:
     if isinstance(value, bool) or not (isinstance(value, float) or hasattr(value, "__index__")):
-        raise WrongKindError(f"expected {expected}, not {kind_of(value)}")
+        raise WrongKindError(f"expected {expected}, not {type_name(value)}")
     if isinstance(value, float) and not value.is_integer():
         raise FedcountError(f"expected {expected}, not {value}")
     number: int = int(value)

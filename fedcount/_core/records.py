@@ -21,7 +21,7 @@ def is_size(value: Any) -> bool:
     return value is None or (type(value) is int and 0 <= value < 1 << 300)
 
 
-def is_a(*kinds: type) -> Check:
+def of_type(*kinds: type) -> Check:
     return lambda value: isinstance(value, kinds)
 
 
@@ -31,12 +31,12 @@ def list_of(check: Check) -> Check:
 
 # The keys of a tensor that may be absent, and then have the default of `Tensor`.
 _DETAILS: dict[str, Check] = {
-    "secure": is_a(bool),
+    "secure": of_type(bool),
     "placement": lambda value: value in (*PLACEMENTS, None),
     "role": lambda value: value in ROLES,
-    "trainable": is_a(bool, type(None)),
-    "device": is_a(str, type(None)),
-    "label": is_a(str, type(None)),
+    "trainable": of_type(bool, type(None)),
+    "device": of_type(str, type(None)),
+    "label": of_type(str, type(None)),
 }
 
 
@@ -51,11 +51,11 @@ def field(row: dict[str, Any], key: str, check: Check, default: Any = _REQUIRED)
 
 
 def warnings_in(report: dict[str, Any]) -> tuple[str, ...]:
-    return tuple(field(report, "warnings", list_of(is_a(str)), ()))
+    return tuple(field(report, "warnings", list_of(of_type(str)), ()))
 
 
 def tensors_in(parent: dict[str, Any]) -> list[Tensor]:
-    rows = field(parent, "tensors", list_of(is_a(dict)))
+    rows = field(parent, "tensors", list_of(of_type(dict)))
     limits.TENSORS.check(len(rows))
     return list(map(_tensor, rows))
 
@@ -63,7 +63,7 @@ def tensors_in(parent: dict[str, Any]) -> list[Tensor]:
 def transfer_of(row: dict[str, Any]) -> Transfer:
     return Transfer(
         field(row, "direction", lambda value: value in DIRECTIONS),
-        field(row, "intrinsic", is_a(str)),
+        field(row, "intrinsic", of_type(str)),
         field(row, "phase", lambda value: bool(value) and is_size(value)),
         Inventory(tensors_in(row)),
         wire_bytes=field(row, "wire_bytes", is_size, None),
@@ -72,7 +72,7 @@ def transfer_of(row: dict[str, Any]) -> Transfer:
 
 def check_totals(report: dict[str, Any], key: str, inventory: Inventory) -> None:
     """Catches a report that was edited, or lost rows in a merge."""
-    stated, found = field(report, key, is_a(dict), {}), totals(inventory)
+    stated, found = field(report, key, of_type(dict), {}), totals(inventory)
     for figure in ("tensors", "elements", "bytes"):
         if stated.get(figure, found[figure]) != found[figure]:
             raise FedcountError(
@@ -83,9 +83,9 @@ def check_totals(report: dict[str, Any], key: str, inventory: Inventory) -> None
 
 def _tensor(row: dict[str, Any]) -> Tensor:
     tensor = Tensor(
-        field(row, "path", is_a(str)),
+        field(row, "path", of_type(str)),
         field(row, "shape", lambda value: value is None or list_of(is_size)(value)),
-        field(row, "dtype", is_a(str)),
+        field(row, "dtype", of_type(str)),
         **{key: field(row, key, check) for key, check in _DETAILS.items() if key in row},
     )
     size = field(row, "bytes", is_size, tensor.bytes)

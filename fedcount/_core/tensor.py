@@ -6,7 +6,7 @@ import operator
 from typing import Any, Literal, get_args
 
 from fedcount._core import dtypes, limits
-from fedcount._core.errors import FedcountError, WrongKindError, check_choice, excerpt, kind_of
+from fedcount._core.errors import FedcountError, WrongKindError, check_choice, excerpt, type_name
 
 Shape = tuple[int | None, ...] | None
 Role = Literal["model", "buffer", "optimizer", "state", "duplicate"]
@@ -155,7 +155,7 @@ def with_label(tensor: Tensor, label: str | None) -> Tensor:
 def _check_texts(**fields: object) -> None:
     for name, value in fields.items():
         if not isinstance(value, str):
-            raise WrongKindError(f"a tensor's {name} must be a str, not {kind_of(value)}")
+            raise WrongKindError(f"a tensor's {name} must be a str, not {type_name(value)}")
 
 
 def as_count(name: str, value: Any) -> int:

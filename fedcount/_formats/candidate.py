@@ -12,7 +12,7 @@ from fedcount._core import disk, limits, text
 from fedcount._formats import presence
 
 if TYPE_CHECKING:
-    from fedcount._formats.archive import Archive
+    from fedcount._formats.binary.archive import Archive
 
 HEAD_BYTES = 4096
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
@@ -33,7 +33,7 @@ class Candidate:
 
     @functools.cached_property
     def archive(self) -> Archive:
-        from fedcount._formats.archive import Archive
+        from fedcount._formats.binary.archive import Archive
 
         return Archive(self.path)
 

@@ -118,7 +118,7 @@ def _shape(sizes: list[Any]) -> tuple[int, ...]:
 
 
 def _pieces(path: Path, array: _Array) -> Iterator[Piece]:
-    from fedcount._formats import arrays
+    from fedcount._formats.binary import arrays
 
     def blocks(file: IO[bytes]) -> Iterator[bytes]:
         for offset, length in array.spans:

@@ -9,7 +9,8 @@ from typing import IO, Any, NamedTuple
 from fedcount._core import limits
 from fedcount._core.errors import FedcountError, damaged, naming, some
 from fedcount._core.tensor import Tensor
-from fedcount._formats import npy_header, state_dicts
+from fedcount._formats import state_dicts
+from fedcount._formats.binary import npy_header
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.stored import Contents, Piece, Stored
 
@@ -120,7 +121,7 @@ def _pieces(
     member: _Member, tensor: Tensor, before_values: Callable[[str], None]
 ) -> Iterator[Piece]:
     """The order of the values may be Fortran's, which a histogram doesn't mind."""
-    from fedcount._formats import arrays
+    from fedcount._formats.binary import arrays
 
     before_values(tensor.path)
     values_at, header = _header(member)

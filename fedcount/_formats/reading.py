@@ -9,8 +9,9 @@ from typing import Any
 
 from fedcount._core.errors import FedcountError, damaged, naming
 from fedcount._core.sources import Source
-from fedcount._formats import folders, stand_ins, table
+from fedcount._formats import table
 from fedcount._formats.candidate import Candidate
+from fedcount._formats.locating import folders, stand_ins
 from fedcount._formats.stored import Contents, Graphs
 from fedcount._formats.weight_ranks import ModelFile
 

@@ -37,12 +37,12 @@ def _inventory(report: dict[str, Any]) -> Inventory:
     inventory = Inventory(records.tensors_in(report), warnings=records.warnings_in(report))
     records.check_totals(report, "total", inventory)
     origin = records.field(report, "origin", lambda v: v in (*get_args(Origin), None), None)
-    is_module = records.field(report, "is_module", records.is_a(bool), False)
+    is_module = records.field(report, "is_module", records.of_type(bool), False)
     return with_origin(inventory, origin, is_module)
 
 
 def _payload(report: dict[str, Any]) -> Payload:
-    rows = records.field(report, "transfers", records.list_of(records.is_a(dict)))
+    rows = records.field(report, "transfers", records.list_of(records.of_type(dict)))
     payload = Payload(tuple(map(records.transfer_of, rows)), warnings=records.warnings_in(report))
     records.check_totals(report, "down", payload.down)
     records.check_totals(report, "up", payload.up)

@@ -8,7 +8,7 @@ from fedcount._core.errors import FedcountError, excerpt
 from fedcount._core.payload import DIRECTIONS, Transfer
 from fedcount._core.run import Run, spans_of, total
 
-_ROWS = records.list_of(records.is_a(dict))
+_ROWS = records.list_of(records.of_type(dict))
 
 
 def run_of(report: dict[str, Any]) -> Run:
@@ -24,12 +24,12 @@ def run_of(report: dict[str, Any]) -> Run:
         rounds=rounds,
         rehearsed_rounds=rehearsed,
         clients=clients,
-        data=records.field(report, "data", records.is_a(bool)),
-        complete=records.field(report, "complete", records.is_a(bool)),
-        stopped=records.field(report, "stopped", records.is_a(bool)),
+        data=records.field(report, "data", records.of_type(bool)),
+        complete=records.field(report, "complete", records.of_type(bool)),
+        stopped=records.field(report, "stopped", records.of_type(bool)),
         warnings=records.warnings_in(report),
     )
-    _check_totals(records.field(report, "total", records.is_a(dict)), run)
+    _check_totals(records.field(report, "total", records.of_type(dict)), run)
     return run
 
 
@@ -72,7 +72,10 @@ def _schedule(
 def _check_totals(stated: dict[str, Any], run: Run) -> None:
     """Catches a report that was edited, or lost rows in a merge."""
     for direction in DIRECTIONS:
-        figures, found = records.field(stated, direction, records.is_a(dict)), total(run, direction)
+        figures, found = (
+            records.field(stated, direction, records.of_type(dict)),
+            total(run, direction),
+        )
         for figure in ("tensors", "elements", "bytes"):
             if figures.get(figure, found[figure]) != found[figure]:
                 raise FedcountError(

@@ -87,7 +87,7 @@ def _entry(name: str, entry: Any) -> tuple[int, int, Tensor]:
 
 
 def _pieces(path: Path, offset: int, tensor: Tensor) -> Iterator[Piece]:
-    from fedcount._formats import arrays
+    from fedcount._formats.binary import arrays
 
     if tensor.bits == 6:
         raise FedcountError(

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from fedcount._core import limits
 from fedcount._core.errors import FedcountError, naming, some
-from fedcount._formats import reading, shard_names, table, tied_embeddings
+from fedcount._formats import reading, table, tied_embeddings
 from fedcount._formats.candidate import Candidate
+from fedcount._formats.locating import shard_names
 from fedcount._formats.stored import Contents
 from fedcount._roles import pytorch
 

@@ -205,7 +205,7 @@ def _is_compiled(model: _Table) -> bool:
 
 
 def _pieces(path: Path, span: _Span, tensor: Tensor) -> Iterator[Piece]:
-    from fedcount._formats import arrays
+    from fedcount._formats.binary import arrays
 
     if span.size != tensor.bytes:
         raise FedcountError(f"{tensor.path}: its {tensor.dtype} values aren't packed as usual")

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from fedcount._core.errors import WrongKindError, kind_of
+from fedcount._core.errors import WrongKindError, type_name
 
 _FORWARD_PASSES = ("forward", "call", "apply", "predict")
 _WHAT_TO_PASS = (
@@ -18,7 +18,7 @@ def check_only_builds(function: Callable[..., Any], is_claimed: Callable[[Any], 
     inner: Any = function
     while isinstance(inner, functools.partial):
         inner = inner.func
-    name = getattr(inner, "__name__", kind_of(inner))
+    name = getattr(inner, "__name__", type_name(inner))
     owner = inner.__self__ if inspect.ismethod(inner) else None
     is_forward_pass = owner is not None and (
         name in _FORWARD_PASSES or (is_claimed(owner) and inner == getattr(owner, "__call__", None))  # noqa: B004

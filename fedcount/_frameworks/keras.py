@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from fedcount._core import dtypes
-from fedcount._core.errors import FedcountError, kind_of, some
+from fedcount._core.errors import FedcountError, some, type_name
 from fedcount._core.inventory import Inventory, with_origin
 from fedcount._core.loaded import is_a
 from fedcount._core.shapes import shape_of
@@ -27,7 +27,7 @@ _SIGNS_OF_A_CALL = (
 
 
 def _claim(value: object) -> Holder | None:
-    return Holder(lambda: _weights(value), kind_of(value)) if is_keras(value) else None
+    return Holder(lambda: _weights(value), type_name(value)) if is_keras(value) else None
 
 
 def _expand(value: Any, nest: nests.Nest) -> walk.Leaf | None:

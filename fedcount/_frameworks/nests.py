@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import Any
 
 from fedcount._core import dtypes
-from fedcount._core.errors import FedcountError, WrongKindError, kind_of
+from fedcount._core.errors import FedcountError, WrongKindError, type_name
 from fedcount._core.inventory import Inventory, with_origin
 from fedcount._core.loaded import is_a
 from fedcount._core.shapes import shape_of
@@ -31,7 +31,7 @@ _MOST_SETTINGS = 10_000
 
 
 def holder(value: object) -> Holder:
-    return Holder(lambda: Nest().inventory(value), kind_of(value))
+    return Holder(lambda: Nest().inventory(value), type_name(value))
 
 
 def is_array(value: object) -> bool:
@@ -153,7 +153,7 @@ class Nest:
 
     def leave_out(self, setting: object) -> Branch:
         """Passes over a setting that lies beside tensors, such as an epoch or a rate."""
-        self._left_out[self.path] = kind_of(setting)
+        self._left_out[self.path] = type_name(setting)
         return Branch(())
 
     def branch(self, container: object, fields: Fields) -> Branch:
@@ -182,7 +182,7 @@ class Nest:
             return self.branch(value, fields)
         if _is_setting(value):
             return self.leave_out(value)
-        raise _no_tensor(self.path, kind_of(value))
+        raise _no_tensor(self.path, type_name(value))
 
 
 def _no_tensor(path: str, kind: str) -> WrongKindError:

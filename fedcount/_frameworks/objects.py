@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from fedcount._core.errors import WrongKindError, kind_of
+from fedcount._core.errors import WrongKindError, type_name
 from fedcount._core.sources import Round, Source
 from fedcount._frameworks import functions, nests, table
 
@@ -39,7 +39,7 @@ def traced(program: object, arguments: object) -> Round:
     for adapter in table.loaded():
         if adapter.trace and (found := adapter.trace(program, arguments)):
             return found
-    raise WrongKindError(f"args is only for a DrJAX program, not for {kind_of(program)}")
+    raise WrongKindError(f"args is only for a DrJAX program, not for {type_name(program)}")
 
 
 def _recognise(value: object) -> Source | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fedcount._core import dtypes
-from fedcount._core.errors import WrongKindError, kind_of
+from fedcount._core.errors import WrongKindError, type_name
 from fedcount._core.loaded import is_a
 from fedcount._frameworks import nests
 from fedcount._frameworks.adapter import Adapter
@@ -18,7 +18,7 @@ _SPARSE = frozenset(["SparseTensor", "SparseTensorSpec", "IndexedSlices", "Index
 def _claim(value: object) -> None:
     if is_a(value, "tensorflow", "Module") and not nests.is_nest(value):
         raise WrongKindError(
-            f"{kind_of(value)} is a tf.Module, which doesn't say whether it has made all of its"
+            f"{type_name(value)} is a tf.Module, which doesn't say whether it has made all of its"
             " variables yet; once it has, pass its `variables`"
         )
 

@@ -12,11 +12,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
-from fedcount._core.errors import FedcountError, excerpt, kind_of, suggestion
-from fedcount._rehearsal import own_files, processes, releases
+from fedcount._core.errors import FedcountError, excerpt, suggestion, type_name
+from fedcount._rehearsal import own_files, processes
 from fedcount._rehearsal.ending import Ending
-from fedcount._rehearsal.ledger import Event
-from fedcount._rehearsal.waiting import NodeWatch
+from fedcount._rehearsal.flower import releases
+from fedcount._rehearsal.flower.waiting import NodeWatch
+from fedcount._runs.log_builder import Event
 
 _SETTING = re.compile(r"""[^\s=]+=('[^']*'|"[^"]*"|\S+)""")
 
@@ -59,7 +60,8 @@ def _rehearse(request: dict[str, Any], app: Path, watch: NodeWatch, ending: Endi
     with releases.relying_on_internals():
         releases.prepare()
         _try_a_message()
-    from fedcount._rehearsal import grid, recorder, seeds
+    from fedcount._rehearsal import seeds
+    from fedcount._rehearsal.flower import grid, message_counter
 
     overrides = _parsed(request["run_config"], "--run-config")
     node_config = _parsed(request["node_config"], "--node-config")
@@ -69,7 +71,7 @@ def _rehearse(request: dict[str, Any], app: Path, watch: NodeWatch, ending: Endi
     seeds.seed()
     hooks = None
     if request["without_data"] is not None:
-        hooks = importlib.import_module("fedcount._rehearsal.without_data.child")
+        hooks = importlib.import_module("fedcount._no_data.child")
         hooks.install(request["without_data"], app)
     server_app = _loaded(request["serverapp"], "ServerApp", app, ending)
     client_app = _loaded(request["clientapp"], "ClientApp", app, ending)
@@ -78,7 +80,9 @@ def _rehearse(request: dict[str, Any], app: Path, watch: NodeWatch, ending: Endi
     settings = grid.Settings(
         request["nodes"], request["stop_after"], run_config, overrides, node_config, hooks
     )
-    counter = recorder.Recorder(ending.emit, has_values=request["without_data"] is None)
+    counter = message_counter.MessageCounter(
+        ending.emit, has_values=request["without_data"] is None
+    )
     with releases.relying_on_internals():
         nodes = grid.LocalGrid(client_app, settings, counter, watch, ending)
         context = releases.context(releases.SERVER_NODE_ID, {}, run_config)
@@ -108,7 +112,7 @@ def _try_a_message() -> None:
     """Meets a release that differs before the app runs, so that the app isn't blamed for it."""
     import numpy as np
 
-    from fedcount._rehearsal.recorder import Recorder
+    from fedcount._rehearsal.flower.message_counter import MessageCounter
 
     flower = importlib.import_module("flwr.app")
     content = flower.RecordDict(
@@ -116,7 +120,7 @@ def _try_a_message() -> None:
     )
     message = flower.Message(content, 2, "train")
     releases.stamp(message, "0", releases.SERVER_NODE_ID)
-    counter = Recorder(lambda event: None)
+    counter = MessageCounter(lambda event: None)
     exchange = counter.down(message, counter.begin([message]))
     reply = flower.Message(content, reply_to=releases.delivered(message))
     counter.up(reply, exchange)
@@ -165,7 +169,8 @@ def _loaded(reference: str, class_name: str, app: Path, ending: Ending) -> Any:
         ending.raised("import", error)
     if not isinstance(component, releases.find(class_name)):
         raise FedcountError(
-            f"pyproject.toml names {reference} as the {class_name}, but it is {kind_of(component)}"
+            f"pyproject.toml names {reference} as the {class_name},"
+            f" but it is {type_name(component)}"
         )
     return component
 

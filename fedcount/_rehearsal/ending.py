@@ -14,9 +14,10 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn, TextIO
 
-from fedcount._rehearsal import own_files, processes, releases
-from fedcount._rehearsal.ledger import Event
-from fedcount._rehearsal.log import FailureKind
+from fedcount._rehearsal import own_files, processes
+from fedcount._rehearsal.flower import releases
+from fedcount._runs.log_builder import Event
+from fedcount._runs.message_log import FailureKind
 
 _MOST_CHARACTERS = 1000
 

@@ -4,7 +4,7 @@ import re
 
 from fedcount._core import units
 from fedcount._core.errors import FedcountError
-from fedcount._rehearsal.log import Failure
+from fedcount._runs.message_log import Failure
 
 _OUTPUT_LINES = 12
 _LINE_CHARACTERS = 300

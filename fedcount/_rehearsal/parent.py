@@ -16,9 +16,9 @@ from typing import IO, Any
 from fedcount._core import units
 from fedcount._core.errors import FedcountError
 from fedcount._rehearsal import failures, processes
-from fedcount._rehearsal.apps import App
-from fedcount._rehearsal.ledger import Event, Ledger
-from fedcount._rehearsal.log import Failure, Log, Request
+from fedcount._rehearsal.flower.apps import App
+from fedcount._runs.log_builder import Event, LogBuilder
+from fedcount._runs.message_log import Failure, MessageLog, Request
 
 # Is called several times a second, with the round and the number of messages so far.
 Progress = Callable[[int, int], None]
@@ -44,7 +44,7 @@ _GRACE_SECONDS = 3.0
 _OUTPUT_BYTES = 1 << 16
 
 
-class Performer:
+class ChildRunner:
     """Runs an app, any number of times within one `timeout`."""
 
     def __init__(self, app: App, timeout: float | None, progress: Progress | None) -> None:
@@ -56,7 +56,7 @@ class Performer:
         """Ends the runs of other threads, which Ctrl-C doesn't reach."""
         self._is_cancelled = True
 
-    def __call__(self, request: Request) -> Log:
+    def __call__(self, request: Request) -> MessageLog:
         reports = _Reports()
         child = subprocess.Popen(
             [sys.executable, "-c", _START, *self._search_path()],
@@ -132,7 +132,7 @@ class _Reports:
     """What the child has said so far."""
 
     def __init__(self) -> None:
-        self.ledger = Ledger()
+        self.ledger = LogBuilder()
         self.has_ended = threading.Event()
         self._end: Event = {"event": "crashed"}
         self._warnings: list[str] = []
@@ -165,7 +165,7 @@ class _Reports:
     def output(self) -> str:
         return self._output.decode(errors="replace")
 
-    def log(self, status: int, request: Request) -> Log:
+    def log(self, status: int, request: Request) -> MessageLog:
         log, end = self.ledger.log(), self._end
         warnings, failure = [*log.warnings, *self._warnings], None
         if end["event"] == "refused":
@@ -182,7 +182,7 @@ class _Reports:
         )
 
 
-def _growth(log: Log, message_type: str, next_bytes: int) -> list[str]:
+def _growth(log: MessageLog, message_type: str, next_bytes: int) -> list[str]:
     """The first message of the next round is seen as the app is stopped, and may be heavier."""
     last = log.messages[-1].round if log.messages else 0
     before = [

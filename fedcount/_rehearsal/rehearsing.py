@@ -7,12 +7,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from fedcount._core.errors import FedcountError, WrongKindError, excerpt, kind_of, naming
+from fedcount._core.errors import FedcountError, WrongKindError, excerpt, naming, type_name
 from fedcount._core.run import Run
 from fedcount._core.tensor import as_count
-from fedcount._rehearsal import apps, failures, summary
-from fedcount._rehearsal.log import Config, Request
-from fedcount._rehearsal.parent import Performer, Progress
+from fedcount._rehearsal import failures
+from fedcount._rehearsal.flower import apps
+from fedcount._rehearsal.parent import ChildRunner, Progress
+from fedcount._runs import building
+from fedcount._runs.message_log import Config, Request
 
 GivenConfig = Mapping[str, Any] | str | Iterable[str] | None
 
@@ -33,13 +35,13 @@ def rehearse(
     progress: Progress | None = None,
 ) -> Run:
     if not isinstance(app, str | os.PathLike):
-        raise WrongKindError(f"app must be the path of a Flower app's folder, not {kind_of(app)}")
+        raise WrongKindError(f"app must be the path of a Flower app's folder, not {type_name(app)}")
     nodes, rounds = _positive("nodes", nodes), _positive("rounds", rounds)
     stop_after = _positive("stop_after", stop_after)
     if nodes and nodes > _MOST_NODES:
         raise FedcountError(f"a rehearsal has at most {_MOST_NODES:,} nodes, not {nodes:,}")
     if not isinstance(data, bool):
-        raise WrongKindError(f"data must be True or False, not {kind_of(data)}")
+        raise WrongKindError(f"data must be True or False, not {type_name(data)}")
     functions = _texts(loaders, "loaders must be texts such as 'my_app.task:load_data'")
     if functions and data:
         raise FedcountError("a loader is stood in for only without data; add --no-data")
@@ -53,12 +55,12 @@ def rehearse(
         nodes = nodes or found.nodes
         last = min(filter(None, (stop_after, rounds)), default=None)
         request = Request(found.folder, nodes, last, *configs, rounds=rounds)
-        perform = Performer(found, timeout, progress)
+        perform = ChildRunner(found, timeout, progress)
         try:
             if data:
                 log = perform(request)
             else:
-                without_data = importlib.import_module("fedcount._rehearsal.without_data")
+                without_data = importlib.import_module("fedcount._no_data")
                 log = without_data.rehearse_without_data(request, functions, perform)
         finally:
             perform.cancel()
@@ -70,7 +72,7 @@ def rehearse(
                 f" needs more than {nodes:,} --nodes"
                 + "".join(f"; {warning}" for warning in log.warnings)
             )
-    return summary.run_of(log, rounds, data)
+    return building.build_run(log, rounds, data)
 
 
 def _positive(name: str, given: object) -> int | None:

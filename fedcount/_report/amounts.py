@@ -3,9 +3,10 @@
 import math
 from fractions import Fraction
 
-from fedcount._core import figures, units
-from fedcount._core.errors import FedcountError, WrongKindError, excerpt, kind_of
-from fedcount._core.figures import Figure
+from fedcount._comparing import figures
+from fedcount._comparing.figures import Figure
+from fedcount._core import units
+from fedcount._core.errors import FedcountError, WrongKindError, excerpt, type_name
 
 _PREFIXES = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "P": 10**15}
 _PREFIXES |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
@@ -19,7 +20,7 @@ UNITS = {
 
 def check_unit(unit: object) -> None:
     if not isinstance(unit, str | None):
-        raise WrongKindError(f'unit must be text, such as "MB", not {kind_of(unit)}')
+        raise WrongKindError(f'unit must be text, such as "MB", not {type_name(unit)}')
     if unit is not None and unit not in UNITS:
         raise FedcountError(f"{excerpt(unit)} is no unit; use one of {', '.join(UNITS)}")
 

@@ -1,8 +1,8 @@
 """The table of the tensors that differ between two entries of a `Comparison`."""
 
+from fedcount._comparing.changes import Change
+from fedcount._comparing.comparison import Comparison, runs_in
 from fedcount._core import units
-from fedcount._core.changes import Change
-from fedcount._core.comparison import Comparison, runs_in
 from fedcount._core.tensor import Tensor, type_text
 from fedcount._report.table import Column, Table, numbers
 

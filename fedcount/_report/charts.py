@@ -8,10 +8,11 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from fedcount._core import disk, figures, units
-from fedcount._core.comparison import Comparison, extent, models, runs_in, scale_of, senders
+from fedcount._comparing import figures
+from fedcount._comparing.comparison import Comparison, extent, models, runs_in, scale_of, senders
+from fedcount._comparing.figures import Figure
+from fedcount._core import disk, units
 from fedcount._core.errors import FedcountError
-from fedcount._core.figures import Figure
 from fedcount._core.run import Run, is_projected
 from fedcount._core.text import visible
 from fedcount._core.traffic import SCOPES, Scope

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from fedcount._core import figures, secure_protocol, units
-from fedcount._core.comparison import Comparison, models, runs_in, scale_of, senders
+from fedcount._comparing import figures
+from fedcount._comparing.comparison import Comparison, models, runs_in, scale_of, senders
+from fedcount._comparing.figures import Figure, Sender
+from fedcount._core import secure_protocol, units
 from fedcount._core.errors import FedcountError, WrongKindError, check_all, excerpt, suggestion
-from fedcount._core.figures import Figure, Sender
 from fedcount._core.inventory import Inventory
 from fedcount._core.run import Run
 from fedcount._core.traffic import Scale, Scope

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from fedcount._core import figures, secure_protocol, units
-from fedcount._core.comparison import (
+from fedcount._comparing import figures
+from fedcount._comparing.comparison import (
     Comparison,
     extent,
     models,
@@ -12,8 +12,9 @@ from fedcount._core.comparison import (
     scale_of,
     senders,
 )
+from fedcount._comparing.figures import Figure, Sender, whole_run
+from fedcount._core import secure_protocol, units
 from fedcount._core.errors import some
-from fedcount._core.figures import Figure, Sender, whole_run
 from fedcount._core.run import Run, is_projected
 from fedcount._core.tensor import MODEL_ROLES
 from fedcount._core.traffic import Scale, Scope

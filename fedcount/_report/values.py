@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from fedcount._core.comparison import Comparison, warnings_of
+from fedcount._comparing.comparison import Comparison, warnings_of
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Payload
 from fedcount._core.run import Run

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from fedcount._core import changes, units
+from fedcount._comparing import changes
+from fedcount._core import units
 from fedcount._core.inventory import SCHEMA
 from fedcount._core.results import Outcome, Result
 from fedcount._core.tensor import Tensor, type_text, weight

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from operator import index
 from typing import Any
 
-from fedcount._core.errors import WrongKindError, kind_of
+from fedcount._core.errors import WrongKindError, type_name
 from fedcount._core.loaded import is_a
 from fedcount._signatures import libraries
 
@@ -113,5 +113,5 @@ def _not_a_type(value: object) -> WrongKindError:
             " arrays, use `fedcount.describe`"
         )
     return WrongKindError(
-        f"type_spec must be a type of TFF or federated-language, not {kind_of(value)}; {advice}"
+        f"type_spec must be a type of TFF or federated-language, not {type_name(value)}; {advice}"
     )

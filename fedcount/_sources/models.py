@@ -2,12 +2,12 @@
 
 import contextlib
 
-from fedcount._core import weight_labels
 from fedcount._core.errors import WrongKindError, naming
 from fedcount._core.payload import Payload
 from fedcount._core.sources import Holder
-from fedcount._core.weight_order import Rank, Weight
 from fedcount._formats.weight_ranks import ModelFile
+from fedcount._labels import weight_labels
+from fedcount._labels.weight_order import Rank, Weight
 from fedcount._signatures import type_text
 from fedcount._sources import resolve
 

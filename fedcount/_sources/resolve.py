@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any, Literal
 
-from fedcount._core.errors import FedcountError, WrongKindError, kind_of, naming
+from fedcount._core.errors import FedcountError, WrongKindError, naming, type_name
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Payload
 from fedcount._core.run import Run
@@ -22,7 +22,7 @@ _DESCRIBABLE = (
 
 def command_line(text: str, folder: Path = Path()) -> Source:
     """Reads a SOURCE: a path, `file.py:name` or `package.module:name`, or type text."""
-    from fedcount._formats import folders
+    from fedcount._formats.locating import folders
 
     if text == "-":
         from fedcount._formats import piped
@@ -60,7 +60,7 @@ def file(path: object) -> Source:
 def check_is_no_app(path: Path) -> None:
     if path.name != "pyproject.toml" and not os.path.isfile(path / "pyproject.toml"):
         return
-    from fedcount._rehearsal import apps
+    from fedcount._rehearsal.flower import apps
 
     if apps.is_app(path):
         raise FedcountError(
@@ -96,7 +96,7 @@ def holding(value: object, complaint: str = _DESCRIBABLE) -> Source:
 def compared(value: object) -> Source:
     """Reads an entry of a comparison. Here a `str` is a path, or else type text."""
     if isinstance(value, str):
-        from fedcount._formats import folders
+        from fedcount._formats.locating import folders
         from fedcount._signatures import type_text
 
         if folders.exists(as_path(value)) or not type_text.looks_like_a_type(value):
@@ -111,7 +111,7 @@ def compared(value: object) -> Source:
 
 def as_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
-        raise WrongKindError(f"expected a path, not {kind_of(path)}")
+        raise WrongKindError(f"expected a path, not {type_name(path)}")
     if not (name := os.fsdecode(path)) or "\0" in name:
         raise FedcountError(f"{name!r} is no path")
     return Path(name)
@@ -130,7 +130,7 @@ def _live(value: object, complaint: str, purpose: Literal["anything", "shapes"])
     call = objects.leaving_nothing if purpose == "shapes" else objects.plainly
     built = objects.built(value, call, _plain)
     if not isinstance(built, Source):
-        raise WrongKindError(complaint.format(kind_of(built)))
+        raise WrongKindError(complaint.format(type_name(built)))
     return built
 
 

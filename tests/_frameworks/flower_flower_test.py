@@ -9,7 +9,7 @@ from flwr.common import ndarrays_to_parameters
 from flwr.serverapp import ServerApp
 
 import fedcount
-from fedcount._rehearsal import releases
+from fedcount._rehearsal.flower import releases
 
 
 def npy(array, **options):

@@ -3,8 +3,8 @@
 import functools
 
 import fedcount
-from fedcount._rehearsal import summary
-from fedcount._rehearsal.log import Log, Sent
+from fedcount._runs import building
+from fedcount._runs.message_log import LoggedMessage, MessageLog
 
 _tensors = functools.cache(fedcount.describe)
 
@@ -17,11 +17,11 @@ def exchange(number, client, down, up, kind="train", phase=1, unchanged=()):
         return fedcount.Inventory([fedcount.Tensor(f"{kind}/arrays/w", tensor.shape, tensor.dtype)])
 
     return [
-        Sent(number, client, phase, "down", kind, tensors(down), 100),
-        Sent(number, client, phase, "up", kind, tensors(up), 100, unchanged),
+        LoggedMessage(number, client, phase, "down", kind, tensors(down), 100),
+        LoggedMessage(number, client, phase, "up", kind, tensors(up), 100, unchanged),
     ]
 
 
 def run_of(*exchanges, clients=2, rounds=None, data=True, **details):
     messages = tuple(sent for pair in exchanges for sent in pair)
-    return summary.run_of(Log(messages, clients, **details), rounds, data)
+    return building.build_run(MessageLog(messages, clients, **details), rounds, data)

@@ -10,9 +10,10 @@ from typing import Any
 from fedcount._core import disk, limits, text
 from fedcount._core.errors import FedcountError, damaged, naming
 from fedcount._core.tensor import Role, Tensor
-from fedcount._formats import folders, presence, shard_names, stand_ins
+from fedcount._formats import presence
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.keras import hdf5, keras_layers, legacy_roles, v3_roles
+from fedcount._formats.locating import folders, shard_names, stand_ins
 from fedcount._formats.stored import Contents, Piece, Stored
 
 _VARIABLE = re.compile(r"(?:(.*)/)?vars/([^/]+)")

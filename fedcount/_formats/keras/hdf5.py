@@ -12,7 +12,7 @@ import numpy as np
 from fedcount._core import dtypes, limits
 from fedcount._core.errors import FedcountError, damaged
 from fedcount._core.tensor import Tensor
-from fedcount._formats import arrays
+from fedcount._formats.binary import arrays
 from fedcount._formats.keras.hdf5_guard import Guarded
 from fedcount._formats.stored import Expansion, Piece, Stored
 

@@ -110,7 +110,7 @@ class Reader:
             return False
 
     def _outside(self, name: str, offset: int, tensor: Tensor) -> Iterator[Piece]:
-        from fedcount._formats import arrays
+        from fedcount._formats.binary import arrays
 
         file = disk.inside(self._file.parent, name)
         with naming(file):
@@ -120,7 +120,7 @@ class Reader:
     def _inside(self, proto: Any, tensor: Tensor) -> Iterator[Piece]:
         import numpy as np
 
-        from fedcount._formats import arrays
+        from fedcount._formats.binary import arrays
 
         if proto.skipped:
             yield Piece(arrays.in_file(self._file, proto.skipped[0], tensor))

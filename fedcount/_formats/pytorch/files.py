@@ -22,7 +22,7 @@ from fedcount._formats.pytorch.tensors import Saved, Storage
 from fedcount._formats.stored import Contents, Expansion, Piece, Stored
 
 if TYPE_CHECKING:
-    from fedcount._formats.archive import Archive
+    from fedcount._formats.binary.archive import Archive
 
 _LENGTH_BYTES = 8
 _PICKLE_START = b"\x80"

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedcount._core.errors import damaged
-from fedcount._formats import arrays
+from fedcount._formats.binary import arrays
 from fedcount._formats.pytorch.tensors import View, span
 
 

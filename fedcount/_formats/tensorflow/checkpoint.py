@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 from fedcount._core.errors import FedcountError, naming
-from fedcount._formats import presence, stand_ins
+from fedcount._formats import presence
 from fedcount._formats.candidate import Candidate
+from fedcount._formats.locating import stand_ins
 from fedcount._formats.stored import Contents
 from fedcount._formats.tensorflow import (
     checkpoint_names,

@@ -42,7 +42,7 @@ def among(folder: Path, names: list[str]) -> list[str]:
 
 def named_by(state_file: Path) -> Path:
     """Returns the prefix in a `checkpoint` file, which may have come from another machine."""
-    from fedcount._formats import stand_ins
+    from fedcount._formats.locating import stand_ins
     from fedcount._formats.tensorflow import proto_files
     from fedcount._protos import tensorflow
 

@@ -9,7 +9,7 @@ from typing import Any
 from fedcount._core import limits
 from fedcount._core.errors import FedcountError, damaged, naming
 from fedcount._core.tensor import Tensor
-from fedcount._formats import stand_ins
+from fedcount._formats.locating import stand_ins
 from fedcount._formats.stored import Contents, Piece, Stored
 from fedcount._formats.tensorflow import checkpoint_names, leveldb, tensor_proto
 from fedcount._protos import data_types, tensorflow

@@ -95,7 +95,7 @@ class Bundle:
         return [f"{some(short)} is cut short, or a Git LFS pointer; the counts come from the index"]
 
     def _pieces(self, tensor: Tensor, entry: Any) -> Iterator[Piece]:
-        from fedcount._formats import arrays
+        from fedcount._formats.binary import arrays
 
         shape = tensor_proto.known_shape(entry.shape, tensor.path)
         parts: list[tuple[Any, tuple[slice, ...] | None]] = [] if entry.slices else [(entry, None)]
@@ -115,7 +115,7 @@ class Bundle:
             )
 
     def _blocks(self, name: str, entry: Any) -> Iterator[bytes]:
-        from fedcount._formats import arrays
+        from fedcount._formats.binary import arrays
 
         shard, crc = self._shard(entry.shard_id), 0
         with naming(shard):

@@ -82,7 +82,7 @@ def _filled(values: Any, missing: int) -> Iterator[Any]:
     """The last value stored repeats, and none at all means zeros."""
     import numpy as np
 
-    from fedcount._formats import arrays
+    from fedcount._formats.binary import arrays
 
     step = arrays.CHUNK_BYTES // values.itemsize
     for start in range(0, values.size, step):

@@ -6,8 +6,8 @@ from typing import Any
 
 from fedcount._core import disk, limits, text
 from fedcount._core.errors import FedcountError, damaged
-from fedcount._formats import stand_ins
 from fedcount._formats.candidate import Candidate
+from fedcount._formats.locating import stand_ins
 from fedcount._formats.stored import GraphKind, Graphs
 from fedcount._protos import tensorflow
 

@@ -65,7 +65,7 @@ def listed(proto: Any, dtype: str) -> Any:
     """Returns the values that `proto` holds, which may be fewer than its shape has."""
     import numpy as np
 
-    from fedcount._formats import arrays
+    from fedcount._formats.binary import arrays
 
     kind = arrays.numpy_dtype(dtype)
     field, bits = _FIELDS.get(dtype, ("int_val", None))

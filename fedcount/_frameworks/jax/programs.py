@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from fedcount._core.errors import FedcountError, WrongKindError, kind_of
+from fedcount._core.errors import FedcountError, WrongKindError, type_name
 from fedcount._core.inventory import Inventory
 from fedcount._core.loaded import is_a
 from fedcount._core.payload import Payload
@@ -53,7 +53,7 @@ def claim(value: Any) -> Round | None:
 def trace(program: Callable[..., Any], arguments: object) -> Round:
     if not isinstance(arguments, tuple | list):
         raise WrongKindError(
-            f"args must be a tuple of the program's arguments, not {kind_of(arguments)};"
+            f"args must be a tuple of the program's arguments, not {type_name(arguments)};"
             " for a single one, write args=(x,)"
         )
     logger = logging.getLogger("absl")

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from fedcount._core.errors import WrongKindError, kind_of
+from fedcount._core.errors import WrongKindError, type_name
 from fedcount._core.loaded import is_a
 from fedcount._core.tensor import Role, Tensor
 from fedcount._frameworks import nests
@@ -161,7 +161,7 @@ def _name(key: Any) -> str:
 
 
 def unbound(module: object) -> WrongKindError:
-    name = module.__name__ if isinstance(module, type) else kind_of(module)
+    name = module.__name__ if isinstance(module, type) else type_name(module)
     return WrongKindError(
         f"{name} is a linen module, which holds no weights; pass its variables, whose shapes"
         " `jax.eval_shape(model.init, jax.random.key(0), example_input)` gives without"

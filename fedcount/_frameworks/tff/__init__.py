@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fedcount._core.errors import kind_of
+from fedcount._core.errors import type_name
 from fedcount._core.sources import Holder, Source
 from fedcount._frameworks import nests
 from fedcount._frameworks.adapter import Adapter
@@ -13,7 +13,7 @@ from fedcount._signatures.walk import Branch, Leaf
 
 def _claim(value: Any) -> Source | None:
     if libraries.of_type(value):
-        return Holder(lambda: live_types.inventory(value), kind_of(value), type=value)
+        return Holder(lambda: live_types.inventory(value), type_name(value), type=value)
     if libraries.computation_of(value) is not None:
         return rounds.LiveRound(value)
     if aggregators.is_factory(value):

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from typing import Any
 
 from fedcount._core import dtypes
-from fedcount._core.errors import FedcountError, kind_of
+from fedcount._core.errors import FedcountError, type_name
 from fedcount._core.inventory import Inventory
 from fedcount._core.loaded import is_a
 from fedcount._core.tensor import Shape
@@ -40,7 +40,7 @@ def create(factory: Any, value_type: Any) -> Any:
     except Exception as error:  # Tracing TensorFlow code can raise anything.
         reason = str(error).strip().rpartition("\n")[2].strip()[:300]
         raise FedcountError(
-            f"{kind_of(factory)} can't aggregate this value type: {reason}"
+            f"{type_name(factory)} can't aggregate this value type: {reason}"
         ) from error
 
 

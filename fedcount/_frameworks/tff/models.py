@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from fedcount._core.errors import kind_of
+from fedcount._core.errors import type_name
 from fedcount._core.inventory import Inventory, with_origin
 from fedcount._core.loaded import is_a
 from fedcount._core.sources import Holder
@@ -17,7 +17,7 @@ from fedcount._signatures import libraries, walk
 def claim(model: object) -> Holder | None:
     for name, reader in _READERS.items():
         if is_a(model, libraries.TFF, f"learning.models.{name}"):
-            return Holder(functools.partial(reader, model), kind_of(model))
+            return Holder(functools.partial(reader, model), type_name(model))
     return None
 
 

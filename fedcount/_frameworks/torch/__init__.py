@@ -7,7 +7,7 @@ from collections.abc import ItemsView, Iterable, ValuesView
 from typing import Any
 
 from fedcount._core import limits
-from fedcount._core.errors import FedcountError, WrongKindError, kind_of
+from fedcount._core.errors import FedcountError, WrongKindError, type_name
 from fedcount._core.loaded import is_a
 from fedcount._core.sources import Holder
 from fedcount._core.tensor import Role, Tensor
@@ -26,7 +26,7 @@ def _claim(value: object) -> Holder | None:
     torch = sys.modules["torch"]
     if isinstance(value, torch.nn.Module):
         return Holder(
-            lambda: ordinary.inventory(value) or nests.Nest().inventory(value), kind_of(value)
+            lambda: ordinary.inventory(value) or nests.Nest().inventory(value), type_name(value)
         )
     kinds = (torch.Tensor, torch.optim.Optimizer, *_ITERABLES)
     return nests.holder(value) if isinstance(value, kinds) else None
@@ -133,7 +133,7 @@ def _listed(iterable: Iterable[Any]) -> list[Any]:
         )
     if not isinstance(items[0], sys.modules["torch"].Tensor) and not _are_named(items):
         raise WrongKindError(
-            f"the iterator yields {kind_of(items[0])}; only one of PyTorch's tensors is read,"
+            f"the iterator yields {type_name(items[0])}; only one of PyTorch's tensors is read,"
             " such as `parameters()`"
         )
     items += itertools.islice(iterator, limits.TENSORS.most)

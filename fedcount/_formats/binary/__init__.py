@@ -1,0 +1,1 @@
+"""Reads the containers that several formats share: archives, arrays and npy headers."""

@@ -1,0 +1,1 @@
+"""Gives a round's tensors the names of a model's weights."""

@@ -1,0 +1,71 @@
+"""The libraries that an app's own modules get an unknown for, installed or not.
+
+Other libraries still import the real ones, so none of them takes a stand-in for an install.
+"""
+
+import builtins
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fedcount._no_data.unknown import Kind, Unknown, unknown
+
+_DATA = """flwr_datasets datasets tensorflow_datasets medmnist albumentations torchvision.datasets
+    torchvision.transforms torchaudio.datasets torchtext.datasets torch_geometric.datasets
+    keras.datasets tf_keras.datasets tensorflow.keras.datasets"""
+_TRACKERS_AND_TRAINERS = """wandb mlflow tensorboard tensorboardX torch.utils.tensorboard comet_ml
+    neptune clearml matplotlib seaborn evaluate trl bitsandbytes.optim"""
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(_DATA.split(), "data"),
+    **dict.fromkeys(_TRACKERS_AND_TRAINERS.split(), "result"),
+}
+# Imported only once the app uses a part of them that is not stood in for.
+_LAZY = ("torchvision", "torchaudio", "torchtext")
+
+
+def for_module(name: str) -> Unknown | None:
+    while name and name not in _KINDS:
+        name = name.rpartition(".")[0]
+    return unknown(_KINDS[name]) if name else None
+
+
+class _Package:
+    """A real package, of which some modules are stood in for."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __getattr__(self, name: str) -> Any:
+        dotted = f"{self.__name__}.{name}"
+        stand_in = for_module(dotted)
+        if stand_in is not None:
+            return stand_in
+        if any(known.startswith(f"{dotted}.") for known in _KINDS):
+            return _Package(dotted)
+        return getattr(builtins.__import__(self.__name__, fromlist=[name]), name)
+
+
+def importer(app: Path) -> Any:
+    """Returns the `__import__` of the app's own modules."""
+
+    def import_(
+        name: str,
+        globals: Any = None,
+        locals: Any = None,
+        fromlist: Sequence[str] | None = (),
+        level: int = 0,
+    ) -> Any:
+        top = name.partition(".")[0]
+        parts = [name, *(f"{name}.{part}" for part in fromlist or ())]
+        stood_in = name in _LAZY or any(for_module(part) is not None for part in parts)
+        if level or not stood_in or _is_the_apps_own(app, top):
+            return builtins.__import__(name, globals, locals, fromlist or (), level)
+        wanted = name if fromlist else top
+        stand_in = for_module(wanted)
+        return _Package(wanted) if stand_in is None else stand_in
+
+    return import_
+
+
+def _is_the_apps_own(app: Path, name: str) -> bool:
+    return (app / f"{name}.py").is_file() or any((app / name).glob("*.py"))

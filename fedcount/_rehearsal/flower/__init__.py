@@ -1,0 +1,1 @@
+"""All that a rehearsal knows of Flower."""

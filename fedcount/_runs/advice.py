@@ -1,0 +1,164 @@
+"""What a run sends that its author may not expect, each with the bytes that it costs."""
+
+import collections
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fedcount._core import units
+from fedcount._core.errors import some
+from fedcount._core.inventory import Inventory
+from fedcount._core.payload import Direction
+from fedcount._core.run import Run, is_projected, total
+from fedcount._core.tensor import Tensor
+from fedcount._frameworks import flower_messages
+from fedcount._runs.message_log import LoggedMessage, MessageLog
+
+# Rounds that differ by less than this share are taken for alike.
+_NOISE = 0.05
+
+
+class _Alike(NamedTuple):
+    """The first of the messages that are alike, and their number in the whole run."""
+
+    sent: LoggedMessage
+    times: int
+
+
+def about(run: Run, log: MessageLog) -> list[str]:
+    found: dict[tuple[object, ...], _Alike] = {}
+    for sent in log.messages:
+        key = id(sent.tensors), sent.direction, sent.message_type, sent.unchanged
+        first, times = found.get(key, (sent, 0))
+        is_last = sent.round == run.rehearsed_rounds > 0
+        repeats = run.rounds - run.rehearsed_rounds if is_last else 0
+        found[key] = _Alike(first, times + 1 + repeats)
+    messages = list(found.values())
+    return [
+        *_widened(run, messages, "down"),
+        *_widened(run, messages, "up"),
+        *_evaluated(run, messages),
+        *(_unchanged(run, messages) if run.data else []),
+        *_in_the_clear(run, messages),
+        *(_unlike_the_last(run, log) if is_projected(run) else []),
+    ]
+
+
+def _cost(run: Run, direction: Direction, size: int) -> str:
+    whole = total(run, direction)
+    if not whole["exact"]:
+        return f"{units.size(size, exact=False)} in the run"
+    share = units.share(size, whole["bytes"])
+    return f"{units.size(size)} in the run, {share} of all that goes {direction}"
+
+
+def _going(messages: list[_Alike], direction: Direction) -> list[_Alike]:
+    return [alike for alike in messages if alike.sent.direction == direction]
+
+
+def _key(tensor: Tensor) -> tuple[object, ...]:
+    """Finds one array in messages of any type. The older API names its record by the type."""
+    record, _, key = tensor.path.partition("/")[2].partition("/")
+    return "" if record.endswith(".parameters") else record, key, tensor.shape
+
+
+def _widened(run: Run, messages: list[_Alike], direction: Direction) -> Iterator[str]:
+    costs: collections.Counter[tuple[str, str]] = collections.Counter()
+    since: dict[tuple[str, str], int] = {}
+    paths: dict[tuple[str, str], dict[tuple[object, ...], str]] = {}
+    for was, tensor, (sent, times) in _wider_than_at_first(_going(messages, direction)):
+        change = was.dtype, tensor.dtype
+        costs[change] += ((tensor.bytes or 0) - (was.bytes or 0)) * times
+        since.setdefault(change, sent.round)
+        paths.setdefault(change, {}).setdefault(_key(tensor), tensor.path)
+    for change, cost in costs.most_common():
+        yield (
+            f"what first goes {direction} as {change[0]} widens to {change[1]} in round"
+            f" {since[change]:,} ({some(list(paths[change].values()), 2)}), which adds"
+            f" {_cost(run, direction, cost)}"
+        )
+
+
+def _wider_than_at_first(messages: list[_Alike]) -> Iterator[tuple[Tensor, Tensor, _Alike]]:
+    """Clients that differ from the start are no surprise, so their widest is the measure."""
+    first: dict[tuple[object, ...], tuple[Tensor, tuple[int, int]]] = {}
+    for alike in sorted(messages, key=lambda alike: (alike.sent.round, alike.sent.phase)):
+        now = alike.sent.round, alike.sent.phase
+        for tensor in alike.sent.tensors:
+            if tensor.role == "model":
+                was, then = first.setdefault(_key(tensor), (tensor, now))
+                if (tensor.bytes or 0) <= (was.bytes or 0):
+                    continue
+                if then == now:
+                    first[_key(tensor)] = tensor, now
+                else:
+                    yield was, tensor, alike
+
+
+def _arrays_bytes(tensors: Inventory) -> int:
+    return sum(tensor.bytes or 0 for tensor in tensors if tensor.role == "model")
+
+
+def _evaluated(run: Run, messages: list[_Alike]) -> Iterator[str]:
+    costs: collections.Counter[str] = collections.Counter()
+    for sent, times in _going(messages, "down"):
+        costs[sent.message_type.partition(".")[0]] += _arrays_bytes(sent.tensors) * times
+    if costs["train"] and costs["evaluate"]:
+        cost = _cost(run, "down", costs["evaluate"])
+        yield f"the model goes down again for evaluation, which takes {cost}"
+
+
+def _unchanged(run: Run, messages: list[_Alike]) -> Iterator[str]:
+    costs: collections.Counter[str] = collections.Counter()
+    changed = set()
+    for sent, times in _going(messages, "up"):
+        unchanged = set(sent.unchanged)
+        for tensor in sent.tensors:
+            if tensor.path in unchanged:
+                costs[tensor.path] += (tensor.bytes or 0) * times
+            else:
+                changed.add(tensor.path)
+    paths = [path for path, cost in costs.most_common() if cost and path not in changed]
+    if paths:
+        cost = _cost(run, "up", sum(costs[path] for path in paths))
+        verb = "comes" if len(paths) == 1 else "come"
+        yield (
+            f"{units.plural(len(paths), 'array')} {verb} back unchanged in every reply"
+            f" ({some(paths, 2)}), which takes {cost}"
+        )
+
+
+def _in_the_clear(run: Run, messages: list[_Alike]) -> Iterator[str]:
+    costs: collections.Counter[str] = collections.Counter()
+    for sent, times in _going(messages, "up"):
+        if any(tensor.secure and tensor.role == "model" for tensor in sent.tensors):
+            for tensor in sent.tensors:
+                if not tensor.secure and not flower_messages.is_bookkeeping(tensor.path):
+                    costs[tensor.path] += (tensor.bytes or 0) * times
+    if costs:
+        paths = [path for path, _ in costs.most_common()]
+        verb = "goes" if len(paths) == 1 else "go"
+        yield (
+            f"beside the secure sum, {some(paths, 3)} {verb} up in the clear, which takes"
+            f" {_cost(run, 'up', costs.total())}"
+        )
+
+
+def _unlike_the_last(run: Run, log: MessageLog) -> Iterator[str]:
+    """A projection is low if its round is a light one, or if the rounds are still growing."""
+    sizes: collections.Counter[int] = collections.Counter()
+    for sent in log.messages:
+        if sent.round:
+            sizes[sent.round] += sent.tensors.bytes
+    if not sizes or not total(run, "down")["exact"] or not total(run, "up")["exact"]:
+        return
+    last = run.rehearsed_rounds
+    # Round 1 is often the lightest, so growth from there says nothing of later rounds.
+    before = [last - 1] if last > 2 else []
+    for other in (max(sizes, key=sizes.__getitem__), *before):
+        if abs(sizes[other] - sizes[last]) > _NOISE * sizes[last]:
+            yield (
+                f"the projection repeats round {last:,}, which moves {units.size(sizes[last])}, but"
+                f" round {other:,} moves {units.size(sizes[other])}; if later rounds differ too,"
+                " rehearse them all"
+            )
+            return
