@@ -17,6 +17,11 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def secure_at(bits: int | None) -> str:
+    """Writes the width of a secure sum, as "secure at 20 bits"."""
+    return f"secure at {'? bits' if bits is None else plural(bits, 'bit')}"
+
+
 def size(amount: int | None, exact: bool = True) -> str:
     """Writes bytes in powers of 1000, as "6.65 MB"."""
     return "?" if amount is None else _scaled(amount, 1000, BYTE_UNITS, exact)

@@ -44,7 +44,7 @@ def _described(tensor: Tensor, change: Change) -> str:
     """Writes a tensor's type, and whatever else of it has changed."""
     words = [type_text(tensor)]
     if tensor.secure:
-        words.append(f"secure at {units.count(tensor.bits)} bit{'' if tensor.bits == 1 else 's'}")
+        words.append(units.secure_at(tensor.bits))
     before, after = change.before, change.after
     if tensor.role != "model" or (before and after and before.role != after.role):
         words.append(tensor.role)

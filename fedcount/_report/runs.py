@@ -152,7 +152,9 @@ def _tensors(heaviest: Payload, top: int) -> Table:
             table.rows.append([direction, "", "", ""])
         for row in rows.fold(tensors, top=top if len(tensors) > top + 1 else top + 1):
             first = row.tensors[0]
-            kind = type_text(first) + (f", secure at {first.bits} bits" if _is_summed(row) else "")
+            kind = type_text(first) + (
+                f", {units.secure_at(first.bits)}" if _is_secure_weight(row) else ""
+            )
             table.rows.append(
                 [
                     f"  {row.name}",
@@ -164,7 +166,7 @@ def _tensors(heaviest: Payload, top: int) -> Table:
     return table
 
 
-def _is_summed(row: rows.Row) -> bool:
+def _is_secure_weight(row: rows.Row) -> bool:
     return row.tensors[0].secure and row.tensors[0].role == "model"
 
 
