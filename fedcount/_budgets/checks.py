@@ -100,7 +100,7 @@ def _totals(value: Value, parts: list[Part], budget: Budget) -> Iterator[Result]
         return
     yield from figures.of_each_direction(parts, budget.basis)
     if isinstance(value, Run) or budget.is_set("max_total"):
-        yield figures.of_whole_run(parts, budget.basis)
+        yield figures.of_whole_run(value, parts, budget)
 
 
 def _absolute(totals: list[Result], parts: list[Part], budget: Budget) -> Iterator[Result]:

@@ -1,13 +1,15 @@
 """The figure that each limit is on. Every result here still has a limit of 0."""
 
-from collections.abc import Iterable, Iterator
+import collections
+from collections.abc import Callable, Iterable, Iterator
 
 from fedcount._budgets.budget import Budget
-from fedcount._budgets.parts import Part
+from fedcount._budgets.parts import Part, Value
 from fedcount._core.basis import Basis
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import DIRECTIONS
 from fedcount._core.results import LeftOut, Result
+from fedcount._core.run import Run, add_up
 from fedcount._core.tensor import Tensor
 
 
@@ -40,16 +42,23 @@ def of_each_direction(parts: list[Part], basis: Basis) -> Iterator[Result]:
         )
 
 
-def of_whole_run(parts: list[Part], basis: Basis) -> Result:
-    left_out = LeftOut(
-        sum(basis.total(part.left_out) * part.times for part in parts),
-        all(part.left_out.exact for part in parts),
-    )
+def of_whole_run(value: Value, parts: list[Part], budget: Budget) -> Result:
+    basis = budget.basis
+
+    def in_all(tensors_of: Callable[[Part], Inventory]) -> int:
+        sizes: collections.Counter[int] = collections.Counter()
+        for part in parts:
+            sizes[id(part.whole)] += basis.total(tensors_of(part))
+        if isinstance(value, Run):
+            return add_up(value, lambda payload: sizes[id(payload)])
+        return sizes.total() * (budget.clients or 1) * (budget.rounds or 1)
+
+    left_out = LeftOut(in_all(lambda part: part.left_out), all(p.left_out.exact for p in parts))
     return Result(
         "max_total",
         f"the {basis.marked('total')} of the whole run",
         "bytes",
-        sum(basis.total(part.kept) * part.times for part in parts),
+        in_all(lambda part: part.kept),
         all(part.kept.exact for part in parts),
         0,
         _distinct(tensor for part in parts for tensor in part.kept),

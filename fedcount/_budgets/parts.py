@@ -1,7 +1,6 @@
 """The tensors that a budget is about, out of a model, a round or a whole run."""
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from fedcount._budgets.budget import Budget
@@ -15,15 +14,16 @@ Value = Inventory | Payload | Run
 
 
 class Part(NamedTuple):
-    """A model, or one direction of a client's round that occurs `times` in the run."""
+    """One direction of the round `whole`, or all of the model `whole`, split by the globs."""
 
+    whole: Inventory | Payload
     direction: Direction | None
     kept: Inventory
     left_out: Inventory
-    times: int
 
 
 def parts_of(value: Value, budget: Budget) -> list[Part]:
+    """Whatever is sent counts, in any role. Of a model, only what inference needs does."""
     is_selected = paths.selector(budget.include, budget.exclude)
     is_excluded = paths.matcher(budget.exclude)
 
@@ -32,26 +32,16 @@ def parts_of(value: Value, budget: Budget) -> list[Part]:
             not is_excluded(tensor.path) and _may_stand_for(tensor, budget.include)
         )
 
-    parts = []
-    for direction, tensors, times in _counted(value, budget):
-        split = tensors.group_by(is_kept) if budget.include or budget.exclude else {True: tensors}
-        kept, left_out = (split.get(choice, Inventory()) for choice in (True, False))
-        parts.append(Part(direction, kept, left_out, times))
-    return parts
-
-
-def _counted(value: Value, budget: Budget) -> Iterator[tuple[Direction | None, Inventory, int]]:
-    """Whatever is sent counts, in any role. Of a file, only what inference needs does."""
     if isinstance(value, Inventory):
-        yield None, value.where(lambda tensor: tensor.role in MODEL_ROLES), 1
-        return
-    if isinstance(value, Run):
-        payloads = distinct_payloads(value) or [(Payload(()), 0)]
-    else:
-        payloads = [(value, (budget.clients or 1) * (budget.rounds or 1))]
-    for payload, times in payloads:
-        for direction, tensors in sides(payload).items():
-            yield direction, tensors, times
+        value = value.where(lambda tensor: tensor.role in MODEL_ROLES)
+    parts = []
+    for whole in (distinct_payloads(value) or [Payload(())]) if isinstance(value, Run) else [value]:
+        for direction, tensors in sides(whole).items():
+            has_globs = budget.include or budget.exclude
+            split = tensors.group_by(is_kept) if has_globs else {True: tensors}
+            kept, left_out = (split.get(choice, Inventory()) for choice in (True, False))
+            parts.append(Part(whole, direction, kept, left_out))
+    return parts
 
 
 def _may_stand_for(tensor: Tensor, globs: tuple[str, ...]) -> bool:

@@ -1,7 +1,5 @@
 """The figures by which models, rounds and runs are compared."""
 
-import collections
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from fedcount._core import run as runs
@@ -77,28 +75,13 @@ def ratio(figure: Figure | None, baseline: Figure | None) -> float | None:
 
 def of_run(run: Run, scope: Scope) -> dict[str, Figure]:
     """Adds up a run's own messages: of its heaviest round, its heaviest client, or all of it."""
-    own = {id(payload): of_round(payload) for payload, _ in runs.distinct_payloads(run)}
-    # How often each payload occurs in each round, for each client, or in the one whole.
-    parts = collections.defaultdict[int, collections.Counter[int]](collections.Counter)
-    for span in runs.spans(run):
-        for client, payload in span.payloads:
-            if scope == "server_per_round":
-                parts[span.first][id(payload)] += 1
-            else:
-                parts[client if scope == "client_per_run" else 0][id(payload)] += span.length
-
-    def heaviest(key: str) -> int:
-        return max((added(key, part.items()) for part in parts.values()), default=0)
-
-    def added(key: str, occurrences: Iterable[tuple[int, int]]) -> int:
-        return sum(own[payload][key].amount * times for payload, times in occurrences)
-
     spans_rounds = scope != "server_per_round"
-    is_cut_short, is_projected = (
-        spans_rounds and run.stopped,
-        spans_rounds and runs.is_projected(run),
-    )
-    return {
-        key: Figure(heaviest(key), figure.exact and not is_cut_short, is_projected)
-        for key, figure in of_round(run).items()
-    }
+
+    def figure(key: str, is_exact: bool) -> Figure:
+        return Figure(
+            runs.add_up(run, lambda payload: of_round(payload)[key].amount, scope),
+            is_exact and not (spans_rounds and run.stopped),
+            spans_rounds and runs.is_projected(run),
+        )
+
+    return {key: figure(key, heaviest.exact) for key, heaviest in of_round(run).items()}

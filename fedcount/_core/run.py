@@ -1,10 +1,11 @@
 """What every client received and sent in every round of a Flower run."""
 
 import bisect
+import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from fedcount._core.display import Displayed
@@ -12,6 +13,10 @@ from fedcount._core.errors import FedcountError, check_all
 from fedcount._core.inventory import SCHEMA, Inventory, totals
 from fedcount._core.payload import DIRECTIONS, Direction, Payload, Transfer
 from fedcount._core.tensor import Tensor, as_count, row_of
+from fedcount._core.traffic import Scope
+
+# Any figure of one client's round.
+Size = Callable[[Payload], int]
 
 _NOT_REHEARSED = Inventory([Tensor("(not rehearsed)", None, "uint8", role="state")])
 
@@ -70,8 +75,7 @@ class Run(Displayed):
     @functools.cached_property
     def heaviest(self) -> Payload:
         """In each direction, the most that any one client moved in any one round."""
-        payloads = [payload for payload, _ in distinct_payloads(self)]
-        transfers = [t for direction in DIRECTIONS for t in _heaviest(payloads, direction)]
+        transfers = [t for way in DIRECTIONS for t in _heaviest(distinct_payloads(self), way)]
         if not self.complete:
             transfers += [Transfer(direction, "?", 1, _NOT_REHEARSED) for direction in DIRECTIONS]
         transfers.sort(key=lambda transfer: transfer.phase)
@@ -97,7 +101,7 @@ class Run(Displayed):
                 }
                 for t in payload.transfers
             ]
-            for payload, _ in distinct_payloads(self)
+            for payload in distinct_payloads(self)
         }
         schedule = []
         for span in self._rehearsed:
@@ -121,7 +125,7 @@ class Run(Displayed):
             "data": self.data,
             "total": {direction: total(self, direction) for direction in DIRECTIONS},
             "heaviest": {
-                direction: _added([(self.heaviest, 1)], direction, self) for direction in DIRECTIONS
+                way: _totals(self, way, lambda size: size(self.heaviest)) for way in DIRECTIONS
             },
             "messages": [
                 {"direction": direction, "intrinsic": name, "tensors": list(map(row_of, tensors))}
@@ -170,37 +174,40 @@ def is_projected(run: Run) -> bool:
     return run.rounds > run.rehearsed_rounds
 
 
-def distinct_payloads(run: Run) -> list[tuple[Payload, int]]:
-    """Returns each different round of a client, and how often it occurs in the whole run."""
-    found: dict[int, tuple[Payload, int]] = {}
+def distinct_payloads(run: Run) -> list[Payload]:
+    """Returns each different round of a client, once."""
+    return list({id(sent): sent for span in run._spans for _, sent in span.payloads}.values())
+
+
+def add_up(run: Run, size: Size, scope: Scope = "server_per_run") -> int:
+    """Adds up `size` over the whole run, its heaviest round, or its heaviest client."""
+    sizes = {id(payload): size(payload) for payload in distinct_payloads(run)}
+    sums: collections.Counter[int] = collections.Counter()
     for span in run._spans:
-        for _, payload in span.payloads:
-            _, times = found.get(id(payload), (payload, 0))
-            found[id(payload)] = payload, times + span.length
-    return list(found.values())
+        for client, payload in span.payloads:
+            if scope == "server_per_round":
+                sums[span.first] += sizes[id(payload)]
+            else:
+                sums[client] += sizes[id(payload)] * span.length
+    return sums.total() if scope == "server_per_run" else max(sums.values(), default=0)
 
 
 def total(run: Run, direction: Direction) -> dict[str, Any]:
     """Returns the totals and "wire_bytes" of all clients in the whole run."""
-    return _added(distinct_payloads(run), direction, run)
+    return _totals(run, direction, functools.partial(add_up, run))
 
 
-def _added(
-    payloads: Iterable[tuple[Payload, int]], direction: Direction, run: Run
-) -> dict[str, Any]:
-    figures = totals(Inventory()) | {"exact": run.complete}
-    wire_bytes = 0 if run.data and run.complete else None
-    for payload, times in payloads:
-        for transfer in _going(payload, direction):
-            for name, figure in totals(transfer.tensors).items():
-                figures[name] = (
-                    figures[name] and figure if name == "exact" else figures[name] + figure * times
-                )
-            if wire_bytes is None or transfer.wire_bytes is None:
-                wire_bytes = None
-            else:
-                wire_bytes += transfer.wire_bytes * times
-    return figures | {"wire_bytes": wire_bytes}
+def _totals(run: Run, direction: Direction, add: Callable[[Size], int]) -> dict[str, Any]:
+    def summed(figure: Callable[[Transfer], int]) -> int:
+        return add(lambda payload: sum(map(figure, _going(payload, direction))))
+
+    names = [name for name in totals(Inventory()) if name != "exact"]
+    figures = {name: summed(lambda t: totals(t.tensors)[name]) for name in names}  # noqa: B023
+    has_wire = run.data and run.complete and not summed(lambda t: t.wire_bytes is None)
+    return figures | {
+        "exact": run.complete and not summed(lambda t: not t.tensors.exact),
+        "wire_bytes": summed(lambda t: t.wire_bytes or 0) if has_wire else None,
+    }
 
 
 def _going(payload: Payload, direction: Direction) -> list[Transfer]:

@@ -67,7 +67,7 @@ def records(run: Run) -> Iterator[list[object]]:
 def _messages(run: Run) -> Table:
     columns = [Column("message"), Column("rounds"), *numbers("clients", "down", "up")]
     table = Table("What one client receives and sends, in bytes", columns)
-    exchanges = {id(payload): _exchanges(payload) for payload, _ in runs.distinct_payloads(run)}
+    exchanges = {id(payload): _exchanges(payload) for payload in runs.distinct_payloads(run)}
     by_name: dict[str, dict[_Exchange, _Attendance]] = {}
     for span in runs.spans(run):
         for _, payload in span.payloads:
