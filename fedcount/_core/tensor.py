@@ -64,7 +64,7 @@ class Tensor:
     elements: int | None = dataclasses.field(init=False)
     bytes: int | None = dataclasses.field(init=False)
 
-    # Written out, since readers make a million of these: the usual values pass at a glance.
+    # Written out, since readers make a million of these: the usual values skip the checks.
     def __init__(
         self,
         path: str,

@@ -1,41 +1,22 @@
 """Text from users: decoding it as they saved it, and showing it harmlessly."""
 
-import codecs
 import json
 import unicodedata
 from typing import Any
 
 from fedcount._core.errors import FedcountError, damaged, excerpt
 
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\ufffe\uffff")
-
-
-def encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Every text that fedcount reads starts with an ASCII character.
-    if len(data) >= 2 and bool(data[0]) != bool(data[1]):
-        return "utf-16-le" if data[0] else "utf-16-be"
-    return "utf-8"
 
 
 def decode(data: bytes) -> str:
     """Decodes UTF-8, UTF-16 or UTF-32, and makes every line end in a newline alone."""
-    encoding = encoding_of(data)
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise FedcountError(
-            f"line {line}: byte {error.start} is not {encoding.upper()};"
+            f"line {line}: byte {error.start} is not {error.encoding.upper()};"
             " save the text with the encoding UTF-8"
         ) from None
     text = text.lstrip("\ufeff").removesuffix("\x1a")

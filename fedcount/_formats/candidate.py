@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import functools
+import json
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -70,8 +70,7 @@ def is_json(start: str) -> bool:
 
 def as_text(head: bytes) -> str | None:
     """Returns the start of a text file, or `None` for a binary one."""
-    decoder = codecs.getincrementaldecoder(text.encoding_of(head))(errors="replace")
-    start = decoder.decode(head).lstrip("\ufeff")
+    start = head.decode(json.detect_encoding(head), "replace").lstrip("\ufeff")
     is_binary = (
         re.search(r"[\x00-\x08\x0e-\x19\x1c-\x1f]", start)
         or start.count("\ufffd") > 8 + len(start) // 8

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from fedcount._core import limits
+from fedcount._core import limits, npy_header
 from fedcount._core.errors import FedcountError, damaged, naming, some
 from fedcount._core.tensor import Tensor
 from fedcount._formats import state_dicts
-from fedcount._formats.binary import npy_header
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.stored import Contents, Piece, Stored
 
@@ -29,7 +28,6 @@ class _Member(NamedTuple):
 def read(file: Candidate) -> Contents:
     archive = file.archive
     limits.TENSORS.check(len(archive.members))
-    names = [n for n in archive.members if n.endswith(".npy") and not n.startswith("__MACOSX/")]
     members = (
         _Member(
             name.removesuffix(".npy"),
@@ -37,7 +35,8 @@ def read(file: Candidate) -> Contents:
             archive.members[name].file_size,
             functools.partial(archive.open, name),
         )
-        for name, start in zip(names, archive.starts(names, _USUAL_HEADER_BYTES), strict=True)
+        for name, start in archive.starts(_USUAL_HEADER_BYTES).items()
+        if name.endswith(".npy") and not name.startswith("__MACOSX/")
     )
     return _contents(members, lambda name: archive.check_expansion(f"{name}.npy"))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fedcount._core import limits
 from fedcount._core.errors import FedcountError, naming, some
-from fedcount._formats import reading, table, tied_embeddings
+from fedcount._formats import table, tied_embeddings
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.locating import shard_names
 from fedcount._formats.stored import Contents
@@ -26,7 +26,7 @@ def joined(paths: Sequence[Path]) -> Contents:
         with naming(path):
             file = Candidate(path)
             # An index that named an index might never end.
-            found = None if table.is_index(file) else reading.read_file(file)
+            found = None if table.is_index(file) else table.read_file(file)
             if not isinstance(found, Contents):
                 raise FedcountError("not a file of weights")
         contents.stored += found.stored

@@ -11,6 +11,7 @@ from fedcount._core import dtypes, limits
 from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory, knows_trainable, with_origin
 from fedcount._core.paths import UNREAD
+from fedcount._core.sources import Source
 from fedcount._core.tensor import Tensor
 from fedcount._signatures import walk
 
@@ -118,6 +119,9 @@ class Graphs(NamedTuple):
     kind: GraphKind
     metas: list[Any]
     is_whole: bool  # False if its text had fields that aren't declared.
+
+
+Found = Contents | Graphs | Source
 
 
 class Expansion:

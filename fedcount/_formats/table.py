@@ -1,11 +1,15 @@
 """The formats. A new one is a module beside this one, and a row here."""
 
 import enum
+import importlib
 import re
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
+from fedcount._core.errors import FedcountError, damaged
+from fedcount._formats import placeholders
 from fedcount._formats.candidate import Candidate
+from fedcount._formats.stored import Found
 from fedcount._formats.tensorflow import checkpoint_names
 
 Test = Callable[[Candidate], object]
@@ -177,7 +181,7 @@ SIGNED = (
     Format("a gzip archive", (), _starts(rb"\x1f\x8b\x08"), refusal="; unpack it first"),
     Format("a tar archive", (), _starts(rb".{257}ustar"), refusal="; unpack it first"),
 )
-# These have no signature, so they are tried once the file is known to be no stand-in.
+# These have no signature, so they are tried once the file is known to be no placeholder.
 UNSIGNED = (
     Format("a report", (), lambda file: {"schema", "kind"} <= file.document.keys(), "reports:read"),
     Format("an index of Keras's shards", (), _indexes_keras, "keras.files:read_sharded"),
@@ -202,3 +206,37 @@ UNSIGNED = (
     Format("text", (), _is_text, refusal=", but not type text, a report or a graph"),
 )
 FORMATS = (*SIGNED, *UNSIGNED)
+
+
+def read_file(file: Candidate) -> Found:
+    """Reads a file with the first row that knows it."""
+    found = _by_first_row(SIGNED, file)
+    if found is None:
+        placeholders.refuse(file)
+        found = _by_first_row(UNSIGNED, file)
+    if found is not None:
+        return found
+    # Its first entry has an empty key, and a value.
+    if file.head.startswith(b"\x00\x00") and any(file.head[2:3]):
+        raise damaged("this starts like a checkpoint's table, but has no footer")
+    raise FedcountError(
+        "not a computation, or a model file of a format that fedcount reads;"
+        " or else the file is damaged or cut short"
+    )
+
+
+def _by_first_row(rows: Iterable[Format], file: Candidate) -> Found | None:
+    for row in rows:
+        if not row.is_one(file):
+            continue
+        if row.refusal:
+            raise FedcountError(row.name + row.refusal)
+        found: Found | None = reader_named(row.reader)(file)
+        if found is not None:
+            return found
+    return None
+
+
+def reader_named(reader: str) -> Any:
+    module, _, function = reader.partition(":")
+    return getattr(importlib.import_module(f"fedcount._formats.{module}"), function)

@@ -31,7 +31,7 @@ class ModelFile(Holder):
         """Returns a rank for each tensor. They are all the same if the order is unknown."""
         pairs = zip(self._keys, self.inventory(), strict=True)
         keys = [key for key, tensor in pairs if tensor.role in MODEL_ROLES]
-        known = _untangled(self._ranks or _by_keys(self._keys))
+        known = _shared_with_layers(self._ranks or _by_keys(self._keys))
         if not all(key in known for key in keys):
             known = {}
         return [known.get(key, ()) for key in self._keys]
@@ -71,7 +71,7 @@ def _merged(layers: dict[str, Rank], listed: dict[str, int]) -> dict[str, Rank]:
     return ranks
 
 
-def _untangled(ranks: dict[str, Rank]) -> dict[str, Rank]:
+def _shared_with_layers(ranks: dict[str, Rank]) -> dict[str, Rank]:
     """A model's own weights may come before its layers' or after, so they all share its rank."""
     taken = set(ranks.values())
     return {

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fedcount._core.sources import Round, Source
     from fedcount._core.tensor import Tensor
-    from fedcount._frameworks.nests import Nest
     from fedcount._signatures.walk import Branch, Leaf
 
 
@@ -20,7 +19,7 @@ class Adapter:
     Attributes:
       claim: Says what an object that the user passed is. What a framework claims is never
         called, so it must claim each of its objects that is callable.
-      expand: Says what an object inside a nest is.
+      expand: Says what an object inside a nest is. It and `revise` are also given the `Nest`.
       revise: Sees all the tensors of a nest in which `expand` met something, and returns them
         with any roles that only their names or their neighbours tell.
       build: Calls a function that may build one of its models, so that nothing is left behind.
@@ -28,7 +27,7 @@ class Adapter:
     """
 
     claim: Callable[[Any], Source | None] | None = None
-    expand: Callable[[Any, Nest], Leaf | Branch | None] | None = None
-    revise: Callable[[list[Tensor], Nest], list[Tensor]] | None = None
+    expand: Callable[[Any, Any], Leaf | Branch | None] | None = None
+    revise: Callable[[list[Tensor], Any], list[Tensor]] | None = None
     build: Callable[[Callable[[], Any]], Any] | None = None
     trace: Callable[[Any, Any], Round | None] | None = None

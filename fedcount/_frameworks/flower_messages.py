@@ -1,18 +1,13 @@
 """How the contents of a Flower message count as tensors."""
 
-import functools
-import io
-import math
-import tokenize
-import warnings
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from fedcount._core import dtypes
+from fedcount._core import dtypes, npy_header
+from fedcount._core.errors import FedcountError
 from fedcount._core.tensor import Tensor
 
-_NPY_MAGIC = b"\x93NUMPY"
-_MOST_HEADER_BYTES = 1 << 16
 _NUMBERS = ((bool, "bool"), (int, "int64"), (float, "float64"))
 
 _SECAGG_RECORD = "secaggplus_configs"
@@ -58,18 +53,18 @@ def entry_tensors(path: str, value: Any, bits: int | None = None) -> Iterator[Te
 
 
 def array_tensor(path: str, data: bytes, declared_dtype: str = "") -> Tensor:
-    """Goes by the data. The older API declares no shape, and a compressed array another's."""
-    if data[:6] == _NPY_MAGIC:
-        start = 10 if data[6:7] == b"\1" else 12
-        end = start + int.from_bytes(data[8:start], "little")
-        header = _npy_header(bytes(data[:end])) if end <= _MOST_HEADER_BYTES else None
-        if header is not None:
-            shape, dtype, item_bytes = header
-            # NumPy saves bfloat16 and its like as so many opaque bytes.
-            dtype = declared_dtype if dtype.startswith("void") else dtype
-            is_numeric = dtypes.kind(dtype) != "opaque" and dtypes.BITS[dtype] == 8 * item_bytes
-            if is_numeric and end + math.prod(shape) * item_bytes == len(data):
-                return Tensor(path, shape, dtype)
+    """Returns the array that npy data holds. Any other data is plain bytes, of role "state".
+
+    The declared shape isn't used: the older API has none, and a compressed array another's.
+    """
+    with contextlib.suppress(FedcountError):
+        values_at = npy_header.length(bytes(data[: npy_header.PREAMBLE_BYTES]))
+        shape, saved, _ = npy_header.parse(bytes(data[:values_at]))
+        # NumPy saves bfloat16 and its like as so many opaque bytes.
+        dtype = declared_dtype if saved in ("void8", "bfloat16") else saved
+        is_numeric = dtypes.kind(dtype) != "opaque" and dtypes.BITS[dtype] == dtypes.BITS[saved]
+        if is_numeric and (tensor := Tensor(path, shape, dtype)).bytes == len(data) - values_at:
+            return tensor
     return Tensor(path, (len(data),), "uint8", role="state")
 
 
@@ -87,22 +82,3 @@ def is_bookkeeping(path: str) -> bool:
 
 def _encoded(item: str | bytes) -> bytes:
     return item.encode(errors="surrogatepass") if isinstance(item, str) else item
-
-
-@functools.lru_cache(maxsize=4096)
-def _npy_header(header: bytes) -> tuple[tuple[int, ...], str, int] | None:
-    """Returns the shape, the dtype's name and its size."""
-    from numpy.lib import format as npy
-
-    stream = io.BytesIO(header)
-    try:
-        major, _ = npy.read_magic(stream)
-        parse = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            shape, _, dtype = parse(stream)
-    except (ValueError, TypeError, SyntaxError, LookupError, RecursionError, tokenize.TokenError):
-        return None
-    if any(size < 0 for size in shape):
-        return None
-    return tuple(map(int, shape)), dtype.name, dtype.itemsize

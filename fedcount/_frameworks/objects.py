@@ -18,7 +18,7 @@ def plainly(function: Callable[[], Any]) -> Any:
 
 
 def leaving_nothing(function: Callable[[], Any]) -> Any:
-    """Calls a function that builds a model, of which only the shapes are wanted."""
+    """Builds a model for its shapes only, so that the framework keeps no trace of it."""
     build = next((adapter.build for adapter in table.loaded() if adapter.build), plainly)
     return build(function)
 

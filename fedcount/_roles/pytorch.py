@@ -1,7 +1,7 @@
 """Roles by PyTorch's names and habits, for live objects and files alike.
 
 A module says what each of its tensors is. A `state_dict` and a checkpoint don't, so these
-rules judge the tensors that came with no word: role "model", and `trainable` unknown.
+rules judge the tensors that are undecided: role "model", and `trainable` unknown.
 """
 
 import re
@@ -72,7 +72,9 @@ def with_buffers(arrays: Sequence[Tensor]) -> list[Tensor]:
 def _with_buffers(tensors: Sequence[Tensor]) -> list[Tensor]:
     paths = {tensor.path for tensor in tensors}
     return [
-        _as(tensor, "buffer") if _is_open(tensor) and _is_buffer(tensor, paths) else tensor
+        _with_role(tensor, "buffer")
+        if _is_undecided(tensor) and _is_buffer(tensor, paths)
+        else tensor
         for tensor in tensors
     ]
 
@@ -86,11 +88,11 @@ def revised(
     dicts that a module's `state_dict()` is known to have made.
     """
     result, warnings = list(tensors), packing_warnings(tensors)
-    if any(_is_open(tensor) or "/" in tensor.path for tensor in result):
+    if any(_is_undecided(tensor) or "/" in tensor.path for tensor in result):
         groups: dict[str, list[int]] = {}
         for at, tensor in enumerate(result):
             groups.setdefault(_split(tensor.path)[0], []).append(at)
-        result = [_as(t, "state") if _is_state(t) else t for t in result]
+        result = [_with_role(t, "state") if _is_state(t) else t for t in result]
         _mark_slots(result, {key: groups[key] for key in groups if key not in state_dicts})
         models = {
             holder: members
@@ -135,11 +137,11 @@ def is_of_a_layer(tensor: Tensor) -> bool:
     return "." in tensor.path.rpartition("/")[2] and tensor.role == "model"
 
 
-def _is_open(tensor: Tensor) -> bool:
+def _is_undecided(tensor: Tensor) -> bool:
     return tensor.role == "model" and tensor.trainable is None
 
 
-def _as(tensor: Tensor, role: Role) -> Tensor:
+def _with_role(tensor: Tensor, role: Role) -> Tensor:
     return changed(tensor, role=role, trainable=tensor.trainable and False)
 
 
@@ -167,7 +169,7 @@ def _is_buffer(tensor: Tensor, paths: Collection[str]) -> bool:
 
 def _is_state(tensor: Tensor) -> bool:
     if tensor.dtype == "uint8":
-        return _is_open(tensor) and "rng_state" in tensor.path
+        return _is_undecided(tensor) and "rng_state" in tensor.path
     # A quantized convolution packs its strides and padding with its weights.
     return tensor.dtype == "int16" and bool(_PACKED_PART.search(tensor.path))
 
@@ -186,8 +188,8 @@ def _is_weight(key: str) -> bool:
 
 def _mark(tensors: list[Tensor], members: Iterable[int], role: Role) -> None:
     for at in members:
-        if _is_open(tensors[at]):
-            tensors[at] = _as(tensors[at], role)
+        if _is_undecided(tensors[at]):
+            tensors[at] = _with_role(tensors[at], role)
 
 
 def _mark_loose(
@@ -199,7 +201,7 @@ def _mark_loose(
         return []
     kept, dropped = [], []
     for holder in [holder for holder in groups if holder not in models]:
-        loose = [at for at in groups[holder] if _is_open(tensors[at])]
+        loose = [at for at in groups[holder] if _is_undecided(tensors[at])]
         floats = [at for at in loose if _may_be_a_weight(tensors[at])]
         has_matrix = any(len(tensors[at].shape or ()) > 1 for at in floats)
         if models and has_matrix and _AVERAGE.search(holder):
@@ -250,7 +252,7 @@ def _mark_averages(
         for holder in set(holders).difference(plain):
             for at in models[holder]:
                 if tensors[at].role != "state":
-                    tensors[at] = _as(tensors[at], "optimizer")
+                    tensors[at] = _with_role(tensors[at], "optimizer")
         if len({ties[models[holder][0]] or holder for holder in plain}) > 1:
             names = some([holder or "the top level" for holder in plain], 3)
             warnings.append(f"{names} have the same shapes, and each counts as a model of its own")
@@ -261,7 +263,7 @@ def _drop_stray_flags(tensors: list[Tensor], groups: dict[str, list[int]]) -> No
     """A lazy weight, and a quantized layer's bias, stay Parameters in a `state_dict`."""
     for members in groups.values():
         held = [tensors[at] for at in members]
-        if any(map(_is_open, held)) and any(map(_is_lazy_or_quantized, held)):
+        if any(map(_is_undecided, held)) and any(map(_is_lazy_or_quantized, held)):
             for at in members:
                 tensors[at] = changed(tensors[at], trainable=None)
 
@@ -281,4 +283,4 @@ def mark_duplicates(tensors: list[Tensor], ties: Sequence[Hashable]) -> None:
                 key=lambda at: (_PRECEDENCE.index(tensors[at].role), not tensors[at].trainable)
             )
             for at in members[1:]:
-                tensors[at] = _as(tensors[at], "duplicate")
+                tensors[at] = _with_role(tensors[at], "duplicate")

@@ -1,1 +1,1 @@
-"""Reads the containers that several formats share: archives, arrays and npy headers."""
+"""Reads the containers that several formats share: zip archives and arrays."""

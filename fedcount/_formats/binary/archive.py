@@ -6,34 +6,21 @@ import lzma
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from fedcount._core import limits
 from fedcount._core.errors import FedcountError, damaged
 
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
 _END, _END_64 = b"PK\x05\x06", b"PK\x06\x06"
 # The end records, and the longest comment after them.
 _MOST_END_BYTES = 1 << 17
-_UTF8_NAME, _ENCRYPTED = 1 << 11, 1
-# Deflate's own tables come before its first byte of output.
-_MOST_TABLE_BYTES = 1024
+_ENCRYPTED = 1
 _FAULTS = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, EOFError, OSError),
     *(NotImplementedError, RuntimeError, OverflowError, ValueError),
 )
-
-
-@contextlib.contextmanager
-def faults() -> Iterator[None]:
-    try:
-        yield
-    except FedcountError:
-        raise
-    except _FAULTS as error:
-        raise damaged(f"the zip archive can't be read ({error})") from None
 
 
 class Archive:
@@ -42,37 +29,39 @@ class Archive:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._file = _Window(path, 0, path.stat().st_size)
-        with faults(), path.open("rb", buffering=0) as file:
-            try:
-                self._zip = zipfile.ZipFile(self._file)
-            finally:
-                self._file.rest()
-            # The directory has no checksum, and `zipfile` passes over much damage in it.
+        with self._reading():
+            self._zip = zipfile.ZipFile(self._file)
             infos = self._zip.infolist()
-            _check_count(file, len(infos))
-            self._offsets = {info.filename: _data_offset(file, info) for info in infos}
+            _check_count(self._file, len(infos))
+        if any(info.flag_bits & _ENCRYPTED for info in infos):
+            raise FedcountError("the zip archive is encrypted; unpack it first")
         self.members = {info.filename: info for info in infos if info.filename[-1:] != "/"}
         self.is_whole_file = any(info.header_offset == 0 for info in infos)
         self._verified: set[str] = set()
 
-    def starts(self, names: Iterable[str], size: int) -> Iterator[bytes]:
-        """Yields the first `size` bytes of each member, far sooner than `open` would."""
-        with faults(), self._path.open("rb", buffering=0) as file:
-            for name in names:
-                info, data = self.members[name], b""
-                wanted = min(size, info.file_size)
-                file.seek(self._offsets[name])
-                if info.flag_bits & _ENCRYPTED:
-                    raise FedcountError(f"{name} is encrypted; unpack the archive first")
-                if info.compress_type == zipfile.ZIP_STORED:
-                    data = file.read(wanted)
-                elif info.compress_type == zipfile.ZIP_DEFLATED:
-                    packed = file.read(min(info.compress_size, size + _MOST_TABLE_BYTES))
-                    data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(packed, size)
-                if len(data) < wanted:
-                    with self.open(name) as stream:
-                        data = stream.read(size)
-                yield data
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except FedcountError:
+            raise
+        except _FAULTS as error:
+            raise damaged(f"the zip archive can't be read ({error})") from None
+        finally:
+            self._file.release()
+
+    def starts(self, size: int = 0, outside: tuple[str, ...] = ()) -> dict[str, bytes]:
+        """Returns the first `size` bytes of each member that is `outside` these folders.
+
+        Opening a member also checks its entry in the directory, which has no checksum.
+        """
+        found = {}
+        with self._reading():
+            for info in self._zip.infolist():
+                if not info.filename.startswith(outside):
+                    with self._zip.open(info) as stream:
+                        found[info.filename] = stream.read(size)
+        return found
 
     def verify(self, name: str) -> None:
         """Reads all of a member, once, for the sake of its checksum."""
@@ -86,11 +75,8 @@ class Archive:
     @contextlib.contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
         """Yields a member's stream, whose checksum is verified if it is read to the end."""
-        try:
-            with faults(), self._zip.open(self.members[name]) as stream:
-                yield stream
-        finally:
-            self._file.rest()
+        with self._reading(), self._zip.open(self.members[name]) as stream:
+            yield stream
 
     def read(self, name: str) -> bytes:
         limits.HEADER_BYTES.check(self.members[name].file_size)
@@ -105,11 +91,13 @@ class Archive:
 
     @contextlib.contextmanager
     def seekable(self, name: str) -> Iterator[Any]:
-        """Yields a member in which a seek costs nothing, as it does in `zipfile`'s."""
+        """Yields a member that seeks at once. `zipfile`'s reads all that a seek passes over."""
         info = self.members[name]
         self.check_expansion(name)
         if info.compress_type == zipfile.ZIP_STORED:
-            with _Window(self._path, self._offsets[name], info.file_size) as window:
+            with self.open(name):
+                start = self._file.tell()
+            with _Window(self._path, start, info.file_size) as window:
                 yield window
             return
         import shutil
@@ -122,7 +110,8 @@ class Archive:
             yield copy
 
 
-def _check_count(file: IO[bytes], found: int) -> None:
+def _check_count(file: "_Window", found: int) -> None:
+    """`zipfile` silently loses the entries that follow some damage in the directory."""
     file.seek(max(0, file.seek(0, io.SEEK_END) - _MOST_END_BYTES))
     tail = file.read()
     end = tail.rindex(_END, 0, len(tail) - 18)
@@ -132,18 +121,6 @@ def _check_count(file: IO[bytes], found: int) -> None:
     # Some writers let a count past 16 bits wrap around.
     if declared not in (found, found & 0xFFFF):
         raise damaged(f"the zip archive declares {declared:,} members, and lists {found:,}")
-
-
-def _data_offset(file: IO[bytes], info: zipfile.ZipInfo) -> int:
-    """Holds a directory's entry to the header that comes before the member's data."""
-    name = info.orig_filename
-    encoded = name.encode("utf-8" if name.isascii() or info.flag_bits & _UTF8_NAME else "cp437")
-    file.seek(info.header_offset)
-    header = file.read(_LOCAL_HEADER.size + len(encoded))
-    magic, name_length, extra_length = _LOCAL_HEADER.unpack_from(header)
-    if magic != b"PK\x03\x04" or name_length != len(encoded) or not header.endswith(encoded):
-        raise damaged(f"{name} isn't where the archive says")
-    return info.header_offset + len(header) + int(extra_length)
 
 
 class _Window(io.RawIOBase):
@@ -182,12 +159,12 @@ class _Window(io.RawIOBase):
         memoryview(buffer)[: len(data)] = data
         return len(data)
 
-    def rest(self) -> None:
-        """Lets go of the file until the next read."""
+    def release(self) -> None:
+        """Closes the underlying file until the next read."""
         if self._file:
             self._file.close()
         self._file = None
 
     def close(self) -> None:
-        self.rest()
+        self.release()
         super().close()

@@ -10,10 +10,10 @@ from typing import Any
 from fedcount._core import disk, limits, text
 from fedcount._core.errors import FedcountError, damaged, naming
 from fedcount._core.tensor import Role, Tensor
-from fedcount._formats import presence
+from fedcount._formats import placeholders, presence
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.keras import hdf5, keras_layers, legacy_roles, v3_roles
-from fedcount._formats.locating import folders, shard_names, stand_ins
+from fedcount._formats.locating import folders, shard_names
 from fedcount._formats.stored import Contents, Piece, Stored
 
 _VARIABLE = re.compile(r"(?:(.*)/)?vars/([^/]+)")
@@ -51,6 +51,7 @@ def read_archive(file: Candidate) -> Contents | None:
     configs = [name for name in archive.members if name.rpartition("/")[2] == _CONFIG]
     if not configs:
         return None
+    archive.starts()  # For its check: `metadata.json` may rightly be absent.
     # An archive that was zipped again may have everything in a folder.
     folder = min(configs, key=len).removesuffix(_CONFIG)
     names = [folder + _WEIGHTS]
@@ -91,7 +92,7 @@ def read_unzipped(folder: Path) -> Contents:
     """Keras loads only these files, whatever other weights lie beside them."""
 
     def read(name: str) -> bytes:
-        stand_ins.check_is_real(folder / name)
+        placeholders.check_is_real(folder / name)
         return disk.read_bytes(folder / name, limits.HEADER_BYTES)
 
     paths = [folder / _WEIGHTS]
@@ -114,7 +115,7 @@ def _weight_map(index: bytes) -> dict[str, Any]:
 def _shards(paths: Iterable[Path]) -> list[hdf5.Listing]:
     listings = []
     for path in paths:
-        stand_ins.check_is_real(path)
+        placeholders.check_is_real(path)
         with naming(path):
             listings.append(_listing(path))
     return listings

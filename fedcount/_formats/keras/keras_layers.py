@@ -106,7 +106,7 @@ def variables_of(class_name: str) -> tuple[str, ...]:
 
 
 @functools.lru_cache(maxsize=1024)
-def may_borrow(snake_case: str) -> bool:
+def may_hold_shared_variable(snake_case: str) -> bool:
     """Says whether a class of layer may hold, as its own, a variable of another layer."""
     name = snake_case.replace("_", "")
     is_keras = any(re.fullmatch(pattern, name, re.IGNORECASE) for pattern in _VARIABLES)

@@ -141,7 +141,9 @@ def _tied(groups: Mapping[str, Group], fingerprint: Callable[[Tensor], Fingerpri
             alike.setdefault((tensor.shape, tensor.dtype), []).append((_class_of(key), tensor))
     copies: set[Tensor] = set()
     for held in alike.values():
-        suspects = [(name, t) for name, t in held if name and keras_layers.may_borrow(name)]
+        suspects = [
+            (name, t) for name, t in held if name and keras_layers.may_hold_shared_variable(name)
+        ]
         if not suspects or len({name for name, _ in held}) == 1:
             continue
         holders = {fingerprint(t): name for name, t in set(held).difference(suspects)}

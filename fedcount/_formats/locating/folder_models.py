@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from fedcount._core.errors import FedcountError, some
-from fedcount._formats import table
+from fedcount._formats import placeholders, table
 from fedcount._formats.candidate import Candidate
-from fedcount._formats.locating import hub, shard_names, stand_ins
+from fedcount._formats.locating import hub, shard_names
 
 _SUFFIXES = tuple(suffix for row in table.FORMATS for suffix in row.suffixes)
 # Vocabularies and data sets have these too, so the content decides.
@@ -80,7 +80,7 @@ def _is_named_as_a_model(path: Path) -> bool:
 def _is_a_model(path: Path, if_unreadable: bool) -> bool:
     try:
         file = Candidate(path)
-        stand_ins.refuse(file)
+        placeholders.refuse(file)
         row = next((row for row in (*table.SIGNED, table.FLAX) if row.is_one(file)), None)
         return bool(row and row.reader and row.suffixes)
     except (FedcountError, OSError):

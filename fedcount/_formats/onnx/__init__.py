@@ -100,7 +100,7 @@ class _Listing:
                 for attribute in node.attribute:
                     for inner in [attribute.g] if attribute.HasField("g") else attribute.graphs:
                         path = f"{prefix}{node.name or node.op_type}/{attribute.name}/"
-                        graphs.append((self._charged(path), inner))
+                        graphs.append((self._checked_path(path), inner))
 
     def _held(self, graph: Any) -> Iterator[tuple[str, Any]]:
         """Yields a graph's or a function's own tensors, dense or sparse, with their names."""
@@ -130,10 +130,10 @@ class _Listing:
             is_quantized = quantized.is_narrow_integer(dtype)
         is_weight = dtypes.kind(dtype) not in ("int", "bool") or is_quantized
         role = role or ("model" if shape and is_weight else "state")
-        self._contents.stored.append(self._reader.stored(self._charged(path), proto, role))
+        self._contents.stored.append(self._reader.stored(self._checked_path(path), proto, role))
         limits.TENSORS.check(len(self._contents.stored))
 
-    def _charged(self, path: str) -> str:
+    def _checked_path(self, path: str) -> str:
         self._characters += len(path)
         limits.PATH_CHARACTERS.check(self._characters)
         return path

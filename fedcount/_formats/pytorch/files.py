@@ -41,6 +41,7 @@ def _read_zip(archive: "Archive") -> Contents:
     if not pickled:
         raise damaged("the archive has no data.pkl")
     folder = min(pickled, key=len).removesuffix("data.pkl")
+    archive.starts(outside=(f"{folder}data/",))  # For its check: some members are optional.
     loaded, constants, classes = _load_member(archive, f"{folder}data"), None, {}
     if f"{folder}constants.pkl" in archive.members:
         constants = _load_member(archive, f"{folder}constants")

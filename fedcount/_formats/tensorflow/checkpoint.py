@@ -4,9 +4,8 @@ import os
 from pathlib import Path
 
 from fedcount._core.errors import FedcountError, naming
-from fedcount._formats import presence
+from fedcount._formats import placeholders, presence
 from fedcount._formats.candidate import Candidate
-from fedcount._formats.locating import stand_ins
 from fedcount._formats.stored import Contents
 from fedcount._formats.tensorflow import (
     checkpoint_names,
@@ -41,7 +40,7 @@ def _bundle(prefix: Path) -> checkpoint_v2.Bundle | None:
     if not presence.is_there(index):
         return None
     if not checkpoint_names.is_table(index):
-        stand_ins.check_is_real(index)
+        placeholders.check_is_real(index)
     return checkpoint_v2.Bundle(prefix)
 
 

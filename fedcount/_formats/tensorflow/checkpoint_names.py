@@ -42,11 +42,11 @@ def among(folder: Path, names: list[str]) -> list[str]:
 
 def named_by(state_file: Path) -> Path:
     """Returns the prefix in a `checkpoint` file, which may have come from another machine."""
-    from fedcount._formats.locating import stand_ins
+    from fedcount._formats import placeholders
     from fedcount._formats.tensorflow import proto_files
     from fedcount._protos import tensorflow
 
-    stand_ins.check_is_real(state_file)
+    placeholders.check_is_real(state_file)
     with naming(state_file):
         content = text.decode(disk.read_bytes(state_file, limits.HEADER_BYTES))
         state, _ = proto_files.parse_text(tensorflow.checkpoints()["CheckpointState"], content)

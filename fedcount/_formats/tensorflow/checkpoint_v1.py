@@ -9,7 +9,7 @@ from typing import Any
 from fedcount._core import limits
 from fedcount._core.errors import FedcountError, damaged, naming
 from fedcount._core.tensor import Tensor
-from fedcount._formats.locating import stand_ins
+from fedcount._formats import placeholders
 from fedcount._formats.stored import Contents, Piece, Stored
 from fedcount._formats.tensorflow import checkpoint_names, leveldb, tensor_proto
 from fedcount._protos import data_types, tensorflow
@@ -21,7 +21,7 @@ def contents(shards: list[Path]) -> Contents:
     for shard in shards:
         with naming(shard):
             if not checkpoint_names.is_table(shard):
-                stand_ins.check_is_real(shard)
+                placeholders.check_is_real(shard)
             meta = _meta(shard)
             if meta is None:
                 raise FedcountError(

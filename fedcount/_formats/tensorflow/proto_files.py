@@ -6,8 +6,8 @@ from typing import Any
 
 from fedcount._core import disk, limits, text
 from fedcount._core.errors import FedcountError, damaged
+from fedcount._formats import placeholders
 from fedcount._formats.candidate import Candidate
-from fedcount._formats.locating import stand_ins
 from fedcount._formats.stored import GraphKind, Graphs
 from fedcount._protos import tensorflow
 
@@ -42,7 +42,7 @@ def read_text(file: Candidate) -> Graphs | None:
 
 def read_meta_graph(path: Path) -> Any:
     file = Candidate(path)
-    stand_ins.refuse(file)
+    placeholders.refuse(file)
     found = read_text(file) or read_binary(file)
     if found is None or found.kind != "MetaGraphDef":
         raise damaged("not a meta graph")

@@ -57,7 +57,7 @@ class Placements:
         }
         return sizes & self._sizes.get(depth, sizes)
 
-    def unseen(
+    def warnings(
         self, users: Mapping[Value, list[Value]], arguments: Mapping[Value, str]
     ) -> Iterator[str]:
         """Warns of what crosses between the server and the clients by no transfer."""

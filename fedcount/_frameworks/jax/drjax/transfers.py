@@ -65,7 +65,7 @@ def payload_of(jaxpr: Any) -> Payload:
     warnings = [
         *_unknowns(rows),
         *(_by_placement(rows) if has_several else []),
-        *placements.unseen(users, namer.arguments),
+        *placements.warnings(users, namer.arguments),
     ]
     return Payload(transfers, warnings=tuple(warnings))
 

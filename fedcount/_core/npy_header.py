@@ -2,9 +2,10 @@
 
 import functools
 import re
+import struct
 from typing import Any, NamedTuple
 
-from fedcount._core import limits
+from fedcount._core import dtypes, limits
 from fedcount._core.errors import FedcountError, damaged
 
 MAGIC = b"\x93NUMPY"
@@ -46,8 +47,9 @@ def length(start: bytes) -> int:
     return text_at + size
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=4096)
 def parse(header: bytes) -> Header:
+    """Takes the file's first `length` bytes."""
     text = header[_text_at(header) :].decode("latin-1")
     if usual := _AS_NUMPY_WRITES.fullmatch(text):
         descr, shape = usual[1], tuple(map(int, usual[2].replace(",", " ").split()))
@@ -86,24 +88,26 @@ def _evaluated(text: str) -> tuple[Any, tuple[int, ...]]:
 
 def _dtype(descr: str) -> str:
     if not (plain := _PLAIN.fullmatch(descr)):
-        return _dtype_by_numpy(descr)
+        return _dtype_of_alias(descr)
     kind, size = plain[2], int(plain[3] or 0)
     if name := _OTHERS.get(f"{kind}{size}"):
         return name
     if kind in _NUMBERS and size in _NUMBERS[kind][1]:
         return f"{_NUMBERS[kind][0]}{8 * size}"
     if kind in "biufc":
-        return _dtype_by_numpy(descr)
+        return _dtype_of_alias(descr)
     return {"O": "object", "S": "str", "U": "str"}.get(kind, "other")
 
 
-def _dtype_by_numpy(descr: str) -> str:
+def _dtype_of_alias(descr: str) -> str:
     """NumPy loads spellings that it never writes, such as "float32" and "<d"."""
-    import numpy as np
-
-    for dtype in map(np.dtype, "?bBhHiIlLqQefdFD"):
-        if descr.lstrip("<>|=") in (dtype.name, dtype.char):
-            return _dtype(dtype.str)
+    name = descr.lstrip("<>|=")
+    name = {"?": "bool", "F": "complex64", "D": "complex128"}.get(name, name)
+    if re.fullmatch("[bhilqBHILQefd]", name):
+        kind = "float" if name in "efd" else "int" if name.islower() else "uint"
+        return f"{kind}{8 * struct.calcsize(name)}"
+    if re.fullmatch(r"bool|(u?int|float|complex)\d+", name) and (dtypes.BITS.get(name) or 0) >= 8:
+        return name
     raise _unreadable("it has a bad dtype")
 
 
