@@ -8,17 +8,18 @@ differently at the unknowns (`world`), and only what they agree on is kept (`agr
 import concurrent.futures
 import dataclasses
 import itertools
-import json
 import random
 import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from fedcount._core.errors import FedcountError, excerpt, some
 from fedcount._no_data.agreement import agreed
 from fedcount._no_data.world import TEXT_MARK, Note
-from fedcount._runs.message_log import Failure, MessageLog, Request
+from fedcount._runs.events import Failed
+from fedcount._runs.message_log import MessageLog
 
 _MOST_WORLDS = 24
 # Every combination of answers to any this many tests on the data is tried.
@@ -41,10 +42,9 @@ class _Guess:
 class _Outcome:
     guess: _Guess
     log: MessageLog
-    notes: list[list[str]]
 
     def noted(self, kind: Note) -> list[str]:
-        return [text for found, text in self.notes if found == kind]
+        return [text for found, text in self.log.notes if found == kind]
 
     def covers(self, answers: dict[str, bool]) -> bool:
         """A test that this world never came to has no say in what it sent."""
@@ -54,8 +54,9 @@ class _Outcome:
 
 
 def rehearse_without_data(
-    request: Request, loaders: tuple[str, ...], perform: Callable[[Request], MessageLog]
+    app: Path, loaders: tuple[str, ...], run: Callable[[dict[str, Any]], MessageLog]
 ) -> MessageLog:
+    """`run` runs the app in a new process, which hands the setting to `child.install`."""
     for loader in loaders:
         if not re.fullmatch(r"[\w.]+:[\w.]+", loader):
             raise FedcountError(
@@ -64,12 +65,7 @@ def rehearse_without_data(
 
     def live_in(guess: _Guess) -> _Outcome:
         with tempfile.TemporaryDirectory(prefix="fedcount-") as scratch:
-            notes = Path(scratch, "notes")
-            notes.touch()
-            setting = {"loaders": loaders, "scratch": scratch, "notes": str(notes), **vars(guess)}
-            log = perform(dataclasses.replace(request, without_data=setting))
-            lines = notes.read_text(encoding="utf-8").splitlines()
-            return _Outcome(guess, log, [json.loads(line) for line in lines])
+            return _Outcome(guess, run({"loaders": loaders, "scratch": scratch, **vars(guess)}))
 
     outcomes: list[_Outcome] = []
     guesses = [_Guess(False, {}), _Guess(True, {})]
@@ -85,7 +81,7 @@ def rehearse_without_data(
     finally:
         # After Ctrl-C, the caller ends the children that the threads are waiting for.
         pool.shutdown(wait=False)
-    return _concluded(outcomes, request.app, loaders, untried=bool(guesses))
+    return _concluded(outcomes, app, loaders, untried=bool(guesses))
 
 
 def _is_the_apps_fault(outcome: _Outcome) -> bool:
@@ -155,14 +151,14 @@ def _concluded(
     return dataclasses.replace(
         logs[0],
         messages=messages,
-        stopped=any(log.stopped for log in logs),
+        stopped=next((log.stopped for log in logs if log.stopped), None),
         failure=None,
         complete=not reasons and all(log.complete for log in logs),
         warnings=tuple(dict.fromkeys([*warnings, *(w for log in logs for w in log.warnings)])),
     )
 
 
-def _reason(failure: Failure) -> str:
+def _reason(failure: Failed) -> str:
     error = failure.error.rpartition("NeedsDataError: ")[2].partition("\n")[0]
     code = f" (`{failure.code}`)" if failure.code else ""
     if not (_OF_MISSING_DATA.search(failure.error) or TEXT_MARK in error or "Unknown" in error):

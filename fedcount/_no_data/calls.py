@@ -17,19 +17,18 @@ from fedcount._no_data.unknown import (
     unknown_text,
 )
 from fedcount._no_data.world import WORLD
-from fedcount._rehearsal.flower import without_data
 
 LOADERS: list[str] = []
 
 # Each returns what to do in place of the call, or None if the call is not its concern.
-_RULES: tuple[Callable[[Call], Callable[[], Any] | None], ...] = (
-    without_data.rule,
+Rule = Callable[[Call], Callable[[], Any] | None]
+RULES: list[Rule] = [
     files.rule,
     models.rule,
     training.rule,
     choices.rule,
     containers.rule,
-)
+]
 _TRANSFORMING = ("jax.", "flax.", "mlx.", "equinox.", "torch._functorch")
 _SPREAD = unknown("data")
 
@@ -48,7 +47,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
     own = _apps_own(made)
     if own is not None:
         return _with_spread_filled(own, args, kwargs)
-    for rule in _RULES:
+    for rule in RULES:
         instead = rule(made)
         if instead is not None:
             return instead

@@ -5,34 +5,36 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
-import sysconfig
 import types
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from fedcount._core.app_files import AppFiles
 from fedcount._no_data import access, calls, files, operations, rewrite, stand_ins
 from fedcount._no_data.world import APP_MARK, WORLD
-from fedcount._rehearsal.flower import without_data
-from fedcount._rehearsal.flower.without_data import after_copying, before_sending
-
-__all__ = ["after_copying", "before_sending", "install"]
-
-# Libraries, even where they are installed from a checkout.
-_NEVER_THE_APP = ("fedcount", "flwr", "torch", "numpy", "jax", "keras", "transformers", "peft")
+from fedcount._runs.events import Noted
 
 
-def install(setting: dict[str, Any], app: Path) -> None:
+def install(
+    setting: dict[str, Any], own: AppFiles, emit: Callable[[Noted], None], rule: calls.Rule
+) -> None:
+    """`rule` is that of the federated framework, and comes before all others."""
     # Two worlds run side by side, and PyTorch's threads would spin while they wait for a core.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     WORLD.rich, WORLD.answers = setting["rich"], setting["answers"]
-    WORLD.notes_file = setting["notes"]
+    WORLD.emit = emit
     calls.LOADERS[:] = setting["loaders"]
     files.use(Path(setting["scratch"]))
-    without_data.install()
+    calls.RULES.insert(0, rule)
     sys.addaudithook(_refuse_downloads)
     hooks = types.SimpleNamespace(**{**vars(operations), **vars(access), **vars(calls)})
-    names = {**vars(builtins), "__import__": stand_ins.importer(app), rewrite.HOOKS: hooks}
-    sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), _Finder(names))
+    names = {
+        **vars(builtins),
+        "__import__": stand_ins.importer(own.folders[0]),
+        rewrite.HOOKS: hooks,
+    }
+    sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), _Finder(names, own))
     for loader in calls.LOADERS:
         top = loader.partition(":")[0].partition(".")[0]
         if top not in sys.modules and importlib.util.find_spec(top) is None:
@@ -46,22 +48,17 @@ def _refuse_downloads(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 class _Finder:
-    """Takes any source that is not installed for the app's, so also a folder that apps share."""
+    """Has the app's own modules rewritten."""
 
-    def __init__(self, names: dict[str, Any]) -> None:
-        self._names = names
-        self._standard = Path(sysconfig.get_path("stdlib")).resolve()
+    def __init__(self, names: dict[str, Any], own: AppFiles) -> None:
+        self._names, self._own = names, own
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         spec = importlib.machinery.PathFinder.find_spec(name, path, target)
         if spec is None or not isinstance(spec.loader, importlib.machinery.SourceFileLoader):
             return spec
-        file = Path(spec.loader.path)
-        installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
-        if installed or name.partition(".")[0] in _NEVER_THE_APP:
-            return spec
-        if not file.resolve().is_relative_to(self._standard):
-            spec.loader = _Loader(name, str(file), self._names)
+        if self._own.is_own(spec.loader.path):
+            spec.loader = _Loader(name, spec.loader.path, self._names)
         return spec
 
 

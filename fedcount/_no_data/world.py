@@ -5,12 +5,13 @@ numbers and weights that hardly move; a rich one has more, large ones, and weigh
 """
 
 import collections
-import json
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, Literal
+
+from fedcount._runs.events import Noted
 
 # What a child tells the parent, apart from its messages.
 Note = Literal["met data", "test", "stuck", "assumed", "loader called", "no such loader"]
@@ -42,7 +43,7 @@ class World:
     def __init__(self) -> None:
         self.rich = False
         self.answers: dict[str, bool] = {}
-        self.notes_file: str | None = None
+        self.emit: Callable[[Noted], None] = lambda note: None
         self.met_data = False
         self.in_client = False
         # The client that runs, or that ran last. No two have the same numbers.
@@ -81,10 +82,9 @@ class World:
         return 200 * falling if self.rich else 2e-5 / falling
 
     def note(self, kind: Note, text: str = "") -> None:
-        if self.notes_file is not None and (kind, text) not in self._noted:
+        if (kind, text) not in self._noted:
             self._noted.add((kind, text))
-            with open(self.notes_file, "a", encoding="utf-8") as file:
-                file.write(json.dumps([kind, text]) + "\n")
+            self.emit(Noted(kind, text))
 
     def meet_data(self) -> None:
         self.met_data = True

@@ -4,7 +4,7 @@ import re
 
 from fedcount._core import units
 from fedcount._core.errors import FedcountError
-from fedcount._runs.message_log import Failure
+from fedcount._runs.events import Failed
 
 _OUTPUT_LINES = 12
 _LINE_CHARACTERS = 300
@@ -16,7 +16,7 @@ _TOO_FEW = re.compile(
 _DATA_LIBRARIES = ("flwr_datasets", "datasets", "torchvision", "tensorflow_datasets", "wandb")
 
 
-def error_of(failure: Failure, nodes: int, has_data: bool) -> FedcountError:
+def error_of(failure: Failed, nodes: int, has_data: bool) -> FedcountError:
     place = f" at {failure.where}" if failure.where else ""
     code = f" (`{failure.code[:_LINE_CHARACTERS]}`)" if failure.code else ""
     when = f" in round {failure.round:,}" if failure.round else ""
@@ -48,7 +48,7 @@ def timed_out(seconds: float, number: int, output: str) -> FedcountError:
     )
 
 
-def _advice(failure: Failure, nodes: int, has_data: bool) -> str:
+def _advice(failure: Failed, nodes: int, has_data: bool) -> str:
     if (failure.missing_module or "").startswith("flwr."):
         return "; install the release of Flower that the app was written for"
     if failure.missing_module:

@@ -1,25 +1,20 @@
-"""Ends a process's descendants."""
+"""Ends a child and all that it started. A child whose parent is gone runs this file on itself."""
 
 import contextlib
 import os
 import signal
 import sys
-from pathlib import Path
+
+import psutil
 
 
 def end_descendants(pid: int) -> None:
-    """Reaches even those that have left the process group, where Linux lists them."""
-    found, pending = [], [pid]
-    while pending:
-        with contextlib.suppress(OSError):
-            for listing in Path(f"/proc/{pending.pop()}/task").glob("*/children"):
-                with contextlib.suppress(OSError):
-                    children = list(map(int, listing.read_text().split()))
-                    found += children
-                    pending += children
-    for descendant in found:
-        with contextlib.suppress(OSError):
-            os.kill(descendant, signal.SIGKILL)
+    """Reaches even those that have left the process group."""
+    with contextlib.suppress(psutil.Error):
+        for descendant in psutil.Process(pid).children(recursive=True):
+            if descendant.pid != os.getpid():
+                with contextlib.suppress(psutil.Error):
+                    descendant.kill()
 
 
 def end_group(leader: int) -> None:
@@ -27,3 +22,8 @@ def end_group(leader: int) -> None:
     if sys.platform != "win32":
         with contextlib.suppress(OSError):
             os.killpg(leader, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    end_descendants(int(sys.argv[1]))
+    end_group(int(sys.argv[1]))

@@ -1,7 +1,10 @@
 """Rehearses a Flower app: checks what is asked, runs the app, and returns the `Run`."""
 
+import dataclasses
 import importlib
 import importlib.util
+import json
+import numbers
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -10,11 +13,10 @@ from typing import Any
 from fedcount._core.errors import FedcountError, WrongKindError, excerpt, naming, type_name
 from fedcount._core.run import Run
 from fedcount._core.tensor import as_count
-from fedcount._rehearsal import failures
-from fedcount._rehearsal.flower import apps
+from fedcount._rehearsal import failures, launching, programs
 from fedcount._rehearsal.parent import ChildRunner, Progress
+from fedcount._rehearsal.request import Config, Request
 from fedcount._runs import building
-from fedcount._runs.message_log import Config, Request
 
 GivenConfig = Mapping[str, Any] | str | Iterable[str] | None
 
@@ -33,6 +35,7 @@ def rehearse(
     loaders: Iterable[str] = (),
     timeout: float | None = None,
     progress: Progress | None = None,
+    launch: launching.Launcher = launching.new_interpreter,
 ) -> Run:
     if not isinstance(app, str | os.PathLike):
         raise WrongKindError(f"app must be the path of a Flower app's folder, not {type_name(app)}")
@@ -45,25 +48,33 @@ def rehearse(
     functions = _texts(loaders, "loaders must be texts such as 'my_app.task:load_data'")
     if functions and data:
         raise FedcountError("a loader is stood in for only without data; add --no-data")
-    configs = _config(run_config, "run_config"), _config(node_config, "node_config")
+    request = Request(
+        os.fspath(app),
+        os.getcwd(),
+        nodes=nodes,
+        stop_after=min(filter(None, (stop_after, rounds)), default=None),
+        run_config=_config(run_config, "run_config"),
+        node_config=_config(node_config, "node_config"),
+    )
     with naming(os.fspath(app)):
-        found = apps.read(Path(app))
+        request = programs.prepared(request)
         if importlib.util.find_spec("flwr") is None:
             raise FedcountError(
                 "a rehearsal needs Flower; run `pip install flwr` where fedcount is installed"
             )
-        nodes = nodes or found.nodes
-        last = min(filter(None, (stop_after, rounds)), default=None)
-        request = Request(found.folder, nodes, last, *configs, rounds=rounds)
-        perform = ChildRunner(found, timeout, progress)
+        runner = ChildRunner(launch, timeout, progress)
         try:
             if data:
-                log = perform(request)
+                log = runner.run(request)
             else:
-                without_data = importlib.import_module("fedcount._no_data")
-                log = without_data.rehearse_without_data(request, functions, perform)
+                log = importlib.import_module("fedcount._no_data").rehearse_without_data(
+                    Path(request.folder),
+                    functions,
+                    lambda setting: runner.run(dataclasses.replace(request, without_data=setting)),
+                )
         finally:
-            perform.cancel()
+            runner.cancel()
+        nodes = request.nodes or log.clients
         if log.failure:
             raise failures.error_of(log.failure, nodes, data)
         if log.complete and not any(sent.round for sent in log.messages):
@@ -84,8 +95,18 @@ def _positive(name: str, given: object) -> int | None:
 
 def _config(config: GivenConfig, name: str) -> Config:
     if isinstance(config, Mapping):
-        return config
+        return dict(json.loads(json.dumps(config, default=_plain)))
     return _texts(config or (), f"{name} must be a mapping, or text such as 'lr=0.1'")
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, numbers.Real):  # Such as NumPy's, in a sweep.
+        return int(value) if isinstance(value, numbers.Integral) else float(value)
+    raise FedcountError(
+        f"a config holds numbers, booleans, strings and mappings, not {type(value).__name__}"
+    )
 
 
 def _texts(given: object, rule: str) -> tuple[str, ...]:

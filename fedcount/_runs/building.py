@@ -25,7 +25,7 @@ def build_run(log: MessageLog, rounds: int | None = None, data: bool = True) -> 
         clients=log.clients,
         data=data,
         complete=log.complete,
-        stopped=log.stopped and rounds is None,
+        stopped=log.stopped is not None and rounds is None,
     )
     warnings = [] if data else [_WITHOUT_DATA]
     if run.stopped:
@@ -33,8 +33,30 @@ def build_run(log: MessageLog, rounds: int | None = None, data: bool = True) -> 
             f"the app goes on after {units.plural(rehearsed, 'round')}, and the total is only of"
             " those; give the run's length with --rounds"
         )
-    warnings += [*log.warnings, *advice.about(run, log)]
+    warnings += log.warnings
+    if rounds != rehearsed:
+        warnings += _growth(log)
+    warnings += advice.about(run, log)
     return dataclasses.replace(run, warnings=tuple(dict.fromkeys(warnings)))
+
+
+def _growth(log: MessageLog) -> list[str]:
+    """The first message of the next round is seen as the app is stopped, and may be heavier."""
+    if log.stopped is None or not log.messages:
+        return []
+    last, (message_type, next_bytes) = log.messages[-1].round, log.stopped
+    before = [
+        sent.tensors
+        for sent in log.messages
+        if (sent.round, sent.direction, sent.message_type) == (last, "down", message_type)
+    ]
+    most = max((tensors.where(role="model").bytes for tensors in before), default=None)
+    if most is None or next_bytes <= most or not all(tensors.exact for tensors in before):
+        return []
+    return [
+        f"round {last + 1:,} was not rehearsed, but it opens with {units.size(next_bytes)} of"
+        f" arrays for a client, where round {last:,} had {units.size(most)}; raise --stop-after"
+    ]
 
 
 def _by_round(log: MessageLog, data: bool) -> Iterator[tuple[int, int, dict[int, list[Transfer]]]]:

@@ -4,6 +4,7 @@ import functools
 
 import fedcount
 from fedcount._runs import building
+from fedcount._runs.events import Stopped
 from fedcount._runs.message_log import LoggedMessage, MessageLog
 
 _tensors = functools.cache(fedcount.describe)
@@ -22,6 +23,7 @@ def exchange(number, client, down, up, kind="train", phase=1, unchanged=()):
     ]
 
 
-def run_of(*exchanges, clients=2, rounds=None, data=True, **details):
+def run_of(*exchanges, clients=2, rounds=None, data=True, stopped=False, **details):
     messages = tuple(sent for pair in exchanges for sent in pair)
-    return building.build_run(MessageLog(messages, clients, **details), rounds, data)
+    log = MessageLog(messages, clients, Stopped("train", 0) if stopped else None, **details)
+    return building.build_run(log, rounds, data)

@@ -1,12 +1,16 @@
-"""What an app's pyproject.toml says. Nothing here runs the app, or needs Flower."""
+"""The kind of program that is a folder, whose pyproject.toml names its two components."""
 
+import dataclasses
 import os
 import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedcount._core import limits, text
-from fedcount._core.errors import FedcountError, MissingFileError, excerpt
+from fedcount._core.errors import FedcountError, MissingFileError, excerpt, type_name
+from fedcount._rehearsal.flower import configs, releases, simulation
+from fedcount._rehearsal.request import Request
+from fedcount._rehearsal.session import Session
 
 _DEFAULT_NODES = 2
 _WHAT_AN_APP_IS = (
@@ -20,6 +24,37 @@ class App(NamedTuple):
     serverapp: str
     clientapp: str
     nodes: int
+
+
+def claims(request: Request) -> bool:
+    return True
+
+
+def prepare(request: Request) -> Request:
+    app = read(Path(request.folder, request.target))
+    folder, nodes = str(app.folder), request.nodes or app.nodes
+    details = {"ServerApp": app.serverapp, "ClientApp": app.clientapp}
+    return dataclasses.replace(request, target=folder, folder=folder, nodes=nodes, details=details)
+
+
+def run(session: Session) -> None:
+    request, folder = session.request, Path(session.request.folder)
+    watch = simulation.import_flower(session)
+    simulation.check_release()
+    overrides = configs.parsed(request.run_config, "--run-config")
+    node_config = configs.parsed(request.node_config, "--node-config")
+    run_config = configs.run_config(folder, overrides)
+    session.enter(folder)
+    simulation.simulate(
+        _component("ServerApp", session),
+        _component("ClientApp", session),
+        session,
+        watch,
+        nodes=request.nodes,
+        run_config=run_config,
+        overrides=overrides,
+        node_config=node_config,
+    )
 
 
 def read(path: Path) -> App:
@@ -43,6 +78,20 @@ def is_app(path: str | os.PathLike[str]) -> bool:
     except (ValueError, OSError):
         return False
     return True
+
+
+def _component(class_name: str, session: Session) -> Any:
+    reference = session.request.details[class_name]
+    try:
+        component = releases.load(reference, Path(session.request.folder))
+    except BaseException as error:
+        session.channel.raised("import", error)
+    if not isinstance(component, releases.find(class_name)):
+        raise FedcountError(
+            f"pyproject.toml names {reference} as the {class_name},"
+            f" but it is {type_name(component)}"
+        )
+    return component
 
 
 def _project(folder: Path) -> dict[str, Any]:

@@ -6,17 +6,17 @@ import itertools
 import queue
 import threading
 import uuid
-from collections.abc import Collection, Iterable, Sequence
-from types import ModuleType
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from fedcount._core.payload import Direction
 from fedcount._frameworks import flower_messages
 from fedcount._rehearsal import seeds
-from fedcount._rehearsal.ending import Ending
 from fedcount._rehearsal.flower import releases
-from fedcount._rehearsal.flower.message_counter import Exchange, MessageCounter
+from fedcount._rehearsal.flower.message_counter import MessageCounter
 from fedcount._rehearsal.flower.waiting import NodeWatch
+from fedcount._rehearsal.session import Session
+from fedcount._runs.events import Stopped
+from fedcount._runs.exchanges import Exchange
 
 _Grid: Any = releases.find("Grid")
 _FIRST_NODE_ID = 1000
@@ -25,12 +25,9 @@ _BYTES_BETWEEN_COLLECTIONS = 16_000_000
 
 class Settings(NamedTuple):
     nodes: int
-    stop_after: int | None
     run_config: dict[str, Any]
     overrides: dict[str, Any]
     node_config: dict[str, Any]
-    # The module that stands in for the data, which sees each message on its way.
-    hooks: ModuleType | None
 
 
 class LocalGrid(_Grid):  # type: ignore[misc]
@@ -41,15 +38,11 @@ class LocalGrid(_Grid):  # type: ignore[misc]
     """
 
     def __init__(
-        self,
-        client_app: Any,
-        settings: Settings,
-        recorder: MessageCounter,
-        watch: NodeWatch,
-        ending: Ending,
+        self, client_app: Any, settings: Settings, session: Session, watch: NodeWatch
     ) -> None:
-        self._client_app, self._settings = client_app, settings
-        self._recorder, self._watch, self._ending = recorder, watch, ending
+        self._client_app, self._session, self._watch = client_app, session, watch
+        self._channel = session.channel
+        self._counter = MessageCounter(self._channel.emit, has_values=session.hooks is None)
         self._details = releases.run_details(settings.overrides)
         self._contexts = {
             _FIRST_NODE_ID + client: releases.context(
@@ -66,7 +59,7 @@ class LocalGrid(_Grid):  # type: ignore[misc]
         self._lock = threading.Lock()
         self._calls: queue.SimpleQueue[tuple[Any, Exchange] | None] = queue.SimpleQueue()
         self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        recorder.meet(self._contexts)
+        self._counter.exchanges.meet(self._contexts)
 
     @property
     def run(self) -> Any:
@@ -99,7 +92,7 @@ class LocalGrid(_Grid):  # type: ignore[misc]
                 return self._exchange(batch)
             except Exception as error:
                 # A strategy might catch it, and carry on with a total that is too low.
-                self._ending.raised("server", error)
+                self._channel.raised("server", error)
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Any]:
         replies = (self._replies.pop(message_id, None) for message_id in message_ids)
@@ -134,15 +127,15 @@ class LocalGrid(_Grid):  # type: ignore[misc]
                     f"a message is addressed to node {message.metadata.dst_node_id}, which is not"
                     " among `grid.get_node_ids()`"
                 )
-        unknown = [self._unknown_in(message, "down") for message in batch]
-        index = self._recorder.begin(batch)
-        if self._settings.stop_after and self._recorder.round > self._settings.stop_after:
-            self._ending.stopped(batch[0].metadata.message_type, _most_bytes(batch))
+            self._before_sending(message)
+        index = self._counter.begin(batch)
+        if self._session.is_past_the_last(self._counter.exchanges.round):
+            self._channel.exit(Stopped(batch[0].metadata.message_type, _most_bytes(batch)))
         message_ids = []
-        for message, names in zip(batch, unknown, strict=True):
+        for message in batch:
             message_id = next(self._message_ids)
             releases.stamp(message, message_id, releases.SERVER_NODE_ID)
-            exchange = self._recorder.down(message, index, names)
+            exchange = self._counter.down(message, index)
             self._calls.put((self._delivered(message), exchange))
             self._replies[message_id] = self._answers.get()
             message_ids.append(message_id)
@@ -160,21 +153,21 @@ class LocalGrid(_Grid):  # type: ignore[misc]
                     f"the ClientApp answered {exchange.message_type!r} with"
                     f" {type(reply).__name__}, not with a Message"
                 )
-            unknown = self._unknown_in(reply, "up")
+            self._before_sending(reply)
             releases.stamp(reply, next(self._message_ids), node_id)
-            self._recorder.up(reply, exchange, unknown)
+            self._counter.up(reply, exchange)
             return self._delivered(reply)
         except BaseException as error:
-            self._ending.raised("client", error, client)
+            self._channel.raised("client", error, client)
 
-    def _unknown_in(self, message: Any, direction: Direction) -> Collection[str]:
-        hook = getattr(self._settings.hooks, "before_sending", None)
-        return (hook and hook(message, direction)) or ()
+    def _before_sending(self, message: Any) -> None:
+        if self._session.hooks:
+            self._session.hooks.before_sending(message)
 
     def _delivered(self, message: Any) -> Any:
         received = releases.delivered(message)
-        if hook := getattr(self._settings.hooks, "after_copying", None):
-            hook(message, received)
+        if self._session.hooks:
+            self._session.hooks.after_copying(message, received)
         self._collect_after(received)
         return received
 

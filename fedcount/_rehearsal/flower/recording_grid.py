@@ -6,9 +6,11 @@ from typing import Any
 
 from fedcount._core.run import Run
 from fedcount._rehearsal.flower import releases
-from fedcount._rehearsal.flower.message_counter import Exchange, MessageCounter
+from fedcount._rehearsal.flower.message_counter import MessageCounter
 from fedcount._runs import building
-from fedcount._runs.log_builder import Event, LogBuilder
+from fedcount._runs.events import Event
+from fedcount._runs.exchanges import Exchange
+from fedcount._runs.log_builder import LogBuilder
 
 _Grid: Any = releases.find("Grid")
 
@@ -23,14 +25,14 @@ class RecordingGrid(_Grid):  # type: ignore[misc]
     def __init__(self, grid: Any) -> None:
         self._grid = grid
         self._lock = threading.Lock()
-        self._ledger = LogBuilder()
-        self._recorder = MessageCounter(self._note)
+        self._builder = LogBuilder()
+        self._counter = MessageCounter(self._note)
         self._awaited: dict[str, Exchange] = {}
 
     @property
     def recorded(self) -> Run:
         with self._lock:
-            log = self._ledger.log(awaits_replies=True)
+            log = self._builder.log(awaits_replies=True)
         return building.build_run(log)
 
     def __getattr__(self, name: str) -> Any:
@@ -55,7 +57,7 @@ class RecordingGrid(_Grid):  # type: ignore[misc]
         node_ids = self._grid.get_node_ids()
         if iter(node_ids) is node_ids:
             node_ids = list(node_ids)
-        self._recorder.meet(node_ids)
+        self._counter.exchanges.meet(node_ids)
         return node_ids
 
     def push_messages(self, messages: Iterable[Any]) -> list[str]:
@@ -83,8 +85,8 @@ class RecordingGrid(_Grid):  # type: ignore[misc]
         if not batch:
             return []
         with releases.relying_on_internals():
-            index = self._recorder.begin(batch)
-            return [self._recorder.down(message, index) for message in batch]
+            index = self._counter.begin(batch)
+            return [self._counter.down(message, index) for message in batch]
 
     def _await(self, metadata: Sequence[Any], exchanges: Sequence[Exchange]) -> None:
         """A message has its id only once the grid has taken it."""
@@ -97,9 +99,9 @@ class RecordingGrid(_Grid):  # type: ignore[misc]
             for reply in received:
                 exchange = self._awaited.pop(reply.metadata.reply_to_message_id, None)
                 if exchange is not None:
-                    self._recorder.up(reply, exchange)
+                    self._counter.up(reply, exchange)
         return received
 
     def _note(self, event: Event) -> None:
         with self._lock:
-            self._ledger.add(event)
+            self._builder.add(event)

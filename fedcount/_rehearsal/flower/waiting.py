@@ -24,11 +24,9 @@ class NodeWatch(logging.Handler):
 
     INTERVAL = 0.2
 
-    def __init__(
-        self, nodes: int, give_up: Callable[[int | None, FrameType | None], NoReturn]
-    ) -> None:
+    def __init__(self, give_up: Callable[[int | None, FrameType | None], NoReturn]) -> None:
         super().__init__()
-        self._nodes, self._give_up = nodes, give_up
+        self.nodes, self._give_up = 0, give_up
         self._server: int | None = None
         self._blocked_seconds = 0.0
         self.sent()
@@ -95,5 +93,5 @@ class NodeWatch(logging.Handler):
             self._check(record.args[-1] if record.args else None, sys._getframe())
 
     def _check(self, wanted: object, frame: FrameType) -> None:
-        if isinstance(wanted, int) and wanted > self._nodes:
+        if isinstance(wanted, int) and wanted > self.nodes:
             self._give_up(wanted, frame)

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from fedcount._core.app_files import AppFiles
 from fedcount._core.loaded import is_a
-from fedcount._no_data import weights
+from fedcount._no_data import child, weights
 from fedcount._no_data.skipping import Call
 from fedcount._no_data.unknown import (
     Unknown,
@@ -26,6 +27,7 @@ from fedcount._no_data.unknown import (
     unknown_text,
 )
 from fedcount._no_data.world import WORLD, stands_for
+from fedcount._runs.events import Noted
 
 # A ConfigRecord also takes text and bytes, so there only its name says that a result is a number.
 _METRIC = re.compile(
@@ -51,7 +53,7 @@ def placeholder(*, many: bool = False) -> Any:
     return np.ones(WORLD.placeholder_shape(many=many), "float32")
 
 
-def install() -> None:
+def install(setting: dict[str, Any], own: AppFiles, emit: Callable[[Noted], None]) -> None:
     from flwr.app import ArrayRecord, ConfigRecord, MetricRecord
     from flwr.client import NumPyClient
     from flwr.clientapp import ClientApp
@@ -64,6 +66,7 @@ def install() -> None:
         record.__setitem__ = _conforming(record.__setitem__, conform)
     NumPyClient.to_client = _wrapping_methods(NumPyClient.to_client)
     ClientApp.__call__ = _as_client(ClientApp.__call__)
+    child.install(setting, own, emit, rule)
 
 
 def rule(call: Call) -> Callable[[], Any] | None:
@@ -90,7 +93,7 @@ def rule(call: Call) -> Callable[[], Any] | None:
     return call.run if call.owner is not None or isinstance(call.function, type) else None
 
 
-def before_sending(message: Any, direction: str) -> None:
+def before_sending(message: Any) -> None:
     """Leaves only plain numbers in a message."""
     if not WORLD.met_data or not message.has_content():
         return

@@ -1,0 +1,58 @@
+"""The one rule for which files are an app's own, and which are its libraries'."""
+
+import functools
+import linecache
+import os
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path
+
+_INSTALLED = frozenset(["site-packages", "dist-packages"])
+# Libraries, even where they are installed from a checkout.
+_LIBRARIES = frozenset("fedcount flwr torch numpy jax keras transformers peft".split())
+
+
+class AppFiles:
+    """Any source that is not installed is the app's, so also that in a folder which apps share.
+
+    An environment may lie in one of the app's `folders`, and one of them in an environment.
+    """
+
+    def __init__(self, *folders: str | os.PathLike[str]) -> None:
+        self.folders = tuple(Path(folder).resolve() for folder in folders)
+        self._standard = Path(sysconfig.get_path("stdlib")).resolve()
+        self.is_own = functools.cache(self._is_own)
+
+    def name(self, file: str) -> str:
+        """Returns the path as the user knows it, from the first folder where it lies in that."""
+        path = Path(os.path.abspath(file))
+        is_inside = path.is_relative_to(self.folders[0])
+        return (path.relative_to(self.folders[0]) if is_inside else path).as_posix()
+
+    def innermost(self, lines: Iterable[tuple[str, int]]) -> tuple[str | None, str | None]:
+        """Returns the place and the text of the first of `lines` that is the app's own."""
+        for file, number in lines:
+            if self.is_own(file):
+                code = linecache.getline(file, number).strip()
+                return f"{self.name(file)}:{number}", code or None
+        return None, None
+
+    def _is_own(self, file: str) -> bool:
+        # Cython names a library's sources by relative paths, which would seem to be in the app.
+        is_cython = file.endswith((".pyx", ".pxd", ".pxi")) and not os.path.exists(file)
+        if is_cython or file.startswith("<"):
+            return False
+        for folder in Path(os.path.realpath(file)).parents:
+            if folder.name in _INSTALLED or folder == self._standard or _is_library(folder):
+                return False
+            if folder in self.folders:
+                break
+        return True
+
+
+def _is_library(folder: Path) -> bool:
+    return (
+        folder.name in _LIBRARIES
+        and (folder / "__init__.py").exists()
+        and not (folder.parent / "__init__.py").exists()
+    )

@@ -1,0 +1,101 @@
+"""Runs a ServerApp against a ClientApp's nodes, all in this process."""
+
+import gc
+import importlib
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from fedcount._core.errors import FedcountError
+from fedcount._rehearsal import seeds
+from fedcount._rehearsal.flower import releases
+from fedcount._rehearsal.flower.message_counter import MessageCounter
+from fedcount._rehearsal.flower.waiting import NodeWatch
+from fedcount._rehearsal.session import Session
+from fedcount._runs.events import Event, Warned
+
+
+def import_flower(session: Session) -> NodeWatch:
+    """Returns the watch, which has to be there before Flower imports `sleep` by name."""
+    watch = NodeWatch(session.channel.lacks_nodes)
+    watch.shorten_sleeps()
+    try:
+        importlib.import_module("flwr")
+    except Exception as error:
+        raise FedcountError(
+            f"flwr can't be imported ({type(error).__name__}: {error}); install it again"
+        ) from None
+    return watch
+
+
+def check_release() -> None:
+    """Meets a release that differs before the app runs, so that the app isn't blamed for it."""
+    import numpy as np
+
+    with releases.relying_on_internals():
+        releases.prepare()
+        flower = importlib.import_module("flwr.app")
+        content = flower.RecordDict(
+            {"arrays": flower.ArrayRecord([np.zeros(1)]), "config": flower.ConfigRecord({"a": 1})}
+        )
+        message = flower.Message(content, 2, "train")
+        releases.stamp(message, "0", releases.SERVER_NODE_ID)
+        counter = MessageCounter(lambda event: None)
+        exchange = counter.down(message, counter.begin([message]))
+        reply = flower.Message(content, reply_to=releases.delivered(message))
+        counter.up(reply, exchange)
+        if reply.metadata.reply_to_message_id != "0":
+            raise ValueError("a message's id can't be set")
+
+
+def simulate(
+    server_app: Any, client_app: Any, session: Session, watch: NodeWatch, **given: Any
+) -> None:
+    """Returns when the ServerApp has. `given` has the fields of `grid.Settings`."""
+    from fedcount._rehearsal.flower import grid
+
+    settings, channel = grid.Settings(**given), session.channel
+    seeds.seed()  # The app may have imported PyTorch.
+    gc.freeze()  # So that the grid's collections pass over all that was imported.
+    watch.nodes = settings.nodes
+    with releases.relying_on_internals():
+        nodes = grid.LocalGrid(client_app, settings, session, watch)
+        context = releases.context(releases.SERVER_NODE_ID, {}, settings.run_config)
+
+    def run_server() -> None:
+        watch.watch_this_thread()
+        try:
+            server_app(nodes, context)
+        except BaseException as error:
+            if not isinstance(error, SystemExit) or error.code not in (0, None):
+                channel.raised("server", error)
+        nodes.stop_serving()
+
+    def thread_raised(thread: threading.ExceptHookArgs) -> None:
+        error = thread.exc_value
+        if isinstance(error, Exception) and channel.passes_through_app(error):
+            channel.raised("server", error)
+        print_exception(thread)
+
+    print_exception, threading.excepthook = threading.excepthook, thread_raised
+    logging.getLogger("flwr").addHandler(_FirstError(channel.emit))
+    threading.Thread(target=run_server, name="ServerApp").start()
+    nodes.serve()
+
+
+class _FirstError(logging.Handler):
+    """Flower only logs some failures, such as a secure sum that it abandons."""
+
+    def __init__(self, report: Callable[[Event], None]) -> None:
+        super().__init__(logging.ERROR)
+        self._report = report
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.setLevel(logging.CRITICAL + 1)
+        try:
+            text = record.getMessage()
+        except (TypeError, ValueError):
+            text = str(record.msg)
+        text = " ".join(text.split())[:300]
+        self._report(Warned(f"the app logged an error, so it may send too little: {text}"))

@@ -1,0 +1,133 @@
+"""What a running program reports, and the line of JSON in which each event leaves its process.
+
+A field holds only what JSON does, with tuples for lists.
+"""
+
+import json
+import typing
+from typing import Any, Literal, NamedTuple
+
+from fedcount._core.tensor import Tensor
+from fedcount._runs.rounds import Doubt
+
+FailureKind = Literal["client", "server", "import", "nodes", "crash"]
+
+_TENSOR_FIELDS = ("path", "shape", "dtype", "bits", "secure", "placement", "role")
+
+
+class ClientsMet(NamedTuple):
+    clients: int
+
+
+class RoundsFound(NamedTuple):
+    """Only the first round's start and the last's can change from one batch to the next."""
+
+    rounds: int
+    first: tuple[int, ...]
+    last: tuple[int, ...]
+    doubt: Doubt | None
+
+
+class Content(NamedTuple):
+    """The tensors of a message. Messages that are alike refer to one of these, by its number."""
+
+    rows: tuple[tuple[Any, ...], ...]
+
+    @classmethod
+    def of(cls, tensors: typing.Iterable[Tensor]) -> "Content":
+        return cls(tuple(tuple(getattr(t, field) for field in _TENSOR_FIELDS) for t in tensors))
+
+    def tensors(self) -> list[Tensor]:
+        return [Tensor(**dict(zip(_TENSOR_FIELDS, row, strict=True))) for row in self.rows]
+
+
+class Down(NamedTuple):
+    batch: int
+    client: int
+    message_type: str
+    content: int
+    wire_bytes: int | None
+
+
+class Up(NamedTuple):
+    """The reply to the `Down` of this number. `unchanged` has the arrays that are as they came."""
+
+    exchange: int
+    content: int
+    wire_bytes: int | None
+    unchanged: tuple[str, ...]
+    error: str | None
+
+
+class Warned(NamedTuple):
+    text: str
+
+
+class Noted(NamedTuple):
+    """What a run without data tells its caller, beside its messages."""
+
+    kind: str
+    text: str
+
+
+class Finished(NamedTuple):
+    pass
+
+
+class Stopped(NamedTuple):
+    """The program has more rounds. The next would have opened with so many bytes of arrays."""
+
+    message_type: str
+    model_bytes: int
+
+
+class Failed(NamedTuple):
+    """The program couldn't go on.
+
+    Attributes:
+      error: The exception and its message, or what the server waits for.
+      where: The program's own innermost line, as "my_app/task.py:42".
+      code: The text of that line.
+      round: The round that it had come to. `LogBuilder` fills this in.
+      output: The end of what it printed. Whoever ran it fills this in.
+    """
+
+    kind: FailureKind
+    error: str
+    where: str | None = None
+    code: str | None = None
+    client: int | None = None
+    missing_module: str | None = None
+    round: int = 0
+    output: str = ""
+
+
+class Refused(NamedTuple):
+    """What was asked for can't be done, for a reason that is fit to show as it is."""
+
+    message: str
+
+
+End = Finished | Stopped | Failed | Refused
+Event = ClientsMet | RoundsFound | Content | Down | Up | Warned | Noted | End
+
+_BY_NAME = {kind.__name__: kind for kind in typing.get_args(Event)}
+# Python's start-up may print before the child takes stdout for itself.
+_START = b"\x1efedcount "
+
+
+def encode(event: Event) -> bytes:
+    return _START + json.dumps([type(event).__name__, *event]).encode() + b"\n"
+
+
+def decode(line: bytes) -> Event | None:
+    """Returns None for a line that is cut short, or is no event."""
+    _, start, rest = line.partition(_START)
+    if not start or not rest.endswith(b"\n"):
+        return None
+    name, *fields = _with_tuples(json.loads(rest))
+    return typing.cast(Event, _BY_NAME[name](*fields))
+
+
+def _with_tuples(value: Any) -> Any:
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value

@@ -1,0 +1,89 @@
+"""Turns measured messages into events, as they pass. It keeps none of them."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from fedcount._core.tensor import Placement, Tensor
+from fedcount._runs import events
+from fedcount._runs.rounds import Batch, RoundFinder
+
+
+class Measured(NamedTuple):
+    """What is known of one message.
+
+    Attributes:
+      tensors: With paths that lack the message's type.
+      arrays: Each array's path, and what tells it from others: its key and its bytes.
+      error: What a reply says in place of content.
+    """
+
+    tensors: tuple[Tensor, ...]
+    wire_bytes: int | None = None
+    arrays: tuple[tuple[str, Hashable], ...] = ()
+    error: str | None = None
+
+
+class Exchange(NamedTuple):
+    """A message that awaits its reply."""
+
+    number: int
+    message_type: str
+    arrays: frozenset[Hashable]
+
+
+class ExchangeCounter:
+    """Numbers the clients, rounds and exchanges. Any thread may call it."""
+
+    def __init__(self, emit: Callable[[events.Event], None]) -> None:
+        self._emit = emit
+        self._lock = threading.RLock()
+        self._rounds = RoundFinder()
+        self._clients: dict[int, int] = {}
+        self._contents: dict[tuple[Placement, str, tuple[Tensor, ...]], int] = {}
+        self._exchanges = 0
+
+    @property
+    def round(self) -> int:
+        return len(self._rounds.starts)
+
+    def meet(self, nodes: Iterable[int]) -> None:
+        """Numbers the nodes that are new."""
+        with self._lock:
+            if new := sorted(set(nodes) - self._clients.keys()):
+                self._clients.update({node: len(self._clients) + at for at, node in enumerate(new)})
+                self._emit(events.ClientsMet(len(self._clients)))
+
+    def begin(self, batch: Batch) -> int:
+        """Finds the round of the messages of one call, and returns the batch's index."""
+        with self._lock:
+            self.meet(batch.clients)
+            index, starts = self._rounds.add(batch), self._rounds.starts
+            first, last = tuple(starts[:1]), tuple(starts[-1:])
+            self._emit(events.RoundsFound(len(starts), first, last, self._rounds.doubt))
+            return index
+
+    def down(self, batch: int, node: int, message_type: str, message: Measured) -> Exchange:
+        with self._lock:
+            content = self._content("server", message_type, message.tensors)
+            client = self._clients[node]
+            self._emit(events.Down(batch, client, message_type, content, message.wire_bytes))
+            self._exchanges += 1
+            arrays = frozenset(array for _, array in message.arrays)
+            return Exchange(self._exchanges - 1, message_type, arrays)
+
+    def up(self, exchange: Exchange, reply: Measured) -> None:
+        name = exchange.message_type
+        same = tuple(f"{name}/{path}" for path, array in reply.arrays if array in exchange.arrays)
+        with self._lock:
+            content = self._content("clients", name, reply.tensors)
+            self._emit(events.Up(exchange.number, content, reply.wire_bytes, same, reply.error))
+
+    def _content(self, sender: Placement, message_type: str, tensors: tuple[Tensor, ...]) -> int:
+        key = sender, message_type, tensors
+        if key not in self._contents:
+            self._contents[key] = len(self._contents)
+            named = (replace(t, path=f"{message_type}/{t.path}", placement=sender) for t in tensors)
+            self._emit(events.Content.of(named))
+        return self._contents[key]
