@@ -32,7 +32,7 @@ def main() -> None:
         status = PIPE_CLOSED
     except OSError:  # Not even the error could be written.
         status = FAILED
-    streams.give_up_on_failed()
+    streams.drop_unwritten()
     if is_counting:
         gc.freeze()  # Python collects once more as it exits.
     sys.exit(status)

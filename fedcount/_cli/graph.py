@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from fedcount._cli import options, output
+from fedcount._cli import options, output, progress
 from fedcount._core.errors import naming
 from fedcount._sources import resolve
 
@@ -42,7 +42,7 @@ def command(source: Path, tags: tuple[str, ...], folder: Path | None, form: str)
         if folder:
             from fedcount._analysis import export
 
-            with output.progress() as progress:
-                warnings += export.write(summary, folder, progress)
+            with progress.of_tasks() as start_task:
+                warnings += export.write(summary, folder, start_task)
     output.show(form, document=summary.to_dict, tables=lambda: graphs.tables(summary))
     output.warn(warnings)

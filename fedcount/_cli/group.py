@@ -44,7 +44,7 @@ def _group() -> None:
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Ctrl-C and a closed pipe pass through, which is why click's own `main` isn't used."""
+    """Returns the exit code. Unlike in click's `main`, Ctrl-C and a closed pipe are raised."""
     # So that a draft file is removed on the way out.
     with contextlib.suppress(ValueError):  # Only the main thread may set it.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

@@ -1,12 +1,11 @@
 """`fedcount hist`."""
 
 import re
-import sys
 from pathlib import Path
 
 import click
 
-from fedcount._cli import options, output
+from fedcount._cli import options, output, progress
 from fedcount._core.errors import FedcountError, naming
 from fedcount._core.sources import Source
 from fedcount._sources import resolve
@@ -66,7 +65,7 @@ def command(
         raise click.UsageError("--percentiles takes two numbers from 0 to 100, the lower first")
     if chart:
         charts.check_can_draw(chart)
-    with naming(source), output.progress() as progress:
+    with naming(source), progress.of_tasks() as start_task:
         contents = reading.read(source)
         if isinstance(contents, Source):
             raise FedcountError("holds no values to draw: it is a computation, a report or a type")
@@ -76,7 +75,7 @@ def command(
             between=percentiles,
             include=include,
             exclude=exclude,
-            progress=progress,
+            progress=start_task,
         )
     heading = f"Weights of {source}" if title is None else title
     notes = []
@@ -85,11 +84,10 @@ def command(
             chart, drawn.edges, drawn.counts, heading, histograms.caption(drawn)
         )
     if not chart or form != "table":
-        bar = "█" if output.can_show("█", sys.stdout) else "#"
         output.show(
             form,
             document=drawn.to_dict,
-            tables=lambda: histograms.tables(drawn, heading, bar),
+            tables=lambda: histograms.tables(drawn, heading),
             records=lambda: (
                 ("from", "to", "count"),
                 zip(drawn.edges, drawn.edges[1:], drawn.counts, strict=False),

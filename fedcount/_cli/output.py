@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
-import os
 import sys
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TextIO
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from fedcount._core.text import visible
 
 if TYPE_CHECKING:
     from fedcount._report.table import Table
-
-_PLAIN = str.maketrans({"≥": ">=", "×": "x", "≈": "~"})
-_QUIET_SECONDS = 1.0
 
 
 def show(
@@ -26,13 +20,16 @@ def show(
     tables: Callable[[], list[Table]],
     records: Callable[[], tuple[Sequence[str], Iterable[Sequence[object]]]] | None = None,
 ) -> None:
-    """Builds only the form that was asked for."""
+    """Prints a result in `form`. The other forms are not built."""
     if form == "json":
         text = _json(document())
     elif form == "table":
+        import shutil
+
         from fedcount._report import terminal
 
-        text = terminal.render(tables(), _width())
+        width = shutil.get_terminal_size(fallback=(0, 0)).columns  # A pipe has none.
+        text = terminal.render(tables(), max(20, width) if width else None)
     elif form == "latex":
         from fedcount._report import latex
 
@@ -43,7 +40,7 @@ def show(
         text = (
             markup.as_csv(*records()) if form == "csv" and records else markup.as_markdown(tables())
         )
-    _write(sys.stdout, text)
+    print(text, flush=True)
 
 
 def warn(warnings: Iterable[str]) -> None:
@@ -52,48 +49,7 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 def say(kind: str, message: str) -> None:
-    _write(sys.stderr, f"{kind}: {visible(message)}")
-
-
-def can_show(text: str, stream: TextIO) -> bool:
-    try:
-        text.encode(stream.encoding or "utf-8")
-    except UnicodeEncodeError:
-        return False
-    return True
-
-
-@contextlib.contextmanager
-def progress() -> Iterator[Callable[[str, int], Callable[[int], None]]]:
-    """Yields a way to start a task. Nothing shows unless the work takes a while."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    bars = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-    task = bars.add_task("")
-    due = time.monotonic() + _QUIET_SECONDS
-
-    def start(label: str, total: int) -> Callable[[int], None]:
-        bars.reset(task, total=total, description=label)
-
-        def advance(amount: int) -> None:
-            nonlocal due
-            bars.advance(task, amount)
-            if time.monotonic() < due:
-                return
-            if sys.stderr.isatty():
-                bars.start()
-            else:  # A log gets a line now and then.
-                say("progress", f"{label}: {bars.tasks[0].percentage:.0f}%")
-                due = time.monotonic() + 5 * _QUIET_SECONDS
-
-        return advance
-
-    try:
-        yield start
-    finally:
-        if bars.live.is_started:
-            bars.stop()
+    print(f"{kind}: {visible(message)}", file=sys.stderr, flush=True)
 
 
 def _json(document: dict[str, Any]) -> str:
@@ -115,23 +71,3 @@ def _json(document: dict[str, Any]) -> str:
         return f"{brackets[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}{brackets[1]}"
 
     return written(document, "")
-
-
-def _width() -> int | None:
-    """A pipe has no width, unless COLUMNS gives it one."""
-    with contextlib.suppress(ValueError):
-        return max(20, int(os.environ.get("COLUMNS", "")))
-    with contextlib.suppress(OSError, ValueError):
-        return os.get_terminal_size(sys.stdout.fileno()).columns or 80
-    return None
-
-
-def _write(stream: TextIO, text: str) -> None:
-    if not can_show(text, stream):
-        text = (
-            text.translate(_PLAIN)
-            .encode(stream.encoding, "backslashreplace")
-            .decode(stream.encoding)
-        )
-    stream.write(text + "\n")
-    stream.flush()

@@ -22,23 +22,23 @@ class _Stdout(io.FileIO):
 
 
 def prepare() -> None:
+    """Makes both streams write UTF-8, and stdout raise where it can't write."""
     # A closed stream's number would go to the next file that is opened.
     if sys.stderr is None:
         _point_nowhere(_STDERR, os.O_WRONLY)
         sys.stderr = open(_STDERR, "w", closefd=False)  # noqa: SIM115
     if sys.stdout is None:
         _point_nowhere(_STDOUT, os.O_RDONLY)
-    elif sys.stdout.isatty() or sys.stdout is not sys.__stdout__:
-        return
-    # Unbuffered, as under PYTHONUNBUFFERED, Python drops the rest of a short write in silence.
-    buffer = io.BufferedWriter(_Stdout(_STDOUT, "w", closefd=False))
-    sys.stdout = io.TextIOWrapper(
-        buffer, getattr(sys.stdout, "encoding", None), getattr(sys.stdout, "errors", None)
-    )
+    if sys.stdout is sys.__stdout__ and not os.isatty(_STDOUT):
+        # Unbuffered, as under PYTHONUNBUFFERED, Python drops the rest of a short write in silence.
+        sys.stdout = io.TextIOWrapper(io.BufferedWriter(_Stdout(_STDOUT, "w", closefd=False)))
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
-def give_up_on_failed() -> None:
-    """Or Python would fail again as it flushes on its way out, and exit with 120."""
+def drop_unwritten() -> None:
+    """Drops what a stream can't write, or Python would fail again at its exit, with code 120."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()

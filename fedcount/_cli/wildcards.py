@@ -9,7 +9,7 @@ _NOT_FILES = ("--include", "--exclude", "--assume", "--label", "--title")
 
 
 def expanded(arguments: Sequence[str]) -> list[str]:
-    """As in other shells, a pattern that matches no file stays as it is."""
+    """Expands wildcards as a Unix shell does: a pattern that matches no file stays as it is."""
     result = []
     for before, argument in zip(["", *arguments], arguments, strict=False):
         is_pattern = before not in _NOT_FILES and ("*" in argument or "?" in argument)

@@ -36,7 +36,7 @@ class _Stretch(NamedTuple):
 _Trail = tuple[_Stretch, "_Trail"] | None
 
 
-class _Allowance:
+class _WorkLimit:
     def __init__(self) -> None:
         self._left = _MOST_STEPS
 
@@ -53,7 +53,7 @@ def pairs(before: Iterable[Tensor], after: Iterable[Tensor]) -> list[Pair]:
     for side, tensors in enumerate((before, after)):
         for tensor in tensors:
             families.setdefault(_NUMBER.sub("", tensor.path), ([], []))[side].append(tensor)
-    allowance = _Allowance()
+    allowance = _WorkLimit()
     found = [pair for old, new in families.values() for pair in _in_family(old, new, allowance)]
     taken = {a.path for a, _ in found}, {b.path for _, b in found}
     old, new = (
@@ -68,8 +68,8 @@ def form_of(tensor: Tensor) -> tuple[object, ...]:
     return tensor.shape, tensor.dtype, tensor.bits, tensor.secure, tensor.placement, tensor.role
 
 
-def _in_family(old: list[Tensor], new: list[Tensor], allowance: _Allowance) -> list[Pair]:
-    """Goes by path, unless a shift explains more."""
+def _in_family(old: list[Tensor], new: list[Tensor], allowance: _WorkLimit) -> list[Pair]:
+    """Pairs tensors by path, unless a shift of their positions explains more."""
     by_path = _by_path(old, new)
     in_place = [(a, b) for a, b in by_path if a.shape == b.shape and _labels_agree(a, b)]
     if len(in_place) == len(old) == len(new):
@@ -82,7 +82,7 @@ def _in_family(old: list[Tensor], new: list[Tensor], allowance: _Allowance) -> l
     return aligned if has_shifted and _total(aligned) > _total(by_path) else by_path
 
 
-def _in_order(old: list[Tensor], new: list[Tensor], allowance: _Allowance) -> Iterator[Pair]:
+def _in_order(old: list[Tensor], new: list[Tensor], allowance: _WorkLimit) -> Iterator[Pair]:
     """Weighs every pair. Where they are too many, it does so only between equal stretches."""
     if allowance.spend(len(old) * len(new)):
         yield from _best_in_order(old, new)
@@ -130,8 +130,8 @@ def _common_ends(
     return start + end, old[: len(old) - len(end)], new[: len(new) - len(end)]
 
 
-def _worth(a: Tensor, b: Tensor) -> int:
-    """Grows with the bytes that pairing two tensors explains. It is 0 if they are unrelated."""
+def _match_score(a: Tensor, b: Tensor) -> int:
+    """Returns a score that grows with the bytes that a pair explains; 0 for unrelated tensors."""
     if a.shape == b.shape:
         likeness = 4 if form_of(a) == form_of(b) else 3
     elif a.path == b.path or _may_be_resized(a, b):
@@ -149,16 +149,16 @@ def _may_be_resized(a: Tensor, b: Tensor) -> bool:
 
 
 def _total(found: Iterable[Pair]) -> int:
-    return sum(_worth(a, b) for a, b in found)
+    return sum(_match_score(a, b) for a, b in found)
 
 
 def _best_in_order(old: Sequence[Tensor], new: Sequence[Tensor]) -> Iterator[Pair]:
-    """Finds the pairs of most worth that keep both orders, by dynamic programming."""
+    """Finds the pairs of the highest score that keep both orders, by dynamic programming."""
     best = [[0] * (len(new) + 1)]
     for a in old:
         above, row = best[-1], [0]
         for j, b in enumerate(new):
-            row.append(max(row[j], above[j + 1], above[j] + _worth(a, b)))
+            row.append(max(row[j], above[j + 1], above[j] + _match_score(a, b)))
         best.append(row)
     i, j = len(old), len(new)
     while i and j:
@@ -171,7 +171,7 @@ def _best_in_order(old: Sequence[Tensor], new: Sequence[Tensor]) -> Iterator[Pai
             yield old[i], new[j]
 
 
-def _longest_common(old: list[Tensor], new: list[Tensor], allowance: _Allowance) -> list[_Stretch]:
+def _longest_common(old: list[Tensor], new: list[Tensor], allowance: _WorkLimit) -> list[_Stretch]:
     """Myers's diff, which is quick where edits are few. It gives nothing if they are too many."""
     numbers = collections.defaultdict[object, int](itertools.count().__next__)
     left, right = ([numbers[form_of(tensor)] for tensor in side] for side in (old, new))
@@ -219,7 +219,7 @@ def _nested(old: Sequence[Tensor], new: Sequence[Tensor]) -> Iterator[Pair]:
 
 
 def _by_form(old: Sequence[Tensor], new: Sequence[Tensor]) -> Iterator[Pair]:
-    """Takes linear time. It may pick the wrong one of two equal tensors, but never a wrong size."""
+    """Pairs tensors of equal form in linear time. It may mistake one for another of its size."""
     waiting = collections.defaultdict[object, collections.deque[Tensor]](collections.deque)
     for b in new:
         waiting[form_of(b)].append(b)

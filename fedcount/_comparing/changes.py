@@ -39,10 +39,10 @@ def between(
 
 
 def heaviest_first(changes: Iterable[Change]) -> tuple[Change, ...]:
-    def heft(change: Change) -> float:
+    def larger_size(change: Change) -> float:
         return max(weight(tensor.bytes) for tensor in (change.before, change.after) if tensor)
 
-    return tuple(sorted(changes, key=heft, reverse=True))
+    return tuple(sorted(changes, key=larger_size, reverse=True))
 
 
 def _differ(before: Tensor, after: Tensor) -> bool:

@@ -164,6 +164,7 @@ def warnings_of(comparison: Comparison) -> list[str]:
 
 
 def extent(run: Run | Scale) -> str:
+    """Writes "3 rounds with 10 clients", or as much of it as is known."""
     counts = {"round": run.rounds, "client": run.clients}
     return " with ".join(units.plural(n, noun) for noun, n in counts.items() if n is not None)
 

@@ -11,18 +11,11 @@ from fedcount._computations.labels import Labeller, Operand
 from fedcount._computations.naming import Namer, join
 from fedcount._computations.proto_types import Types
 from fedcount._computations.uses import Uses
-from fedcount._computations.values import (
-    Argument,
-    Crossing,
-    Function,
-    Placed,
-    Struct,
-    Value,
-)
-from fedcount._core import assumptions, paths
+from fedcount._computations.values import Argument, Crossing, Function, Placed, Struct, Value
+from fedcount._core import assumptions
 from fedcount._core.errors import FedcountError, damaged, some
 from fedcount._core.inventory import Inventory
-from fedcount._core.payload import DIRECTIONS, Direction, Payload, Transfer
+from fedcount._core.payload import Direction, Payload, Transfer, unique_each_way
 from fedcount._core.tensor import Placement, Tensor, with_label
 from fedcount._protos.federated import Parser
 from fedcount._signatures import walk
@@ -31,7 +24,7 @@ _ORDER = {"broadcast": 0, "upload": 1, "select": 1}
 
 
 def payload_of(computation: Any) -> Payload:
-    """Takes a `Computation` message of either library, or its bytes."""
+    """Returns what a `Computation` message of either library, or its bytes, sends."""
     parser = Parser(len(computation) if isinstance(computation, bytes) else 0)
     types = Types(parser)
     computation = parser.computation(computation)
@@ -46,11 +39,15 @@ def payload_of(computation: Any) -> Payload:
     namer = Namer(types, result, types.result(signature))
     lister = _Lister(types, namer, Labeller(types, namer, Uses(types, interpreter.takers)))
     crossings = [crossing for crossing in interpreter.crossings if crossing in live]
-    crossings.sort(key=lambda crossing: (_phase(crossing), _ORDER[crossing.rule.action]))
+    crossings.sort(key=lambda crossing: (crossing.phase, _ORDER[crossing.rule.action]))
     sent = [found for crossing in crossings for found in lister.transfers(crossing)]
-    transfers = _with_unique_paths(sent)
+    transfers = _as_transfers(sent)
     return Payload(
-        transfers, warnings=(*_uncounted(interpreter.arguments, live), *lister.warnings(transfers))
+        transfers,
+        warnings=(
+            *_uncounted(interpreter.arguments, live),
+            *lister.warnings(transfers),
+        ),
     )
 
 
@@ -61,11 +58,6 @@ def signature_of(data: bytes) -> Inventory:
 
 def _is_struct_or_function(value: Value) -> bool:
     return type(value) in (Struct, Function)
-
-
-def _phase(crossing: Crossing) -> int:
-    """A broadcast opens the phase after the last upload that it needs."""
-    return crossing.phase + (crossing.rule.action == "broadcast")
 
 
 @dataclasses.dataclass
@@ -202,20 +194,14 @@ def _item(width: Value | None, index: int) -> Value | None:
     return values.select(width, index) if type(width) is Struct else width
 
 
-def _with_unique_paths(sent: list[_Sent]) -> tuple[Transfer, ...]:
-    """A path is unique in its direction, so it's the same in a transfer and in the total."""
-    unique = {
-        direction: iter(
-            paths.made_unique(t for s in sent if s.direction == direction for t in s.tensors)
-        )
-        for direction in DIRECTIONS
-    }
+def _as_transfers(sent: list[_Sent]) -> tuple[Transfer, ...]:
+    unique = unique_each_way((s.direction, tensor) for s in sent for tensor in s.tensors)
     return tuple(
         Transfer(
             s.direction,
             s.crossing.function.node.intrinsic.uri,
-            _phase(s.crossing),
-            Inventory(itertools.islice(unique[s.direction], len(s.tensors))),
+            s.crossing.phase,
+            Inventory(itertools.islice(unique, len(s.tensors))),
         )
         for s in sent
     )
@@ -241,7 +227,7 @@ def _uncounted(arguments: list[Argument], live: set[Value]) -> Iterator[str]:
 
 
 def _runs_at_clients(value: Value) -> bool:
-    """Clients may also accumulate, and must know a secure sum's bounds."""
+    """Whether clients compute `value`. They may accumulate, and need a secure sum's bounds."""
     if type(value) is not Placed:
         return False
     source = value.after[0]

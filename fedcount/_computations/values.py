@@ -1,6 +1,6 @@
 """What the interpreter knows of a value: what it came from, not what it is.
 
-`after` holds the values that it can't be had without, and `phase` the longest chain of
+`after` holds the values that it can't be had without, and `uploads` the longest chain of
 uploads among them.
 """
 
@@ -10,20 +10,21 @@ from typing import Any
 from fedcount._computations.intrinsics import Rule
 from fedcount._core import dtypes
 from fedcount._core.errors import damaged
+from fedcount._core.payload import Direction, phase_and_uploads
 from fedcount._core.tensor import Placement
 from fedcount._protos import data_types
 
 
 class Value:
-    __slots__ = ("after", "phase")
+    __slots__ = ("after", "uploads")
 
     def __init__(self, after: tuple["Value", ...] = ()) -> None:
         self.after = after
-        phase = 0
-        for value in after:
-            if value.phase > phase:
-                phase = value.phase
-        self.phase: int = phase
+        uploads = 0
+        for value in after:  # Quicker than `max`, and there is a value for every node.
+            if value.uploads > uploads:
+                uploads = value.uploads
+        self.uploads: int = uploads
 
 
 class Struct(Value):
@@ -48,7 +49,7 @@ class Placed(Value):
         self, member: Value, placement: Placement | None, after: tuple[Value, ...]
     ) -> None:
         self.after = after
-        self.phase = max(after[0].phase, after[-1].phase)
+        self.uploads = max(after[0].uploads, after[-1].uploads)
         self.member: Value = member.member if type(member) is Placed else member
         self.placement = placement
 
@@ -69,7 +70,7 @@ class Part(Opaque):
     __slots__ = ("index",)
 
     def __init__(self, source: Opaque, index: int) -> None:
-        self.after, self.phase, self.parts, self.index = ((source,), source.phase, None, index)
+        self.after, self.uploads, self.parts, self.index = ((source,), source.uploads, None, index)
 
 
 class Argument(Opaque):
@@ -106,15 +107,15 @@ class Crossing(Opaque):
     `state` is the state of the innermost process whose `next` makes the call, if any.
     """
 
-    __slots__ = ("function", "operands", "state")
+    __slots__ = ("function", "operands", "phase", "state")
 
     def __init__(
         self, function: "Function", operands: tuple[Value, ...], state: Value | None
     ) -> None:
         super().__init__(operands)
         self.function, self.operands, self.state = function, operands, state
-        if self.rule.action != "broadcast":
-            self.phase += 1
+        direction: Direction = "down" if self.rule.action == "broadcast" else "up"
+        self.phase, self.uploads = phase_and_uploads(direction, self.uploads)
 
     @property
     def rule(self) -> Rule:
@@ -128,15 +129,17 @@ class Function(Value):
     __slots__ = ("node", "rule", "scope")
 
     def __init__(self, node: Any, scope: Any = None, rule: Rule | None = None) -> None:
-        self.after, self.phase = (), 0
+        self.after, self.uploads = (), 0
         self.node, self.scope, self.rule = node, scope, rule
 
 
 def member(value: Value) -> Value:
+    """Returns `value` without its placement."""
     return value.member if type(value) is Placed else value
 
 
 def select(value: Value, index: int) -> Value:
+    """Returns item `index` of a struct, whether or not its inside is seen."""
     if type(value) is Placed:
         return Placed(select(value.member, index), value.placement, (value,))
     if type(value) is Struct and 0 <= index < len(value.after):

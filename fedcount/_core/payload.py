@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple, get_args
 
 from fedcount._core.display import Displayed
 from fedcount._core.errors import FedcountError, WrongKindError, check_all, check_choice, type_name
 from fedcount._core.inventory import SCHEMA, Inventory, totals
+from fedcount._core.paths import made_unique
 from fedcount._core.tensor import Shape, Tensor, as_count, row_of
 
 Direction = Literal["down", "up"]
@@ -45,6 +46,21 @@ class Transfer:
             object.__setattr__(self, "tensors", Inventory(self.tensors))
         if self.wire_bytes is not None:
             object.__setattr__(self, "wire_bytes", as_count("wire_bytes", self.wire_bytes))
+
+
+def phase_and_uploads(direction: Direction, uploads: int) -> tuple[int, int]:
+    """Returns a transfer's phase, and the longest chain of uploads that its result needs.
+
+    `uploads` is the longest chain that the transfer itself needs. An upload ends its phase.
+    """
+    return uploads + 1, uploads + 1 if direction == "up" else uploads
+
+
+def unique_each_way(tensors: Iterable[tuple[Direction, Tensor]]) -> Iterator[Tensor]:
+    """Makes each path unique in its direction, and so the same in a transfer and in the total."""
+    sent = list(tensors)
+    unique = {way: iter(made_unique(t for to, t in sent if to == way)) for way in DIRECTIONS}
+    return (next(unique[direction]) for direction, _ in sent)
 
 
 class Assumption(NamedTuple):

@@ -4,16 +4,20 @@ Each answers the same questions, with a result or with an error that says what t
 source is recognised, nothing has to ask again what it is.
 """
 
+from __future__ import annotations
+
 import abc
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fedcount._core.errors import FedcountError, WrongKindError
 from fedcount._core.inventory import Inventory
-from fedcount._core.payload import Payload
-from fedcount._core.run import Run
+
+if TYPE_CHECKING:  # Counting a model needs neither, and starts sooner without them.
+    from fedcount._core.payload import Payload
+    from fedcount._core.run import Run
 
 A_ROUND = "a process, a computation, an aggregator factory or the path of a saved computation"
 
@@ -26,16 +30,16 @@ class Source(abc.ABC):
         """Returns what it holds."""
 
     @abc.abstractmethod
-    def as_round(self) -> "Round": ...
+    def as_round(self) -> Round: ...
 
     def value(self) -> Inventory | Payload | Run:
         """Returns what a round or a run sends, and what anything else holds."""
         return self.as_round().sent()
 
-    def as_value_type(self) -> "Holder":
+    def as_value_type(self) -> Holder:
         raise WrongKindError("a value type is what is aggregated, and can't be a round")
 
-    def aggregating(self, value_type: Any, warnings: tuple[str, ...]) -> "Round":
+    def aggregating(self, value_type: Any, warnings: tuple[str, ...]) -> Round:
         """Takes a live type, type text or an `Inventory`, and what choosing it assumed."""
         raise not_a_factory()
 
@@ -65,10 +69,10 @@ class Holder(Source):
     def value(self) -> Inventory:
         return self.inventory()
 
-    def as_value_type(self) -> "Holder":
+    def as_value_type(self) -> Holder:
         return self
 
-    def as_round(self) -> "Round":
+    def as_round(self) -> Round:
         if self.name:
             raise FedcountError(
                 f"{self.name}: holds tensors, but no round; `count` lists them, and it can be"
@@ -89,7 +93,7 @@ class Round(Source):
     @abc.abstractmethod
     def sent(self) -> Payload: ...
 
-    def as_round(self) -> "Round":
+    def as_round(self) -> Round:
         return self
 
     def serialized(self) -> bytes:
@@ -156,4 +160,6 @@ def not_a_factory() -> WrongKindError:
 def of_value(value: Inventory | Payload | Run, name: str = "") -> Source:
     if isinstance(value, Inventory):
         return Listed(lambda: value, "Inventory", name)
+    from fedcount._core.run import Run
+
     return Rehearsed(value) if isinstance(value, Run) else Reported(value)

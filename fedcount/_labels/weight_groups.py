@@ -107,14 +107,14 @@ def _elements(shape: Shape) -> int | None:
 
 
 def _is_flattened(sent: Shape, weight: Shape) -> bool:
-    """A rotation pads each weight to an even length, or to a power of two."""
+    """Whether the sizes are the weights', padded to an even length or a power of two."""
     if (size := _elements(weight)) is None:
         return False
     return sent in ((size,), (size + size % 2,), (1 << (size - 1).bit_length(),))
 
 
 def _is_encoded(items: list[list[Tensor]], shapes: Sequence[Shape]) -> bool:
-    """A small weight is left as it is. Of the others, a larger one has a larger encoding."""
+    """Whether each weight is left as it is, or has an encoding that grows with its size."""
     kept, sizes = 0, []
     for item, shape in zip(items, shapes, strict=True):
         if any(tensor.shape == shape for tensor in item) and (shape or len(item) == 1):

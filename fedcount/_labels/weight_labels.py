@@ -98,7 +98,7 @@ def _untrained(lists: dict[str, list[Weight]]) -> list[Weight]:
 
 
 def _may_be_frozen(group: Group, lists: dict[str, list[Weight]]) -> bool:
-    """A frozen twin has the same shapes as the weights that are trained."""
+    """Whether `group` may be frozen weights of the same shapes as those that are trained."""
     if group.direction == "up" or len(group.tensors) != len(lists["trainable weights"]):
         return False
     return not isinstance(weight_order.by_shape(group.shapes, _untrained(lists)), Misfit)
@@ -156,7 +156,7 @@ def _fit(group: Group, kind: str, weights: list[Weight]) -> list[Weight | None]:
 
 
 def _placed(group: Group, weights: list[Weight]) -> list[Weight | None] | Misfit:
-    """The order of a dict's fields needn't be the model's, as some libraries sort them."""
+    """Finds the weight at each position. A dict's fields may be sorted, so in any order."""
     fit = weight_order.arranged if group.is_list else weight_order.by_shape
     return fit(group.shapes, weights)
 

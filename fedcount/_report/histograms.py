@@ -7,12 +7,12 @@ from fedcount._report.table import Column, Table, numbers
 _BAR_WIDTH = 40
 
 
-def tables(histogram: Histogram, title: str, bar: str) -> list[Table]:
+def tables(histogram: Histogram, title: str) -> list[Table]:
     tallest = max(histogram.counts) or 1
     edges = _edges(histogram.edges)
     rows = [
         # A bin that holds anything gets a mark.
-        [edges[at], edges[at + 1], units.count(count), bar * -(-count * _BAR_WIDTH // tallest)]
+        [edges[at], edges[at + 1], units.count(count), "█" * -(-count * _BAR_WIDTH // tallest)]
         for at, count in enumerate(histogram.counts)
     ]
     return [

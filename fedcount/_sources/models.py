@@ -28,7 +28,7 @@ def labelled(payload: Payload, model: object) -> Payload:
 
 
 def _ranks(holder: Holder) -> list[Rank]:
-    """A report or an `Inventory` may be of a file, whose order isn't the model's."""
+    """Returns each tensor's place in the model's order, which a report or a list doesn't know."""
     if isinstance(holder, ModelFile):
         return holder.ranks()
     is_ordered = holder.type is not None or not (holder.is_list or holder.name)

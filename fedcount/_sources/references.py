@@ -43,7 +43,7 @@ def load(text: str, folder: Path, build: Callable[[Any], Any]) -> Any:
 
 @functools.cache
 def _load(where: str, name: str, folder: Path, build: Callable[[Any], Any]) -> Any:
-    with _running(folder):
+    with _as_script_in(folder):
         value: Any = _script(where) if where.endswith(".py") else importlib.import_module(where)
         for part in name.split("."):
             if not hasattr(value, part):
@@ -69,13 +69,13 @@ def _script(file: str) -> ModuleType:
 
 
 @contextlib.contextmanager
-def _running(folder: Path) -> Iterator[None]:
+def _as_script_in(folder: Path) -> Iterator[None]:
     """Runs users' code as a script in `folder` would, but keeps stdout for results."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     for library in ("tensorflow", "absl"):
         logging.getLogger(library).addFilter(_is_not_noise)
     try:
-        with _apart(folder), contextlib.redirect_stdout(sys.stderr):
+        with _isolated(folder), contextlib.redirect_stdout(sys.stderr):
             yield
     except (FedcountError, WrongKindError):
         raise
@@ -87,7 +87,7 @@ def _running(folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _apart(folder: Path) -> Iterator[None]:
+def _isolated(folder: Path) -> Iterator[None]:
     """Keeps what the code does to the process from changing what a later source means."""
     for name in (name for modules in _MODULES.values() for name in modules):
         sys.modules.pop(name, None)
@@ -117,5 +117,5 @@ def _found_in(module: ModuleType) -> Path | None:
 
 
 def _is_not_noise(record: logging.LogRecord) -> bool:
-    """TensorFlow logs pages of harmless errors for a secure sum, and DrJAX a line a tensor."""
+    """Drops TensorFlow's harmless errors for a secure sum, and DrJAX's line for each tensor."""
     return "Object was never used" not in str(record.msg) and "No mesh" not in str(record.msg)

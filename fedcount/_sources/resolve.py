@@ -9,8 +9,6 @@ from typing import Any, Literal
 
 from fedcount._core.errors import FedcountError, WrongKindError, naming, type_name
 from fedcount._core.inventory import Inventory
-from fedcount._core.payload import Payload
-from fedcount._core.run import Run
 from fedcount._core.sources import A_ROUND, Source, of_value
 
 _COMPARABLE = "can't compare {}; pass a process, a computation, a run, a model, a type or a path"
@@ -71,7 +69,7 @@ def check_is_no_app(path: Path) -> None:
 
 
 def _is_pipe(path: Path) -> bool:
-    """As a shell's `<(command)` gives."""
+    """Whether `path` is a named pipe, as a shell's `<(command)` gives."""
     with contextlib.suppress(OSError):
         return path.is_fifo()
     return False
@@ -122,7 +120,7 @@ def _named(value: object) -> Source:
 
 
 def _live(value: object, complaint: str, purpose: Literal["anything", "shapes"]) -> Source:
-    """`complaint` is the message for an object that is no source, with a place for its kind."""
+    """Recognises any object, or raises `complaint`, with the object's type in its braces."""
     if found := _plain(value):
         return found
     from fedcount._frameworks import objects
@@ -136,6 +134,9 @@ def _live(value: object, complaint: str, purpose: Literal["anything", "shapes"])
 
 def _plain(value: Any) -> Source | None:
     """Recognises what needs no framework."""
+    from fedcount._core.payload import Payload
+    from fedcount._core.run import Run
+
     if isinstance(value, Source):
         return value
     if isinstance(value, Inventory | Payload | Run):

@@ -167,15 +167,16 @@ class ProcessTest(base.TestCase):
             (process.stderr.read(), process.wait(), self.listing()), (b"", code, ["g.pb"])
         )
 
-    def test_a_terminal_that_lacks_a_character(self):
+    def test_output_is_utf8_whatever_the_locale(self):
         ran = self.spawn(
             *base.COMMAND,
             "count",
             "<é=int8[?],int8>",
             env=base.ENVIRONMENT | {"PYTHONIOENCODING": "ascii"},
+            encoding="utf-8",
         )
         self.assertEqual(ran.code, 0, ran.err)
-        self.assertContainsInOrder(["\\xe9", ">= 1"], ran.out)
+        self.assertContainsInOrder(["é", "≥ 1"], ran.out)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fedcount._core import limits
+from fedcount._core.payload import Direction, phase_and_uploads
 from fedcount._frameworks.jax.drjax import loops
 from fedcount._frameworks.jax.drjax.values import Branch, Crossing, Scope, Value
 
@@ -43,11 +44,11 @@ class Flow:
         self._steps = 0
         self.effects: list[Value] = []
         self.crossings: list[Crossing] = []
-        self.arguments = [Value(variable.aval) for variable in opened(jaxpr).invars]
+        self.arguments = [Value(variable.aval) for variable in unwrap(jaxpr).invars]
         self.results = self._call(jaxpr, self.arguments, Scope())
 
     def _call(self, jaxpr: Any, operands: Sequence[Value], scope: Scope) -> list[Value]:
-        jaxpr = opened(jaxpr)
+        jaxpr = unwrap(jaxpr)
         self._steps += 1 + len(jaxpr.eqns)
         limits.COMPUTATION_STEPS.check(self._steps)
         known = dict(zip(jaxpr.invars, operands, strict=True))
@@ -83,7 +84,7 @@ class Flow:
             return self._cond(equation, operands, scope)
         for at, jaxpr in enumerate(_inner_jaxprs(equation)):
             if self._size(jaxpr).sends:
-                inputs = [Value(v.aval, operands, scope.depth) for v in opened(jaxpr).invars]
+                inputs = [Value(v.aval, operands, scope.depth) for v in unwrap(jaxpr).invars]
                 unknown = scope._replace(site=(*scope.site, at), times=None, open_in=name)
                 operands = operands + self._call(jaxpr, inputs, unknown)
         if equation.effects:
@@ -92,9 +93,12 @@ class Flow:
 
     def _cross(self, equation: Any, name: re.Match[str], operand: Value, scope: Scope) -> Value:
         result = Value(equation.outvars[0].aval, (operand, *scope.conditions), scope.depth)
+        direction: Direction = "down" if name[1] == "broadcast" else "up"
+        phase, result.uploads = phase_and_uploads(direction, result.uploads)
         result.crossing = Crossing(
             intrinsic=name[0],
-            direction="down" if name[1] == "broadcast" else "up",
+            direction=direction,
+            phase=phase,
             placement=name[2],
             result=result,
             site=scope.site,
@@ -102,13 +106,11 @@ class Flow:
             branches=scope.branches,
             open_in=scope.open_in,
         )
-        if result.crossing.direction == "up":
-            result.phase += 1
         self.crossings.append(result.crossing)
         return result
 
     def _scan(self, equation: Any, operands: list[Value], scope: Scope) -> list[Value]:
-        body, length = opened(equation.params["jaxpr"]), equation.params["length"]
+        body, length = unwrap(equation.params["jaxpr"]), equation.params["length"]
         start, carried = equation.params["num_consts"], equation.params["num_carry"]
         end = start + carried
         slices = [
@@ -175,7 +177,7 @@ class Flow:
         ]
 
     def _size(self, jaxpr: Any) -> _Size:
-        jaxpr = opened(jaxpr)
+        jaxpr = unwrap(jaxpr)
         if id(jaxpr) not in self._sizes:
             inner = [self._size(j) for equation in jaxpr.eqns for j in _inner_jaxprs(equation)]
             self._sizes[id(jaxpr)] = _Size(
@@ -185,7 +187,7 @@ class Flow:
         return self._sizes[id(jaxpr)]
 
 
-def opened(jaxpr: Any) -> Any:
+def unwrap(jaxpr: Any) -> Any:
     """Returns a jaxpr without the constants that it may be closed over."""
     return getattr(jaxpr, "jaxpr", jaxpr)
 
@@ -212,12 +214,12 @@ def _inner_jaxprs(equation: Any) -> Iterator[Any]:
 
 
 def _gathered(variable: Any, parts: list[Value], scope: Scope) -> Value:
-    """`grad` hands values from inside `map_fn` out of a scan or a cond, and into the next."""
+    """Returns a value made of `parts`, as deep as any: `grad` hands values out of `map_fn`."""
     return Value(variable.aval, parts, max([scope.depth, *(part.depth for part in parts)]))
 
 
 def _decision(tests: list[Value]) -> Value:
-    """What runs next depends on `tests`, which themselves go nowhere."""
+    """Returns the choice of what runs next, which needs `tests` but doesn't send them."""
     return Value(None, tests)
 
 

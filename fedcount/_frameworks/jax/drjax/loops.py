@@ -26,28 +26,28 @@ def _repeat(step: _Step, carry: list[Value], scope: Scope, length: int) -> list[
 
 
 def _abridge(step: _Step, carry: list[Value], scope: Scope, length: int) -> list[Value]:
-    """Writes out the first steps and the last, where a carry may be fresh or dead."""
+    """Writes out the first and last steps, where a carry may be fresh or dead; scales the rest."""
     blocks, rest = divmod(length - 2 * _BLOCK, _BLOCK)
     before = _repeat(step, carry, scope, _BLOCK + rest)
     times = None if scope.times is None else scope.times * blocks
     after = _repeat(step, before, scope._replace(times=times), _BLOCK)
     carry = [Value(value.aval, [value], value.depth) for value in after]
     for value, earlier in zip(carry, before, strict=True):
-        value.phase += (blocks - 1) * max(0, value.phase - earlier.phase)
+        value.uploads += (blocks - 1) * max(0, value.uploads - earlier.uploads)
     return _repeat(step, carry, scope, _BLOCK)
 
 
 def uncounted(step: _Step, first: list[Value], scope: Scope, settle: bool) -> list[Value]:
     """Takes one step for any number of them, by feeding its results back to its inputs.
 
-    With `settle`, it goes on while an input's phase rises, which ends if nothing is sent.
+    With `settle`, it goes on while an input's `uploads` rises, which ends if nothing is sent.
     """
     carry = [Value(value.aval, [value], scope.depth) for value in first]
     while True:
         last = step(carry, scope)
-        rose = any(new.phase > value.phase for value, new in zip(carry, last, strict=True))
+        rose = any(new.uploads > value.uploads for value, new in zip(carry, last, strict=True))
         for value, new in zip(carry, last, strict=True):
             value.after += (new,)
-            value.phase = max(value.phase, new.phase) if settle else value.phase
+            value.uploads = max(value.uploads, new.uploads) if settle else value.uploads
         if not (settle and rose):
             return last

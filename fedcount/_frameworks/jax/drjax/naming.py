@@ -16,7 +16,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from fedcount._frameworks.jax.drjax.flow import Flow, opened
+from fedcount._frameworks.jax.drjax.flow import Flow, unwrap
 from fedcount._frameworks.jax.drjax.values import Crossing, Value, reach
 
 # One step of a path as JAX prints it: ['key'], [0], [<flat index 0>] or .field
@@ -26,13 +26,13 @@ _MOST_VISITS = 2_000
 
 
 def argument_paths(jaxpr: Any) -> list[str]:
-    jaxpr = opened(jaxpr)
+    jaxpr = unwrap(jaxpr)
     texts = getattr(jaxpr.debug_info, "arg_names", None)
     return _paths(texts, len(jaxpr.invars), "parameter")
 
 
 def result_paths(jaxpr: Any) -> list[str]:
-    jaxpr = opened(jaxpr)
+    jaxpr = unwrap(jaxpr)
     texts = getattr(jaxpr.debug_info, "result_paths", None)
     return _paths(texts, len(jaxpr.outvars), "result")
 

@@ -6,15 +6,15 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from fedcount._core import paths
+from fedcount._core import units
 from fedcount._core.assumptions import unknown_sizes
 from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory, part_of
-from fedcount._core.payload import DIRECTIONS, Payload, Transfer
+from fedcount._core.payload import DIRECTIONS, Payload, Transfer, unique_each_way
 from fedcount._core.shapes import shape_of
 from fedcount._core.tensor import Tensor
 from fedcount._frameworks.jax import arrays
-from fedcount._frameworks.jax.drjax.flow import Flow, opened
+from fedcount._frameworks.jax.drjax.flow import Flow, unwrap
 from fedcount._frameworks.jax.drjax.naming import Namer, argument_paths, result_paths
 from fedcount._frameworks.jax.drjax.placements import Placements
 from fedcount._frameworks.jax.drjax.values import Crossing, reach, users_among
@@ -55,7 +55,9 @@ def payload_of(jaxpr: Any) -> Payload:
             role=leaf.role,
         )
     certain = _settle_branches([_Row(crossing, once[crossing.site]) for crossing in live])
-    rows = _with_unique_paths(_one_for_each_site(certain))
+    rows = _one_for_each_site(certain)
+    tensors = unique_each_way((crossing.direction, tensor) for crossing, tensor in rows)
+    rows = [_Row(crossing, next(tensors)) for crossing, _ in rows]
     transfers = tuple(
         Transfer(*key, Inventory(row.tensor for row in group))
         for key, group in itertools.groupby(
@@ -78,8 +80,8 @@ def signature_of(jaxpr: Any) -> Inventory:
             if hasattr(atom.aval, "dtype")
         )
 
-    parameter = side("parameter", argument_paths(jaxpr), opened(jaxpr).invars)
-    result = side("result", result_paths(jaxpr), opened(jaxpr).outvars)
+    parameter = side("parameter", argument_paths(jaxpr), unwrap(jaxpr).invars)
+    result = side("result", result_paths(jaxpr), unwrap(jaxpr).outvars)
     walker = walk.Walk(lambda node: node)
     held = walker.inventory(walk.function(parameter, result))
     return part_of(held, held, "a signature shows what is held; for what is sent, use `payload`")
@@ -140,7 +142,7 @@ def _lightest(branches: list[list[_Row]]) -> list[_Row]:
 
 
 def _one_for_each_site(rows: list[_Row]) -> list[_Row]:
-    """What a loop sends is one row in its last phase, whose shape starts with how often."""
+    """Folds a loop's transfers into one row in their last phase, with their number as an axis."""
     folded = []
     for runs in _grouped(rows, lambda r: (r.crossing.site, r.crossing.times is None)).values():
         crossing, tensor = max(runs, key=lambda row: row.crossing.phase)
@@ -149,14 +151,6 @@ def _one_for_each_site(rows: list[_Row]) -> list[_Row]:
             tensor = dataclasses.replace(tensor, shape=(times, *tensor.shape))
         folded.append(_Row(crossing, tensor))
     return sorted(folded, key=lambda r: (r.crossing.phase, r.crossing.direction, r.crossing.site))
-
-
-def _with_unique_paths(rows: list[_Row]) -> list[_Row]:
-    unique = {
-        direction: iter(paths.made_unique(t for c, t in rows if c.direction == direction))
-        for direction in DIRECTIONS
-    }
-    return [_Row(crossing, next(unique[crossing.direction])) for crossing, _ in rows]
 
 
 def _unknowns(rows: list[_Row]) -> Iterator[str]:
@@ -171,7 +165,7 @@ def _by_placement(rows: list[_Row]) -> Iterator[str]:
     shares = []
     for placement, group in _grouped(rows, lambda row: row.crossing.placement).items():
         down, up = (Inventory(t for c, t in group if c.direction == d) for d in DIRECTIONS)
-        figures = [f"{'' if side.exact else '≥ '}{side.bytes:,} B" for side in (down, up)]
+        figures = [f"{units.count(side.bytes, side.exact)} B" for side in (down, up)]
         shares.append(f"{placement} ({figures[0]} down, {figures[1]} up)")
     yield (
         "the totals add up one member's share at each of the program's placements:"

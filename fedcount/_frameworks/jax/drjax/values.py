@@ -18,18 +18,18 @@ class Value:
       after: The values that it can't be had without.
       depth: How many calls of `map_fn` it is computed in, or more: the gradient of a `remat`
         repeats the scopes around it.
-      phase: The longest chain of uploads that it needs.
+      uploads: The longest chain of uploads that it needs.
       literal: The number that it is, if the jaxpr spells that out.
       crossing: The transfer whose result it is, if any.
     """
 
-    __slots__ = ("after", "aval", "crossing", "depth", "literal", "phase")
+    __slots__ = ("after", "aval", "crossing", "depth", "literal", "uploads")
 
     def __init__(
         self, aval: Any, after: Iterable[Value] = (), depth: int = 0, literal: Any = None
     ) -> None:
         self.aval, self.after, self.depth, self.literal = aval, tuple(after), depth, literal
-        self.phase: int = max([value.phase for value in self.after], default=0)
+        self.uploads: int = max([value.uploads for value in self.after], default=0)
         self.crossing: Crossing | None = None
 
     @property
@@ -69,6 +69,7 @@ class Crossing:
 
     intrinsic: str
     direction: Direction
+    phase: int
     placement: str
     result: Value
     site: tuple[int, ...]
@@ -84,11 +85,6 @@ class Crossing:
     def placed(self) -> Value:
         """The side whose first axis runs over the clients."""
         return self.result if self.direction == "down" else self.operand
-
-    @property
-    def phase(self) -> int:
-        """A broadcast opens the phase after the last upload that it needs."""
-        return self.result.phase + (self.direction == "down")
 
 
 def reach(roots: Iterable[Value], onward: Callable[[Value], Iterable[Value]]) -> Iterator[Value]:
