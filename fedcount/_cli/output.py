@@ -22,7 +22,7 @@ def show(
 ) -> None:
     """Prints a result in `form`. The other forms are not built."""
     if form == "json":
-        text = _json(document())
+        text = json_text(document())
     elif form == "table":
         import shutil
 
@@ -52,8 +52,8 @@ def say(kind: str, message: str) -> None:
     print(f"{kind}: {visible(message)}", file=sys.stderr, flush=True)
 
 
-def _json(document: dict[str, Any]) -> str:
-    """Gives each row of a list a line, so that a stored report makes a readable diff."""
+def json_text(document: dict[str, Any]) -> str:
+    """Returns JSON with a line for each row, so that a stored report makes a readable diff."""
 
     def written(value: Any, indent: str) -> str:
         inner = indent + "  "

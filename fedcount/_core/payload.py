@@ -164,7 +164,3 @@ def sides(value: Inventory | Payload) -> dict[Direction | None, Inventory]:
     if isinstance(value, Payload):
         return {"down": value.down, "up": value.up}
     return {None: value}
-
-
-def kind_in_words(value: Inventory | Payload) -> str:
-    return "a round" if isinstance(value, Payload) else "a model or type"

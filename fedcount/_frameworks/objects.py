@@ -13,13 +13,13 @@ Caller = Callable[[Callable[[], Any]], Any]
 _MOST_CALLS = 2
 
 
-def plainly(function: Callable[[], Any]) -> Any:
+def call_directly(function: Callable[[], Any]) -> Any:
     return function()
 
 
-def leaving_nothing(function: Callable[[], Any]) -> Any:
+def call_without_trace(function: Callable[[], Any]) -> Any:
     """Builds a model for its shapes only, so that the framework keeps no trace of it."""
-    build = next((adapter.build for adapter in table.loaded() if adapter.build), plainly)
+    build = next((adapter.build for adapter in table.loaded() if adapter.build), call_directly)
     return build(function)
 
 

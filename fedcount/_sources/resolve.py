@@ -125,7 +125,7 @@ def _live(value: object, complaint: str, purpose: Literal["anything", "shapes"])
         return found
     from fedcount._frameworks import objects
 
-    call = objects.leaving_nothing if purpose == "shapes" else objects.plainly
+    call = objects.call_without_trace if purpose == "shapes" else objects.call_directly
     built = objects.built(value, call, _plain)
     if not isinstance(built, Source):
         raise WrongKindError(complaint.format(type_name(built)))
