@@ -98,22 +98,7 @@ def assert_payload(
         unprovable.
       FedcountError: If nothing could fail: there is no limit, or a glob matches nothing.
     """
-    limits = budget.parse(
-        {
-            "max_up": max_up,
-            "max_down": max_down,
-            "max_tensor": max_tensor,
-            "packed": packed,
-            "secure": secure,
-            "include": include,
-            "exclude": exclude,
-            "max_total": max_total,
-            "clients": clients,
-            "rounds": rounds,
-            "baseline": baseline,
-            "max_growth": max_growth,
-        }
-    )
+    limits = budget.parse(locals())  # Each argument has the name of a budget's key.
     sent = value_types.round_of(source, value_type).value()
     before = None if baseline is None else value_types.round_of(baseline, None).value()
     failures = [

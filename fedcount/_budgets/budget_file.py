@@ -1,19 +1,12 @@
 """Finds and reads `fedcount.toml` or `pyproject.toml`."""
 
 import dataclasses
-import re
-import sys
 from pathlib import Path
 from typing import Any
 
 from fedcount._budgets import budget
-from fedcount._core import assumptions, disk, limits, text
+from fedcount._core import assumptions, toml_files
 from fedcount._core.errors import FedcountError, WrongKindError, excerpt, naming, suggestion
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 _NAMES = ("fedcount.toml", "pyproject.toml")
 _TEXT_KEYS = ("name", "source", "app", "value_type", "model", "baseline")
@@ -24,13 +17,6 @@ _OF_AN_APP: dict[str, budget.Parser] = {
     "data": budget.flag,
     **dict.fromkeys(("run_config", "node_config", "loaders"), lambda value: value),
 }
-_SLIPS = (
-    (r"[“”‘’„]", "the line has curly quotes, where TOML needs straight ones"),
-    (r"[\u00a0\u202f\u3000\u200b]", "the line has a no-break or other unusual space"),
-    (r'"[^"]*\\', "write a path with /, as a backslash in double quotes starts an escape"),
-    (r"=\s*(True|False|TRUE|FALSE)", "write true or false in lower case"),
-    (r"=\s*[0-9][0-9_.]*[ ,A-Za-z%]", 'a size or a percentage needs quotes, as in "2 MB"'),
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,15 +65,7 @@ def load(path: Path) -> list[Entry]:
 
 def _section(path: Path) -> dict[str, Any] | None:
     with naming(path):
-        content = text.decode(disk.read_bytes(path, limits.TEXT_BYTES))
-        try:
-            document = tomllib.loads(content)
-        except RecursionError:
-            raise FedcountError("the TOML is nested too deeply") from None
-        except ValueError as error:
-            raise FedcountError(
-                f"not valid TOML: {error}{_likely_cause(content, str(error))}"
-            ) from None
+        document = toml_files.read(path)
         tool = document.get("tool")
         section = tool.get("fedcount") if isinstance(tool, dict) else None
         if section is None and path.name == "pyproject.toml" and "budget" in document:
@@ -101,13 +79,6 @@ def _section(path: Path) -> dict[str, Any] | None:
         return section
 
 
-def _likely_cause(content: str, error: str) -> str:
-    """Names what word processors and habit do to the line that TOML refuses."""
-    number = re.search(r"line (\d+)", error)
-    line = content.split("\n")[int(number[1]) - 1] if number else ""
-    return next((f"; {cause}" for pattern, cause in _SLIPS if re.search(pattern, line)), "")
-
-
 def _entry(table: dict[str, Any], number: int) -> Entry:
     with naming(f"budget {excerpt(table['name']) if 'name' in table else number}"):
         _check_keys(table, [*_TEXT_KEYS, "assume", *_OF_AN_APP, *budget.SETTINGS])
@@ -118,7 +89,7 @@ def _entry(table: dict[str, Any], number: int) -> Entry:
                 raise FedcountError(f"{key} must be a name in quotes, not {excerpt(table[key])}")
         _check_source(table)
         try:
-            limits_ = budget.parse(table)
+            limits = budget.parse(table)
             assume = budget.parsed(table, {"assume": assumptions.checked}).get("assume")
             options = budget.parsed(table, _OF_AN_APP)
         except WrongKindError as error:
@@ -127,12 +98,12 @@ def _entry(table: dict[str, Any], number: int) -> Entry:
     return Entry(
         table.get("name", source),
         source,
-        limits_,
+        limits,
         table.get("value_type"),
         table.get("baseline"),
         table.get("model"),
         assume,
-        options | {"rounds": limits_.rounds} if "app" in table else None,
+        options | {"rounds": limits.rounds} if "app" in table else None,
     )
 
 

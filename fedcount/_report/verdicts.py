@@ -11,17 +11,8 @@ from fedcount._core.tensor import Tensor, type_text, weight
 from fedcount._core.text import visible
 from fedcount._report.table import Column, Table, numbers
 
-CSV_HEADER = (
-    "budget",
-    "key",
-    "unit",
-    "figure",
-    "exact",
-    "limit",
-    "headroom",
-    "passed",
-    "left_out_bytes",
-)
+_OF_A_RESULT = ("key", "unit", "figure", "exact", "limit", "headroom", "passed")
+CSV_HEADER = ("budget", *_OF_A_RESULT, "left_out_bytes")
 _HEAVIEST = 5
 
 
@@ -169,5 +160,5 @@ def to_dict(path: Path, outcomes: list[Outcome], warnings: list[str]) -> dict[st
 
 def _fields(result: Result) -> dict[str, Any]:
     size, is_known = result.left_out or (0, True)
-    fields = {field: getattr(result, field) for field in CSV_HEADER[1:-1]}
+    fields = {field: getattr(result, field) for field in _OF_A_RESULT}
     return fields | {"left_out_bytes": size if is_known else None}

@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 from fedcount._core import units
 from fedcount._core.errors import some
-from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Direction
 from fedcount._core.run import Run, is_projected, total
 from fedcount._core.tensor import Tensor
-from fedcount._frameworks import flower_messages
 from fedcount._runs.message_log import LoggedMessage, MessageLog
 
 # Rounds that differ by less than this share are taken for alike.
@@ -25,6 +23,7 @@ class _Alike(NamedTuple):
 
 
 def about(run: Run, log: MessageLog) -> list[str]:
+    """Returns a warning for each surprise."""
     found: dict[tuple[object, ...], _Alike] = {}
     for sent in log.messages:
         key = id(sent.tensors), sent.direction, sent.message_type, sent.unchanged
@@ -55,10 +54,10 @@ def _going(messages: list[_Alike], direction: Direction) -> list[_Alike]:
     return [alike for alike in messages if alike.sent.direction == direction]
 
 
-def _key(tensor: Tensor) -> tuple[object, ...]:
-    """Finds one array in messages of any type. The older API names its record by the type."""
+def _identity(tensor: Tensor, sent: LoggedMessage) -> tuple[object, ...]:
+    """Returns what is the same for one array in messages of any type."""
     record, _, key = tensor.path.partition("/")[2].partition("/")
-    return "" if record.endswith(".parameters") else record, key, tensor.shape
+    return "" if record == sent.meaning.unnamed_record else record, key, tensor.shape
 
 
 def _widened(run: Run, messages: list[_Alike], direction: Direction) -> Iterator[str]:
@@ -69,7 +68,7 @@ def _widened(run: Run, messages: list[_Alike], direction: Direction) -> Iterator
         change = was.dtype, tensor.dtype
         costs[change] += ((tensor.bytes or 0) - (was.bytes or 0)) * times
         since.setdefault(change, sent.round)
-        paths.setdefault(change, {}).setdefault(_key(tensor), tensor.path)
+        paths.setdefault(change, {}).setdefault(_identity(tensor, sent), tensor.path)
     for change, cost in costs.most_common():
         yield (
             f"what first goes {direction} as {change[0]} widens to {change[1]} in round"
@@ -85,25 +84,21 @@ def _wider_than_at_first(messages: list[_Alike]) -> Iterator[tuple[Tensor, Tenso
         now = alike.sent.round, alike.sent.phase
         for tensor in alike.sent.tensors:
             if tensor.role == "model":
-                was, then = first.setdefault(_key(tensor), (tensor, now))
+                was, then = first.setdefault(_identity(tensor, alike.sent), (tensor, now))
                 if (tensor.bytes or 0) <= (was.bytes or 0):
                     continue
                 if then == now:
-                    first[_key(tensor)] = tensor, now
+                    first[_identity(tensor, alike.sent)] = tensor, now
                 else:
                     yield was, tensor, alike
-
-
-def _arrays_bytes(tensors: Inventory) -> int:
-    return sum(tensor.bytes or 0 for tensor in tensors if tensor.role == "model")
 
 
 def _evaluated(run: Run, messages: list[_Alike]) -> Iterator[str]:
     costs: collections.Counter[str] = collections.Counter()
     for sent, times in _going(messages, "down"):
-        costs[sent.message_type.partition(".")[0]] += _arrays_bytes(sent.tensors) * times
-    if costs["train"] and costs["evaluate"]:
-        cost = _cost(run, "down", costs["evaluate"])
+        costs[sent.meaning.purpose] += sent.tensors.where(role="model").bytes * times
+    if costs["training"] and costs["evaluation"]:
+        cost = _cost(run, "down", costs["evaluation"])
         yield f"the model goes down again for evaluation, which takes {cost}"
 
 
@@ -132,7 +127,7 @@ def _in_the_clear(run: Run, messages: list[_Alike]) -> Iterator[str]:
     for sent, times in _going(messages, "up"):
         if any(tensor.secure and tensor.role == "model" for tensor in sent.tensors):
             for tensor in sent.tensors:
-                if not tensor.secure and not flower_messages.is_bookkeeping(tensor.path):
+                if not tensor.secure and tensor.path not in sent.meaning.bookkeeping:
                     costs[tensor.path] += (tensor.bytes or 0) * times
     if costs:
         paths = [path for path, _ in costs.most_common()]

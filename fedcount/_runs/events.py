@@ -8,7 +8,7 @@ import typing
 from typing import Any, Literal, NamedTuple
 
 from fedcount._core.tensor import Tensor
-from fedcount._runs.rounds import Doubt
+from fedcount._runs.rounds import Doubt, Purpose
 
 FailureKind = Literal["client", "server", "import", "nodes", "crash"]
 
@@ -28,14 +28,30 @@ class RoundsFound(NamedTuple):
     doubt: Doubt | None
 
 
+class Meaning(NamedTuple):
+    """What the framework knows of a message, and the advice needs.
+
+    Attributes:
+      bookkeeping: The paths that are the protocol's own, and hold nothing of the user's.
+      unnamed_record: The record whose name follows from the message's type, if one does.
+    """
+
+    purpose: Purpose = "other"
+    bookkeeping: tuple[str, ...] = ()
+    unnamed_record: str | None = None
+
+
 class Content(NamedTuple):
     """The tensors of a message. Messages that are alike refer to one of these, by its number."""
 
     rows: tuple[tuple[Any, ...], ...]
+    meaning: tuple[Any, ...]
 
     @classmethod
-    def of(cls, tensors: typing.Iterable[Tensor]) -> "Content":
-        return cls(tuple(tuple(getattr(t, field) for field in _TENSOR_FIELDS) for t in tensors))
+    def of(cls, tensors: typing.Iterable[Tensor], meaning: Meaning) -> "Content":
+        return cls(
+            tuple(tuple(getattr(t, key) for key in _TENSOR_FIELDS) for t in tensors), meaning
+        )
 
     def tensors(self) -> list[Tensor]:
         return [Tensor(**dict(zip(_TENSOR_FIELDS, row, strict=True))) for row in self.rows]

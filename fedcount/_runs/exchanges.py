@@ -1,13 +1,16 @@
 """Turns measured messages into events, as they pass. It keeps none of them."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from fedcount._core.tensor import Placement, Tensor
 from fedcount._runs import events
 from fedcount._runs.rounds import Batch, RoundFinder
+
+# Takes a message's type and its tensors' paths.
+Interpreter = Callable[[str, Sequence[str]], events.Meaning]
 
 
 class Measured(NamedTuple):
@@ -36,8 +39,8 @@ class Exchange(NamedTuple):
 class ExchangeCounter:
     """Numbers the clients, rounds and exchanges. Any thread may call it."""
 
-    def __init__(self, emit: Callable[[events.Event], None]) -> None:
-        self._emit = emit
+    def __init__(self, emit: Callable[[events.Event], None], meaning_of: Interpreter) -> None:
+        self._emit, self._meaning_of = emit, meaning_of
         self._lock = threading.RLock()
         self._rounds = RoundFinder()
         self._clients: dict[int, int] = {}
@@ -59,7 +62,8 @@ class ExchangeCounter:
         """Finds the round of the messages of one call, and returns the batch's index."""
         with self._lock:
             self.meet(batch.clients)
-            index, starts = self._rounds.add(batch), self._rounds.starts
+            purpose = self._meaning_of(batch.message_type, ()).purpose
+            index, starts = self._rounds.add(batch, purpose), self._rounds.starts
             first, last = tuple(starts[:1]), tuple(starts[-1:])
             self._emit(events.RoundsFound(len(starts), first, last, self._rounds.doubt))
             return index
@@ -84,6 +88,7 @@ class ExchangeCounter:
         key = sender, message_type, tensors
         if key not in self._contents:
             self._contents[key] = len(self._contents)
-            named = (replace(t, path=f"{message_type}/{t.path}", placement=sender) for t in tensors)
-            self._emit(events.Content.of(named))
+            named = [replace(t, path=f"{message_type}/{t.path}", placement=sender) for t in tensors]
+            meaning = self._meaning_of(message_type, [tensor.path for tensor in named])
+            self._emit(events.Content.of(named, meaning))
         return self._contents[key]

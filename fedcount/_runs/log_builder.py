@@ -29,7 +29,7 @@ class LogBuilder:
         self._clients = 0
         self._starts: list[int] = []
         self._doubt: Doubt | None = None
-        self._contents: list[Inventory] = []
+        self._contents: list[tuple[Inventory, events.Meaning]] = []
         self._downs: list[events.Down] = []
         self._ups: dict[int, events.Up] = {}
         self._warned: list[str] = []
@@ -52,7 +52,7 @@ class LogBuilder:
                 self._starts[:1] = event.first
                 self._doubt = event.doubt
             case events.Content():
-                self._contents.append(Inventory(event.tensors()))
+                self._contents.append((Inventory(event.tensors()), events.Meaning(*event.meaning)))
             case events.Down():
                 self._downs.append(event)
             case events.Up():
@@ -75,12 +75,12 @@ class LogBuilder:
             place = bisect.bisect_right(self._starts, down.batch), down.client
             phases[place] += 1
             name, at = down.message_type, (*place, phases[place])
-            tensors = self._contents[down.content]
-            messages.append(LoggedMessage(*at, "down", name, tensors, down.wire_bytes))
+            tensors, meaning = self._contents[down.content]
+            messages.append(LoggedMessage(*at, "down", name, tensors, down.wire_bytes, (), meaning))
             if up := self._ups.get(exchange):
-                tensors = self._contents[up.content]
+                tensors, meaning = self._contents[up.content]
                 messages.append(
-                    LoggedMessage(*at, "up", name, tensors, up.wire_bytes, up.unchanged)
+                    LoggedMessage(*at, "up", name, tensors, up.wire_bytes, up.unchanged, meaning)
                 )
             elif awaits_replies:
                 missing += 1

@@ -4,7 +4,7 @@ import dataclasses
 
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Direction
-from fedcount._runs.events import Failed, Noted, Stopped
+from fedcount._runs.events import Failed, Meaning, Noted, Stopped
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -19,6 +19,7 @@ class LoggedMessage:
     tensors: Inventory
     wire_bytes: int | None = None
     unchanged: tuple[str, ...] = ()
+    meaning: Meaning = Meaning()  # noqa: RUF009
 
 
 @dataclasses.dataclass(frozen=True)

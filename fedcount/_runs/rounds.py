@@ -4,12 +4,11 @@ A round's number is its place in the run, whatever the app calls it: an app may 
 resume at 50, or run one strategy after another.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Literal, NamedTuple
 
-# The older API asks these before round 1, and some strategies between rounds.
-_SETUP = frozenset(["get_parameters", "get_properties"])
-
+# What a type of message is for. A set-up comes before round 1, or between rounds.
+Purpose = Literal["setup", "training", "evaluation", "other"]
 # No message names its round, or the last ones don't and look like further rounds.
 Doubt = Literal["inferred", "lumped"]
 
@@ -44,23 +43,24 @@ class RoundFinder:
         self._count = 0
         self._label: int | None = None
         self._strategy: Hashable | None = None
-        # Each type of message of the present round: its first batch, and who got it.
-        self._types: dict[str, tuple[int, set[int]]] = {}
+        # Each type of message of the present round: its first batch, who got it, and its purpose.
+        self._types: dict[str, tuple[int, set[int], Purpose]] = {}
 
-    def add(self, batch: Batch) -> int:
+    def add(self, batch: Batch, purpose: Purpose) -> int:
         """Returns the batch's index."""
         index, self._count = self._count, self._count + 1
-        if batch.label is not None:
+        if purpose == "setup" and not batch.label:
+            return index
+        if batch.label is None:
+            self._unlabelled(batch, index, purpose)
+        else:
             self._labelled(batch, index)
-        elif batch.message_type not in _SETUP:
-            self._unlabelled(batch, index)
-        if batch.message_type not in _SETUP:
-            self._types.setdefault(batch.message_type, (index, set()))[1].update(batch.clients)
+        if purpose != "setup":
+            _, clients, _ = self._types.setdefault(batch.message_type, (index, set(), purpose))
+            clients.update(batch.clients)
         return index
 
     def _labelled(self, batch: Batch, index: int) -> None:
-        if batch.label == 0 and batch.message_type in _SETUP:
-            return
         self._has_steps |= self.doubt == "lumped"
         self.doubt = None
         is_restart = batch.strategy and self._strategy and batch.strategy != self._strategy
@@ -74,7 +74,7 @@ class RoundFinder:
         self._start(index)
         self._label, self._strategy = batch.label, batch.strategy
 
-    def _unlabelled(self, batch: Batch, index: int) -> None:
+    def _unlabelled(self, batch: Batch, index: int, purpose: Purpose) -> None:
         if not self.starts:
             self.starts.append(index)
             return
@@ -82,20 +82,20 @@ class RoundFinder:
             self.doubt = "inferred"
         if batch.message_type not in self._types:
             return
-        first, clients = self._types[batch.message_type]
+        first, clients, _ = self._types[batch.message_type]
         if len(batch.clients) == 1 and not batch.clients & clients:
             return  # The server goes to its clients one by one.
-        if self._has_only_round_0() and _category([batch.message_type]) == {"train"}:
+        if self._has_only_round_0() and purpose == "training":
             self._label, self.doubt = None, "inferred"  # Only the set-up had a number.
         if self._label is not None:
             self.doubt = None if self._has_steps else "lumped"
             return
         if len(self.starts) == 1:
             # What came before the type that repeats was sent only once, before round 1.
-            later = [name for name, (at, _) in self._types.items() if at > first]
-            if _category([batch.message_type]) == {"evaluate"} and "train" in _category(later):
-                self._types = {name: self._types[name] for name in later}
-                self.starts[0] = self._types[later[0]][0]
+            later = {name: seen for name, seen in self._types.items() if seen[0] > first}
+            if purpose == "evaluation" and any(use == "training" for *_, use in later.values()):
+                self._types = later
+                self.starts[0] = min(at for at, *_ in later.values())
                 return
             self.starts[0] = first
         self._start(index)
@@ -106,7 +106,3 @@ class RoundFinder:
     def _start(self, index: int) -> None:
         self.starts.append(index)
         self._types = {}
-
-
-def _category(message_types: Sequence[str]) -> set[str]:
-    return {message_type.partition(".")[0] for message_type in message_types}

@@ -3,6 +3,7 @@ import re
 
 from absl.testing import absltest, parameterized
 
+from fedcount._rehearsal.flower.message_counter import meaning_of
 from fedcount._runs.rounds import Batch, RoundFinder
 
 BATCH = re.compile(r"(?:(\w)/)?([\w.]+)(?:@(\d+))?(?::(\d+))?")
@@ -13,7 +14,8 @@ def numbered(text):
     rounds = RoundFinder()
     for word in text.split():
         strategy, kind, label, clients = BATCH.fullmatch(word).groups()
-        rounds.add(Batch(label and int(label), kind, frozenset(clients or "01"), strategy))
+        batch = Batch(label and int(label), kind, frozenset(clients or "01"), strategy)
+        rounds.add(batch, meaning_of(kind, ()).purpose)
     numbers = (bisect.bisect_right(rounds.starts, at) for at in range(len(text.split())))
     return "".join(map(str, numbers)), rounds.doubt
 

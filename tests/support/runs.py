@@ -3,6 +3,7 @@
 import functools
 
 import fedcount
+from fedcount._rehearsal.flower.message_counter import meaning_of
 from fedcount._runs import building
 from fedcount._runs.events import Stopped
 from fedcount._runs.message_log import LoggedMessage, MessageLog
@@ -17,9 +18,10 @@ def exchange(number, client, down, up, kind="train", phase=1, unchanged=()):
         (tensor,) = _tensors(text)
         return fedcount.Inventory([fedcount.Tensor(f"{kind}/arrays/w", tensor.shape, tensor.dtype)])
 
+    meaning = meaning_of(kind, ())
     return [
-        LoggedMessage(number, client, phase, "down", kind, tensors(down), 100),
-        LoggedMessage(number, client, phase, "up", kind, tensors(up), 100, unchanged),
+        LoggedMessage(number, client, phase, "down", kind, tensors(down), 100, (), meaning),
+        LoggedMessage(number, client, phase, "up", kind, tensors(up), 100, unchanged, meaning),
     ]
 
 

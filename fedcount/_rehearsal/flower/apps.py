@@ -2,12 +2,11 @@
 
 import dataclasses
 import os
-import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fedcount._core import limits, text
-from fedcount._core.errors import FedcountError, MissingFileError, excerpt, type_name
+from fedcount._core import toml_files
+from fedcount._core.errors import FedcountError, MissingFileError, excerpt, naming, type_name
 from fedcount._rehearsal.flower import configs, releases, simulation
 from fedcount._rehearsal.request import Request
 from fedcount._rehearsal.session import Session
@@ -64,7 +63,8 @@ def read(path: Path) -> App:
     if not (folder / "pyproject.toml").is_file():
         cause = "it has no pyproject.toml" if folder.is_dir() else "it is a file"
         raise FedcountError(f"this is no Flower app, as {cause}; {_WHAT_AN_APP_IS}")
-    flower = _table(_project(folder), "tool", "flwr")
+    with naming("pyproject.toml"):
+        flower = _table(toml_files.read(folder / "pyproject.toml"), "tool", "flwr")
     components = _table(flower, "app", "components")
     for name in ("serverapp", "clientapp"):
         if not isinstance(components.get(name), str):
@@ -92,20 +92,6 @@ def _component(class_name: str, session: Session) -> Any:
             f" but it is {type_name(component)}"
         )
     return component
-
-
-def _project(folder: Path) -> dict[str, Any]:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-
-    file = folder / "pyproject.toml"
-    limits.TEXT_BYTES.check(file.stat().st_size)
-    try:
-        return tomllib.loads(text.decode(file.read_bytes()))
-    except (ValueError, RecursionError) as error:
-        raise FedcountError(f"pyproject.toml is not valid TOML: {error}") from None
 
 
 def _table(parent: dict[str, Any], *keys: Any) -> dict[str, Any]:

@@ -7,10 +7,16 @@ from typing import Any
 from fedcount._core.errors import excerpt
 from fedcount._frameworks import flower_messages
 from fedcount._rehearsal.flower import releases
-from fedcount._runs.events import Event
+from fedcount._runs.events import Event, Meaning
 from fedcount._runs.exchanges import Exchange, ExchangeCounter, Measured
-from fedcount._runs.rounds import Batch
+from fedcount._runs.rounds import Batch, Purpose
 
+_PURPOSES: dict[str, Purpose] = {
+    "get_parameters": "setup",
+    "get_properties": "setup",
+    "train": "training",
+    "evaluate": "evaluation",
+}
 _ROUND_KEY = re.compile(r"(?:(?:server|current|curr)[-_])?round")
 _NUMBER = re.compile(r"[0-9]{1,30}")
 
@@ -19,7 +25,7 @@ class MessageCounter:
     """With `has_values` false, what rests on the arrays' values is left out."""
 
     def __init__(self, emit: Callable[[Event], None], *, has_values: bool = True) -> None:
-        self.exchanges = ExchangeCounter(emit)
+        self.exchanges = ExchangeCounter(emit, meaning_of)
         self._has_values = has_values
         self._secure_bits: int | None = None
 
@@ -50,6 +56,16 @@ class MessageCounter:
             if array.data
         )
         return Measured(tensors, releases.wire_bytes(message), arrays, error)
+
+
+def meaning_of(message_type: str, paths: Sequence[str]) -> Meaning:
+    """The older API names its arrays' record by the message, as "fitins.parameters"."""
+    records = (path.split("/")[1] for path in paths)
+    return Meaning(
+        _PURPOSES.get(message_type.partition(".")[0], "other"),
+        tuple(filter(flower_messages.is_bookkeeping, paths)),
+        next((record for record in records if record.endswith(".parameters")), None),
+    )
 
 
 def _label(messages: Sequence[Any]) -> int | None:
