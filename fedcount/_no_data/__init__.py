@@ -63,7 +63,7 @@ def rehearse_without_data(
                 f"a loader is MODULE:FUNCTION, as in my_app.task:load_data, not {excerpt(loader)}"
             )
 
-    def live_in(guess: _Guess) -> _Outcome:
+    def run_scenario(guess: _Guess) -> _Outcome:
         with tempfile.TemporaryDirectory(prefix="fedcount-") as scratch:
             return _Outcome(guess, run({"loaders": loaders, "scratch": scratch, **vars(guess)}))
 
@@ -72,7 +72,7 @@ def rehearse_without_data(
     pool = concurrent.futures.ThreadPoolExecutor(2)
     try:
         while guesses and len(outcomes) < _MOST_WORLDS:
-            outcomes += pool.map(live_in, guesses)
+            outcomes += pool.map(run_scenario, guesses)
             for loader in outcomes[0].noted("no such loader"):
                 raise FedcountError(f"the loader {loader} names nothing in the app")
             if all(_is_the_apps_fault(outcome) for outcome in outcomes):

@@ -2,7 +2,6 @@
 
 import collections
 import sys
-import threading
 import types
 from typing import Any
 
@@ -12,18 +11,16 @@ from fedcount._core.loaded import is_a
 from fedcount._no_data import stand_ins, weights
 from fedcount._no_data.unknown import (
     Unknown,
-    blurred,
+    as_unknown_number,
     holds_unknown,
     is_unknown,
     is_unknown_collection,
-    kind_of,
     unknown,
+    unknown_kind,
 )
 from fedcount._no_data.world import WORLD, NeedsDataError
 
 GROWING = (list, set, dict, collections.deque, bytearray)
-_LOOPS_OVER_DATA: set[types.CodeType] = set()
-_gathering = threading.local()
 
 
 def attribute(owner: Any, name: str) -> Any:
@@ -34,7 +31,7 @@ def attribute(owner: Any, name: str) -> Any:
     elif is_unknown(owner) and not isinstance(owner, (Unknown, *GROWING)):
         if is_a(owner, "sklearn.base", "BaseEstimator") and name in vars(owner):
             return vars(owner)[name]
-        return getattr(unknown("result" if WORLD.is_changed(owner) else kind_of(owner)), name)
+        return getattr(unknown("result" if WORLD.is_changed(owner) else unknown_kind(owner)), name)
     return getattr(owner, name)
 
 
@@ -49,7 +46,7 @@ class Attributes:
         if isinstance(value, Unknown) and is_a(owner, "torch", "Tensor"):
             if name == "grad":
                 owner.grad = weights.noise_like(owner)
-                weights.move(owner)
+                weights.perturb(owner)
             elif name == "data":
                 owner.grad, owner.data = None, weights.placeholder_tensor()
         elif isinstance(value, Unknown) and is_a(owner, "transformers", "PretrainedConfig"):
@@ -97,7 +94,7 @@ class Items:
         if not WORLD.met_data or isinstance(owner, Unknown):
             owner[key] = value
         elif weights.is_array(owner) and (holds_unknown(key) or holds_unknown(value)):
-            weights.move(owner)
+            weights.perturb(owner)
         elif weights.is_torch_model(owner) and (holds_unknown(key) or is_unknown(value)):
             raise NeedsDataError("the model's layers depend on the data")
         elif isinstance(owner, list) and holds_unknown(key):
@@ -132,7 +129,7 @@ def _buffers(owner: Any) -> Any:
 
 def _counted(before: Any, value: Any) -> Any:
     """A number that changes in each turn of a loop over the data counts the turns."""
-    return blurred(value) if type(before) in (int, float) and before != value else value
+    return as_unknown_number(value) if type(before) in (int, float) and before != value else value
 
 
 def any_item(owner: Any) -> Unknown:
@@ -144,11 +141,11 @@ def any_item(owner: Any) -> Unknown:
             if isinstance(item, GROWING):
                 WORLD.change(item)
             elif isinstance(item, np.ndarray):
-                weights.move(item)
+                weights.perturb(item)
             weights.take_part(item)
         # It may be a name, or anything else with a length of its own.
         values = owner.values() if isinstance(owner, dict) else owner
-        return unknown("number" if all(kind_of(one) == "number" for one in values) else "data")
+        return unknown("number" if all(unknown_kind(one) == "number" for one in values) else "data")
     weights.take_part(owner)
     return unknown("result")
 
@@ -157,7 +154,7 @@ def carry(value: Any) -> Any:
     """Returns a value that the data has added to an unknown number of times."""
     if isinstance(value, GROWING):
         WORLD.change(value)
-    return unknown("many") if isinstance(value, str | bytes | tuple) else blurred(value)
+    return unknown("many") if isinstance(value, str | bytes | tuple) else as_unknown_number(value)
 
 
 def items_of(items: Any) -> Any:
@@ -165,17 +162,17 @@ def items_of(items: Any) -> Any:
         return items._items
     if not is_unknown_collection(items):
         return items
-    _LOOPS_OVER_DATA.add(sys._getframe(1).f_code)
+    WORLD.loops_over_data.add(sys._getframe(1).f_code)
     return items if isinstance(items, Unknown) else unknown("result")
 
 
 def is_over_data(items: Any) -> bool:
     """Whether a loop is over an unknown, or over a generator that loops over one."""
-    return is_unknown(items) or getattr(items, "gi_code", None) in _LOOPS_OVER_DATA
+    return is_unknown(items) or getattr(items, "gi_code", None) in WORLD.loops_over_data
 
 
 def start_gathering() -> int:
-    open_ones = vars(_gathering).setdefault("over_data", [])
+    open_ones = vars(WORLD.thread).setdefault("over_data", [])
     open_ones.append(False)
     return len(open_ones) - 1
 
@@ -183,19 +180,19 @@ def start_gathering() -> int:
 def gather_from(items: Any) -> Any:
     items = items_of(items)
     if is_unknown(items):
-        _gathering.over_data[-1] = True
+        WORLD.thread.over_data[-1] = True
     return items
 
 
 def gathered(depth: int, collection: Any) -> Any:
     """A comprehension over the data has an unknown length."""
-    over_data = _gathering.over_data[depth]
-    del _gathering.over_data[depth:]
+    over_data = WORLD.thread.over_data[depth]
+    del WORLD.thread.over_data[depth:]
     if over_data and isinstance(collection, types.GeneratorType):
         # Its items may train the model.
         collections.deque(collection, maxlen=0)
     if not over_data or isinstance(collection, types.GeneratorType):
         return unknown("many") if over_data else collection
     items = collection.values() if isinstance(collection, dict) else collection
-    nested = any(kind_of(item) == "many" and not weights.is_array(item) for item in items)
+    nested = any(unknown_kind(item) == "many" and not weights.is_array(item) for item in items)
     return unknown("data" if nested else "many")

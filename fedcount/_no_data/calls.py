@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from fedcount._no_data import choices, containers, files, models, skipping, training
+from fedcount._no_data import files, skipping
 from fedcount._no_data.skipping import Call
 from fedcount._no_data.unknown import (
     Unknown,
@@ -18,19 +18,19 @@ from fedcount._no_data.unknown import (
 )
 from fedcount._no_data.world import WORLD
 
-LOADERS: list[str] = []
-
-# Each returns what to do in place of the call, or None if the call is not its concern.
-Rule = Callable[[Call], Callable[[], Any] | None]
-RULES: list[Rule] = [
-    files.rule,
-    models.rule,
-    training.rule,
-    choices.rule,
-    containers.rule,
-]
 _TRANSFORMING = ("jax.", "flax.", "mlx.", "equinox.", "torch._functorch")
 _SPREAD = unknown("data")
+
+
+class OwnFunction:
+    """A function of fedcount's that takes unknowns, so that its calls are not skipped."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.__name__ = function.__name__
+        self.function = function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
@@ -41,13 +41,12 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
         files.note_save(function._name, [*args, *kwargs.values()])
         return lambda: skipping.skip_unknown(function, args, kwargs)
     if _is_loader(function):
-        WORLD.meet_data()
-        return lambda: unknown("data")
+        return skipping.data
     made = Call(function, args, kwargs)
     own = _apps_own(made)
     if own is not None:
         return _with_spread_filled(own, args, kwargs)
-    for rule in RULES:
+    for rule in WORLD.rules:
         instead = rule(made)
         if instead is not None:
             return instead
@@ -65,7 +64,7 @@ def spread_keywords(items: Any) -> Any:
 
 
 def _is_loader(function: Any) -> bool:
-    for loader in LOADERS:
+    for loader in WORLD.loaders:
         module, _, name = loader.partition(":")
         found: Any = sys.modules.get(module)
         for part in name.split("."):
@@ -80,7 +79,7 @@ def _apps_own(made: Call) -> Any:
     """Returns the app's own code that the call leads to, if any, which always runs."""
     function = made.function
     inner = getattr(function, "__func__", function)
-    if isinstance(function, training.OwnFunction):
+    if isinstance(function, OwnFunction):
         return function.function
     if is_apps(inner) or is_apps(inspect.getattr_static(type(function), "__call__", None)):
         return function

@@ -14,11 +14,9 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from fedcount._no_data import weights
-from fedcount._no_data.skipping import UNKNOWN_FILES, Call
+from fedcount._no_data.skipping import Call
 from fedcount._no_data.unknown import is_unknown, unknown
 from fedcount._no_data.world import WORLD, NeedsDataError
-
-SCRATCH: list[pathlib.Path] = []
 
 _SAVES = re.compile(
     r"save.*|dump(_.*)?|export|write_(index|table)|to_(csv|json|pickle|parquet)|tofile|imwrite"
@@ -41,7 +39,7 @@ def rule(call: Call) -> Callable[[], Any] | None:
     if _DOWNLOADS.fullmatch(name) or call.module in ("requests.api", "gdown.download"):
         return functools.partial(refuse_download, f"{call.module}.{name}")
     is_read = name.startswith("read") and hasattr(call.owner, "seek")
-    if is_read and getattr(call.owner, "name", None) in UNKNOWN_FILES:
+    if is_read and getattr(call.owner, "name", None) in WORLD.unknown_files:
         return lambda: unknown("many")
     on_path = isinstance(call.owner, pathlib.Path)
     paths = [call.owner] if on_path else _paths(call)
@@ -65,7 +63,7 @@ def rule(call: Call) -> Callable[[], Any] | None:
         return functools.partial(_not_saved, call.args[-1])
     if not _READS.fullmatch(name) or not os.path.lexists(own):
         return None
-    if str(own) in UNKNOWN_FILES and not name.startswith(("exists", "is")):
+    if str(own) in WORLD.unknown_files and not name.startswith(("exists", "is")):
         return functools.partial(_read_back, call)
     in_both = own.is_dir() and os.path.isdir(paths[0])
     return None if in_both else _redirected(call, paths[0])
@@ -94,9 +92,9 @@ def _paths(call: Call) -> list[Any]:
 def _own(path: Any) -> pathlib.Path:
     """Where this world keeps a file. Devices and `tempfile`'s own files are left where they are."""
     whole = pathlib.Path(os.path.abspath(path))
-    if whole.is_relative_to(SCRATCH[0]) or whole.is_char_device():
+    if whole.is_relative_to(WORLD.scratch) or whole.is_char_device():
         return whole
-    return SCRATCH[0].joinpath("files", *whole.parts[1:])
+    return WORLD.scratch.joinpath("files", *whole.parts[1:])
 
 
 def _not_saved(path: Any) -> None:
@@ -105,7 +103,7 @@ def _not_saved(path: Any) -> None:
     _make_folder(own.parent)
     # NumPy adds its suffix to a name that lacks it.
     for name in (str(own), f"{own}.npy", f"{own}.npz"):
-        UNKNOWN_FILES.add(name)
+        WORLD.unknown_files.add(name)
         if not os.path.exists(name):
             pathlib.Path(name).touch()
 
@@ -113,14 +111,14 @@ def _not_saved(path: Any) -> None:
 def _make_folder(folder: pathlib.Path) -> None:
     # What a skipped save left as a file may have been a folder, as `save_pretrained` writes.
     for above in (folder, *folder.parents):
-        if str(above) in UNKNOWN_FILES and above.is_file():
+        if str(above) in WORLD.unknown_files and above.is_file():
             above.unlink()
     folder.mkdir(parents=True, exist_ok=True)
 
 
 def _read_back(call: Call) -> Any:
     if weights.is_torch_model(call.owner) or weights.is_keras_model(call.owner):
-        weights.move(call.owner)
+        weights.perturb(call.owner)
     elif call.owner is not None and not isinstance(call.owner, type | pathlib.Path):
         WORLD.change(call.owner)
     return unknown("data")
@@ -132,7 +130,7 @@ def _written(call: Call, path: Any, mode: str) -> Any:
     if call.unknowns and not mode:
         return _not_saved(path)
     if "w" in mode or not mode:
-        UNKNOWN_FILES.discard(str(own))
+        WORLD.unknown_files.discard(str(own))
     elif not own.exists() and os.path.isfile(path):
         own.write_bytes(pathlib.Path(path).read_bytes())
     if call.name in ("mkdir", "makedirs"):
@@ -150,5 +148,5 @@ def _redirected(call: Call, path: Any) -> Callable[[], Any]:
 
 
 def use(scratch: pathlib.Path) -> None:
-    SCRATCH[:] = [scratch]
+    WORLD.scratch = scratch
     tempfile.tempdir = str(scratch)

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-_ONLY_TELLS = frozenset("print log debug info warn warning error set_postfix add_scalar".split())
+_LOGGING_CALLS = frozenset("print log debug info warn warning error set_postfix add_scalar".split())
 
 
 def called_name(call: ast.Call) -> str:
@@ -22,9 +22,9 @@ def ends(node: ast.AST, flags: set[str]) -> bool:
     return sets_flag or isinstance(node, ast.Break | ast.Return)
 
 
-def only_tells(statement: ast.stmt) -> bool:
+def is_logging_call(statement: ast.stmt) -> bool:
     call = statement.value if isinstance(statement, ast.Expr) else None
-    return isinstance(call, ast.Call) and called_name(call) in _ONLY_TELLS
+    return isinstance(call, ast.Call) and called_name(call) in _LOGGING_CALLS
 
 
 def terms(test: ast.AST | None) -> Iterator[ast.AST]:

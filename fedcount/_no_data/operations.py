@@ -13,14 +13,14 @@ from fedcount._no_data import access, weights
 from fedcount._no_data.unknown import (
     Unknown,
     UnknownFloat,
-    blurred,
+    as_unknown_number,
     combined,
     holds_unknown,
     is_unknown,
     is_unknown_number,
-    kind_of,
     plain,
     unknown,
+    unknown_kind,
     unknown_text,
 )
 from fedcount._no_data.world import TEXT_MARK, WORLD, NeedsDataError
@@ -67,7 +67,7 @@ def binary(name: str, left: Any, right: Any, is_update: bool) -> Any:
             return UnknownFloat(WORLD.number())
         return _BINARY[name](left, right)
     if isinstance(left, int | float) and isinstance(right, int | float):
-        return blurred(_BINARY[name](left, right))
+        return as_unknown_number(_BINARY[name](left, right))
     for array, other in ((left, right), (right, left)):
         if weights.is_array(array) and not is_unknown(array):
             weights.take_part(array)
@@ -75,12 +75,12 @@ def binary(name: str, left: Any, right: Any, is_update: bool) -> Any:
                 number = plain(other) or type(plain(other))(1)
                 operands = (array, number) if array is left else (number, array)
                 return _BINARY[name](*operands)
-            is_update = is_update and array is left and kind_of(other) != "data"
+            is_update = is_update and array is left and unknown_kind(other) != "data"
             if math.prod(array.shape) == 1 and not (is_update and name == "Sub"):
                 # A sum that starts at zero, such as a loss, takes the shape of its terms.
-                is_number = kind_of(other) == "number" and not array.shape
+                is_number = unknown_kind(other) == "number" and not array.shape
                 return unknown("number" if is_number else "result")
-            scaled = kind_of(other) == "number" and name in ("Add", "Sub", "Mult", "Div")
+            scaled = unknown_kind(other) == "number" and name in ("Add", "Sub", "Mult", "Div")
             if (scaled or is_update) and weights.is_floating(array):
                 return _updated(array)
     return combined(left, right)
@@ -96,7 +96,7 @@ def in_place(name: str, left: Any, right: Any) -> Any:
             WORLD.change(left)
         return left
     if isinstance(left, np.ndarray) or is_a(left, "torch", "Tensor"):
-        weights.move(left)
+        weights.perturb(left)
         is_loss = not left.shape and name == "Add" and isinstance(right, Unknown)
         return unknown("number") if is_loss else left
     return binary(name, left, right, name in ("Add", "Sub"))
@@ -107,7 +107,7 @@ def _updated(array: Any) -> Any:
         return unknown("number")
     # Only NumPy lets the data widen the weights; the others would fail, or stay at 32 bits.
     widened = isinstance(array, np.ndarray) and WORLD.rich
-    return weights.moved(array.astype("float64") if widened else array)
+    return weights.perturbed(array.astype("float64") if widened else array)
 
 
 def compare(name: str, left: Any, right: Any, is_tested: bool) -> Any:
@@ -119,7 +119,7 @@ def compare(name: str, left: Any, right: Any, is_tested: bool) -> Any:
     if is_unknown(left) or is_unknown(right):
         for array, other in ((left, right), (right, left)):
             is_mask = weights.is_array(array) and array.shape and name not in ("In", "NotIn")
-            if is_mask and kind_of(other) == "number":
+            if is_mask and unknown_kind(other) == "number":
                 return weights.mask_like(array)
         return unknown("truth")
     # Such as the norm of an update: it is real, but its value came from made-up weights.

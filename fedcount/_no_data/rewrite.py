@@ -23,7 +23,7 @@ _CONSUMES = frozenset(
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
-def rewritten(source: bytes, filename: str) -> ast.Module:
+def rewritten(source: str | bytes, filename: str) -> ast.Module:
     tree = _Rewriter(filename).visit(ast.parse(source, filename))
     assert isinstance(tree, ast.Module)
     return ast.fix_missing_locations(tree)
@@ -122,7 +122,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_If(self, node: ast.If) -> ast.If:
         refuses = idioms.refuses(node.body) and not self._tries
         requires = idioms.refuses(node.orelse) and not self._tries
-        tells = all(map(idioms.only_tells, [*node.body, *node.orelse]))
+        tells = all(map(idioms.is_logging_call, [*node.body, *node.orelse]))
         if isinstance(node.body[-1], ast.Raise) and "StopIteration" in ast.unparse(node.body[-1]):
             self._may_end_a_loop(node.test)
         self.generic_visit(node)

@@ -6,6 +6,7 @@ import io
 import re
 import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
 from fedcount._core.loaded import is_a
@@ -46,8 +47,8 @@ _ASSUMED_OF_FIT = (
     "each client has every class and its features are not float32"
 )
 
-# The files that a skipped call would have written.
-UNKNOWN_FILES: set[str] = set()
+# What to do in place of a call.
+Action = Callable[[], Any]
 
 
 class Call:
@@ -76,9 +77,12 @@ class Call:
 
 def call_from_app(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For a function that the app hands to a library, such as to `map`."""
-    from fedcount._no_data.calls import call
+    return WORLD.hooks.call(function, *args, **kwargs)()
 
-    return call(function, *args, **kwargs)()
+
+def data() -> Unknown:
+    WORLD.meet_data()
+    return unknown("data")
 
 
 def skip(call: Call) -> Any:
@@ -88,27 +92,27 @@ def skip(call: Call) -> Any:
         if call.name in ("resize", "resize_", "resize_as_", "set_"):
             raise NeedsDataError("an array takes its shape from the data")
         if call.name.endswith("_") or call.name.startswith(("assign", "fill", "put")):
-            weights.move(owner)
+            weights.perturb(owner)
             return owner
     elif weights.is_torch_model(owner):
         weights.take_part(owner)
         if call.name == "__call__":
             _leave_traces(owner)
         else:
-            weights.move(owner)
+            weights.perturb(owner)
     elif weights.is_keras_model(owner) and call.name != "adapt":
-        weights.move(owner)
+        weights.perturb(owner)
     elif is_a(owner, "sklearn.base", "BaseEstimator"):
         if "fit" in call.name:
             _fit_estimator(owner, call.name == "partial_fit")
     elif weights.is_layer(type(owner)) and call.name == "__call__":
-        weights.move(owner)
+        weights.perturb(owner)
     elif owner is not None and not isinstance(owner, type):
         if type(owner).__module__.partition(".")[0] not in _UNCHANGED:
             WORLD.change(owner)
         _write_to(owner)
     if call.name in ("at", "copyto", "put", "put_along_axis") or "out" in call.kwargs:
-        weights.move(call.kwargs.get("out", call.args[:1]))
+        weights.perturb(call.kwargs.get("out", call.args[:1]))
     if call.library in ("_heapq", "_bisect") and call.name.startswith(("heap", "insort")):
         WORLD.change(call.args[0])
     name = type(owner).__name__ if call.name == "__call__" else call.name
@@ -121,15 +125,13 @@ def skip(call: Call) -> Any:
 
 def _leave_traces(model: Any) -> None:
     """Runs the parts of a skipped forward pass that keep something, such as an activation."""
-    from fedcount._no_data.calls import spread
-
     for layer in model.modules():
         if is_apps(layer.forward) and _keeps_something(layer.forward.__code__):
-            call_from_app(layer.forward, *spread(unknown("data")))
+            call_from_app(layer.forward, *WORLD.hooks.spread(unknown("data")))
         for hooks in (layer._forward_pre_hooks, layer._forward_hooks, layer._backward_hooks):
             for hook in list(hooks.values()):
                 if is_apps(getattr(hook, "func", hook)):
-                    call_from_app(hook, layer, *spread(unknown("data")))
+                    call_from_app(hook, layer, *WORLD.hooks.spread(unknown("data")))
 
 
 @functools.cache
@@ -144,7 +146,7 @@ def skip_unknown(function: Unknown, args: tuple[Any, ...], kwargs: dict[str, Any
     if name == "backward":
         weights.backward()
     elif _TRAINS.search(name):
-        weights.move(vars(function).get("_trains"))
+        weights.perturb(vars(function).get("_trains"))
     if function._items:
         return list(function._items)
     if name == "size" and arguments:
@@ -186,10 +188,10 @@ def _reach_into(arguments: list[Any], name: str) -> list[Any]:
         elif name == "step" and is_a(argument, "torch.optim", "Optimizer"):
             weights.step(argument.step)
         elif _TRAINS.search(name) and name != "train_test_split":
-            weights.move(argument)
+            weights.perturb(argument)
         weights.take_part(argument)
         _write_to(argument)
-    weights.move(trained)
+    weights.perturb(trained)
     return trained
 
 
@@ -197,7 +199,7 @@ def _write_to(file: Any) -> None:
     is_file = isinstance(file, io.IOBase) or type(file).__module__ == "tempfile"
     if is_file and file is not sys.stdout and file is not sys.stderr:
         WORLD.change(file)
-        UNKNOWN_FILES.update([file.name] if isinstance(getattr(file, "name", 0), str) else [])
+        WORLD.unknown_files.update([file.name] if isinstance(getattr(file, "name", 0), str) else [])
 
 
 def _remember(trainer: Unknown, trained: list[Any], kwargs: dict[str, Any]) -> None:
@@ -234,4 +236,6 @@ def _fit_estimator(estimator: Any, goes_on: bool) -> None:
 
 
 def _moved(value: Any) -> Any:
-    return list(map(weights.moved, value)) if isinstance(value, list) else weights.moved(value)
+    return (
+        list(map(weights.perturbed, value)) if isinstance(value, list) else weights.perturbed(value)
+    )

@@ -113,7 +113,7 @@ class _Number:
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         # NumPy would widen a float32 array for a subclass of float, as it doesn't for a float.
-        return blurred(getattr(ufunc, method)(*map(plain, inputs), **kwargs))
+        return as_unknown_number(getattr(ufunc, method)(*map(plain, inputs), **kwargs))
 
     def __bool__(self) -> bool:
         frame = sys._getframe(1)
@@ -141,7 +141,7 @@ def unknown_text() -> str:
     return TEXT_MARK * WORLD.length
 
 
-def kind_of(value: Any) -> Kind:
+def unknown_kind(value: Any) -> Kind:
     if isinstance(value, Unknown):
         return value._kind
     return "number" if isinstance(value, int | float) else "many"
@@ -199,7 +199,7 @@ def plain(value: Any) -> Any:
     return int.__int__(value) if isinstance(value, UnknownInt) else value
 
 
-def blurred(value: Any) -> Any:
+def as_unknown_number(value: Any) -> Any:
     """Makes a Python number unknown. Anything else is returned as it is."""
     if isinstance(value, _Number) or type(value) not in (int, float):
         return value
@@ -208,11 +208,11 @@ def blurred(value: Any) -> Any:
 
 def combined(*operands: Any) -> Unknown:
     """The outcome of arithmetic on an unknown."""
-    kinds = {kind_of(operand) for operand in operands}
+    kinds = {unknown_kind(operand) for operand in operands}
     if kinds <= {"number", "truth"}:
         return unknown("number")
     others = [one for one in operands if not isinstance(one, int | float)]
-    if len(others) == 1 and kind_of(others[0]) == "data":
+    if len(others) == 1 and unknown_kind(others[0]) == "data":
         return unknown("data")
     sequences = any(isinstance(operand, list | tuple | str | bytes) for operand in operands)
     lists = any(isinstance(one, Unknown) and one._kind in ("many", "shape") for one in operands)
@@ -245,7 +245,7 @@ def _number_operator(apply: Callable[..., Any], reflected: bool = False) -> Call
             outcome = math.nan
         if isinstance(outcome, float) and not math.isfinite(outcome):
             outcome = WORLD.number()
-        return blurred(outcome)
+        return as_unknown_number(outcome)
 
     return method
 

@@ -23,11 +23,6 @@ _CHEAP_ELEMENTS = 1_000_000
 # Beyond this, a model's memory is left untouched, as it may not fit.
 MOST_ELEMENTS = 500_000_000
 
-_RANDOM = np.random.default_rng(0)
-_in_forward: dict[int, Any] = {}
-_gradients: dict[int, Any] = {}
-_done: dict[tuple[str, int], Any] = {}
-
 
 def is_torch_model(value: Any) -> bool:
     return is_a(value, "torch.nn", "Module")
@@ -63,7 +58,7 @@ def is_mask(value: Any) -> bool:
 
 def noise(shape: Any) -> Any:
     """In a poor world, zeros but for one tiny element. In a rich one, all sizes up to a hundred."""
-    size, start = math.prod(shape), int(_RANDOM.integers(_PERIOD))
+    size, start = math.prod(shape), int(WORLD.noise.integers(_PERIOD))
     if WORLD.rich:
         drawn = np.resize(_drawn()[start : start + min(size, _PERIOD)], size)
         drawn[:2] = (100, -90)[:size]
@@ -75,7 +70,7 @@ def noise(shape: Any) -> Any:
 
 @functools.cache
 def _drawn() -> Any:
-    drawn = _RANDOM.uniform(-1, 1, 2 * _PERIOD).astype("float32")
+    drawn = WORLD.noise.uniform(-1, 1, 2 * _PERIOD).astype("float32")
     return np.copysign(10 ** (2 - 5 * drawn**2), drawn)
 
 
@@ -108,11 +103,11 @@ def is_all_or_nothing(mask: Any) -> bool:
     return bool(values.all() or not values.any())
 
 
-def moved(array: Any) -> Any:
+def perturbed(array: Any) -> Any:
     return array + noise_like(array)
 
 
-def move(thing: Any, depth: int = 0) -> None:
+def perturb(thing: Any, depth: int = 0) -> None:
     """Moves, in place, the weights in an array, a model, an optimizer or a nest of them."""
     if isinstance(thing, np.ndarray):
         if thing.flags.writeable and thing.dtype.kind in "fiub":
@@ -130,19 +125,19 @@ def move(thing: Any, depth: int = 0) -> None:
             WORLD.change(thing)
     elif is_a(thing, "flax.nnx", "Module"):
         nnx, tree = sys.modules["flax.nnx"], sys.modules["jax"].tree_util
-        nnx.update(thing, tree.tree_map(moved, nnx.state(thing, nnx.Param)))
+        nnx.update(thing, tree.tree_map(perturbed, nnx.state(thing, nnx.Param)))
     elif is_array(thing) and hasattr(thing, "assign_add"):
         thing.assign_add(noise_like(np.asarray(thing.numpy())))
     elif isinstance(thing, list | tuple | dict) and depth < 3:
         for part in thing.values() if isinstance(thing, dict) else thing:
-            move(part, depth + 1)
+            perturb(part, depth + 1)
 
 
 def take_part(thing: Any) -> None:
     """Remembers a PyTorch model or parameter that met the data, for the next `backward`."""
     if is_torch_model(thing):
-        if id(thing) not in _in_forward:
-            _in_forward[id(thing)] = thing
+        if id(thing) not in WORLD.in_forward:
+            WORLD.in_forward[id(thing)] = thing
             state = [*thing.parameters(), *thing.buffers()]
             # The first batch gives a lazy layer or an observer its shape, and a metric its state.
             is_own_keeper = not state and not type(thing).__module__.startswith("torch.nn")
@@ -150,19 +145,19 @@ def take_part(thing: Any) -> None:
                 WORLD.change(thing)
             elif thing.training:
                 counters = [one for one in state if not one.shape and "int" in str(one.dtype)]
-                move([one for one in _small(state) + counters if not _is_parameter(one)])
+                perturb([one for one in _small(state) + counters if not _is_parameter(one)])
     elif is_a(thing, "torch", "Tensor") and thing.requires_grad and thing.is_leaf:
-        _in_forward[id(thing)] = thing
+        WORLD.in_forward[id(thing)] = thing
 
 
 def backward() -> None:
     """Leaves gradients, which the app's own code or its optimizer may go on to read."""
-    for thing in list(_in_forward.values()):
+    for thing in list(WORLD.in_forward.values()):
         trained = _torch_weights(thing) if is_torch_model(thing) else [thing]
         for parameter in trained:
-            if id(parameter) not in _gradients or parameter.numel() < _PERIOD:
-                _gradients[id(parameter)] = noise_like(parameter)
-            parameter.grad = _gradients[id(parameter)]
+            if id(parameter) not in WORLD.gradients or parameter.numel() < _PERIOD:
+                WORLD.gradients[id(parameter)] = noise_like(parameter)
+            parameter.grad = WORLD.gradients[id(parameter)]
             for hook in filter(is_apps, (parameter._backward_hooks or {}).values()):
                 hook(parameter.grad)
         _move_all(thing, trained)
@@ -170,7 +165,7 @@ def backward() -> None:
 
 def step(real_step: Any, *args: Any, **kwargs: Any) -> Any:
     """One step gives an optimizer its state. More, on made-up gradients, would only take time."""
-    if _gradients and not args and not kwargs and not _first_time("step", real_step.__self__):
+    if WORLD.gradients and not args and not kwargs and not _first_time("step", real_step.__self__):
         return None
     outcome = real_step(*args, **kwargs)
     for state in getattr(getattr(real_step, "__self__", None), "state", {}).values():
@@ -180,8 +175,8 @@ def step(real_step: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def forget() -> None:
-    was_large = any(action == "move" for action, _ in _done)
-    for table in (_in_forward, _gradients, _done):
+    was_large = any(action == "move" for action, _ in WORLD.done)
+    for table in (WORLD.in_forward, WORLD.gradients, WORLD.done):
         table.clear()
     # A model's parts refer to each other, so its memory would wait for the collector.
     if was_large:
@@ -189,15 +184,15 @@ def forget() -> None:
 
 
 def _first_time(action: str, thing: Any) -> bool:
-    first = (action, id(thing)) not in _done
-    _done[action, id(thing)] = thing
+    first = (action, id(thing)) not in WORLD.done
+    WORLD.done[action, id(thing)] = thing
     return first
 
 
 def _move_all(owner: Any, arrays: list[Any]) -> None:
     cheap = sum(math.prod(array.shape) for array in arrays) < _CHEAP_ELEMENTS
     if cheap or _first_time("move", owner):
-        move(arrays)
+        perturb(arrays)
 
 
 def _torch_weights(model: Any) -> list[Any]:

@@ -7,14 +7,20 @@ numbers and weights that hardly move; a rich one has more, large ones, and weigh
 import collections
 import random
 import sys
+import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from types import FrameType
 from typing import Any, Literal
+
+import numpy as np
 
 from fedcount._runs.events import Noted
 
 # What a child tells the parent, apart from its messages.
-Note = Literal["met data", "test", "stuck", "assumed", "loader called", "no such loader"]
+Note = Literal[
+    "met data", "test", "stuck", "traceback", "assumed", "loader called", "no such loader"
+]
 
 # In the globals of each of the app's own modules.
 APP_MARK = "__fedcount_app__"
@@ -44,6 +50,19 @@ class World:
         self.rich = False
         self.answers: dict[str, bool] = {}
         self.emit: Callable[[Noted], None] = lambda note: None
+        self.loaders: tuple[str, ...] = ()
+        self.rules: tuple[Callable[[Any], Callable[[], Any] | None], ...] = ()
+        self.hooks: Any = None
+        self.builtins: dict[str, Any] = {}
+        self.scratch = Path()
+        self.unknown_files: set[str] = set()
+        self.has_guessed = False
+        self.loops_over_data: set[Any] = set()
+        self.thread = threading.local()
+        self.noise = np.random.default_rng(0)
+        self.in_forward: dict[int, Any] = {}
+        self.gradients: dict[int, Any] = {}
+        self.done: dict[tuple[str, int], Any] = {}
         self.met_data = False
         self.in_client = False
         # The client that runs, or that ran last. No two have the same numbers.

@@ -1,30 +1,52 @@
-"""Rehearses small clients with their data and without, to hold the one to the other."""
+"""Rehearses small clients with their data and without, to hold the one to the other.
 
-import textwrap
+A case is a function of `(x, y)` that returns the records of a reply. One named `known_...` must be
+exact without data, and one named `unknown_...` must not be.
+"""
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
 
 import fedcount
-from tests.support import base, flower_apps
 
+CASES = Path(__file__).parent.parent / "_no_data" / "sizes"
+
+_PROJECT = """\
+[project]
+name = "cases"
+version = "1.0.0"
+
+[tool.flwr.app]
+publisher = "fedcount"
+
+[tool.flwr.app.components]
+serverapp = "app:server"
+clientapp = "app:client"
+"""
 _APP = """
+import os
+os.environ["KERAS_BACKEND"] = "jax"
+import cases
+import numpy as np
+from flwr.app import Message, RecordDict
+from flwr.clientapp import ClientApp
+from flwr.serverapp import ServerApp
+server, client = ServerApp(), ClientApp()
+names = [name for name in vars(cases) if name.startswith(("known_", "unknown_"))]
 def load():
     random = np.random.default_rng(0)
     return random.normal(size=(40, 8)).astype("float32"), np.arange(40) % 5
-def arrays(*values):
-    return {"arrays": ArrayRecord([np.asarray(value) for value in values])}
-def metrics(**values):
-    return {"metrics": MetricRecord(values)}
-def config(**values):
-    return {"config": ConfigRecord(values)}
 def serve(case):
-    def reply(message, context):
-        return Message(RecordDict(case(*load())), reply_to=message)
-    client.query(case.__name__)(reply)
-    return case.__name__
-names = [serve(case) for name, case in list(globals().items()) if name in CASES]
+    client.query(case.__name__)(lambda ask, _: Message(RecordDict(case(*load())), reply_to=ask))
+for name in names:
+    serve(getattr(cases, name))
 @server.main()
 def main(grid, context):
+    [node] = grid.get_node_ids()
     for name in names:
-        grid.send_and_receive(ask(grid, f"query.{name}", group_id="1"))
+        grid.send_and_receive([Message(RecordDict(), node, f"query.{name}", group_id="1")])
 """
 
 
@@ -40,28 +62,34 @@ def all_sizes(run):
     }
 
 
-class TestCase(base.TestCase):
-    def assert_cases(self, code):
-        """Each `def known_…(x, y)` is exact and as with data. Each `def unknown_…` is inexact."""
-        code = textwrap.dedent(code)
-        names = [line[4:].partition("(")[0] for line in code.splitlines() if line[:4] == "def "]
-        names = [name for name in names if name.startswith(("known_", "unknown_"))]
-        app = flower_apps.write(self, code, f"CASES = {names}\n", _APP)
-        without = fedcount.rehearse(app, nodes=1, data=False, loaders=["app:load"])
-        self.assertTrue(without.complete, without.warnings)
-        found, real = (self._uploads(run) for run in (without, fedcount.rehearse(app, nodes=1)))
-        self.assertCountEqual(found, names)
-        wrong = {}
-        for name in names:
-            guessed = [size for size in sizes(found[name]) if size[2] is not None]
-            right = sizes(real[name])
-            if name.startswith("known_"):
-                holds = sizes(found[name]) == right
-            else:
-                holds = not found[name].tensors.exact and set(guessed) <= set(right)
-            wrong.update({} if holds else {name: (sizes(found[name]), right)})
-        self.assertEqual(wrong, {})
+def case_names(source):
+    return re.findall(r"^def ((?:un)?known_\w+)", source, re.MULTILINE)
 
-    def _uploads(self, run):
-        transfers = run.payloads[1, 0].transfers
-        return {t.intrinsic.removeprefix("query."): t for t in transfers if t.direction == "up"}
+
+def rehearse_both_ways(source):
+    """Returns the run of the cases in `source` without data, and their run with it."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in (("pyproject.toml", _PROJECT), ("app.py", _APP), ("cases.py", source)):
+            Path(folder, name).write_text(text)
+        shutil.copy(CASES / "replies.py", folder)
+        without = fedcount.rehearse(folder, nodes=1, data=False, loaders=["app:load"])
+        return without, fedcount.rehearse(folder, nodes=1)
+
+
+def fault(name, without, real):
+    """Returns what is wrong with a case's reply without data, or None."""
+    if not without.complete:
+        return f"the run is not complete: {without.warnings}"
+    found, right = _reply(without, name), _reply(real, name)
+    if name.startswith("known_"):
+        holds = sizes(found) == sizes(right)
+    else:
+        counted = {size for size in sizes(found) if size[2] is not None}
+        holds = not found.tensors.exact and counted <= set(sizes(right))
+    return None if holds else f"without data {sizes(found)}, and with data {sizes(right)}"
+
+
+def _reply(run, name):
+    transfers = run.payloads[1, 0].transfers
+    [reply] = (t for t in transfers if (t.intrinsic, t.direction) == (f"query.{name}", "up"))
+    return reply

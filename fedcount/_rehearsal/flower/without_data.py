@@ -3,10 +3,12 @@
 An unknown array travels as a placeholder, whose shape no real array has and no two worlds share.
 """
 
+import contextlib
 import functools
 import re
 import sys
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -91,6 +93,44 @@ def rule(call: Call) -> Callable[[], Any] | None:
         fields = {"metrics", "config"} & set(call.kwargs)
         return functools.partial(call.run, **{key: _values(call.kwargs[key]) for key in fields})
     return call.run if call.owner is not None or isinstance(call.function, type) else None
+
+
+run_source = child.run_source
+
+
+def sending(sent: Any, to: Any = None) -> tuple[Any, Any]:
+    """Returns a message as it is to be counted and copied, and the marks that travel beside it."""
+    if not hasattr(sent, "has_content") or not sent.has_content():
+        return sent, {}
+    before_sending(sent)
+    return sent, {name: vars(one).get(_TAKEN_OUT, {}) for name, one in sent.content.items()}
+
+
+def receiving(received: Any, marks: Any) -> None:
+    for name, values in marks.items():
+        received.content[name].update(values)
+
+
+@contextlib.contextmanager
+def turn(client: int) -> Iterator[None]:
+    WORLD.start_client(client)
+    try:
+        yield
+    finally:
+        WORLD.in_client = False
+        weights.forget()
+
+
+def copied(memo: dict[int, Any]) -> None:
+    """Carries the marks over to what `copy.deepcopy` made with this memo."""
+    for original in memo.get(id(memo), ()):
+        if WORLD.is_changed(original):
+            WORLD.change(memo[id(original)])
+
+
+def failed(error: BaseException) -> None:
+    """Tells the parent what it needs to explain an error that ends the app."""
+    WORLD.note("traceback", "".join(traceback.format_exception(error)))
 
 
 def before_sending(message: Any) -> None:
@@ -245,11 +285,7 @@ def _older_method(method: Any, name: str, *args: Any, **kwargs: Any) -> Any:
 def _as_client(call_client: Any) -> Any:
     def called(app: Any, message: Any, context: Any) -> Any:
         client = context.node_config.get("partition-id")
-        WORLD.start_client(abs(client) if isinstance(client, int) else 0)
-        try:
+        with turn(abs(client) if isinstance(client, int) else 0):
             return call_client(app, message, context)
-        finally:
-            WORLD.in_client = False
-            weights.forget()
 
     return called

@@ -16,14 +16,14 @@ from fedcount._no_data.unknown import (
     Unknown,
     UnknownFloat,
     UnknownInt,
-    blurred,
+    as_unknown_number,
     holds_unknown,
     is_unknown,
     is_unknown_collection,
     is_unknown_number,
-    kind_of,
     plain,
     unknown,
+    unknown_kind,
 )
 from fedcount._no_data.world import WORLD
 
@@ -107,13 +107,13 @@ def _method(call: Call) -> Callable[[], Any]:
 def _read_from_weights(call: Call) -> Callable[[], Any] | None:
     """Weights that were moved hold made-up values, so a number read from them is unknown."""
     if call.name == "item" and weights.is_floating(call.owner):
-        return lambda: blurred(call.run())
+        return lambda: as_unknown_number(call.run())
     first = call.argument(0, "")
     converts = call.library == "numpy" and call.name in ("array", "asarray")
     is_foreign = not type(first).__module__.startswith(("numpy", "torch"))
-    # A framework that `weights.move` can't reach into, such as MLX, is moved on the way out.
+    # A framework that `weights.perturb` can't reach into, such as MLX, is moved on the way out.
     if converts and is_foreign and WORLD.in_client and weights.is_floating(first):
-        return lambda: np.asarray(weights.moved(call.run()))
+        return lambda: np.asarray(weights.perturbed(call.run()))
     return None
 
 
@@ -127,7 +127,7 @@ def _histogram(call: Call) -> Callable[[], Any] | None:
     values = WORLD.count * (1 + places if WORLD.rich else places == 0)
     values = values / values.sum() if call.argument(3, "density") else values
     counts = unknown("result")
-    counts._items = tuple(map(blurred, values.tolist()))
+    counts._items = tuple(map(as_unknown_number, values.tolist()))
     return lambda: (counts, edges)
 
 
@@ -147,7 +147,9 @@ def _with_numbers(call: Call) -> Callable[[], Any] | None:
             outcome = call.function(*_plain(call.args), **_plain(call.kwargs))
         except (TypeError, ValueError, ArithmeticError, RuntimeError):
             return skipping.skip(call)
-        return unknown("truth") if isinstance(outcome, bool | np.bool_) else blurred(outcome)
+        return (
+            unknown("truth") if isinstance(outcome, bool | np.bool_) else as_unknown_number(outcome)
+        )
 
     return instead
 
@@ -162,7 +164,11 @@ def _float(call: Call) -> Callable[[], Any]:
     if call.unknowns:
         known = is_unknown_number(call.args[0])
         return lambda: UnknownFloat(plain(call.args[0]) if known else WORLD.number())
-    return (lambda: blurred(call.run())) if weights.is_floating(call.argument(0, "")) else call.run
+    return (
+        (lambda: as_unknown_number(call.run()))
+        if weights.is_floating(call.argument(0, ""))
+        else call.run
+    )
 
 
 def _whole(call: Call) -> Callable[[], Any]:
@@ -177,14 +183,14 @@ def _reduce(call: Call) -> Callable[[], Any] | None:
     if not call.unknowns:
         return call.run
     if all(map(is_unknown_number, call.unknowns)):
-        return lambda: blurred(call.run())
+        return lambda: as_unknown_number(call.run())
     terms = call.args if len(call.args) > 1 and call.name != "sum" else call.args[0]
     if call.name == "sum" and isinstance(call.argument(1, "start"), list | tuple):
         return lambda: unknown("many")
     if call.name == "sorted":
         return None
-    numbers = not isinstance(terms, list | tuple) or all(kind_of(t) == "number" for t in terms)
-    single = call.name == "abs" and kind_of(terms) != "number"
+    numbers = not isinstance(terms, list | tuple) or all(unknown_kind(t) == "number" for t in terms)
+    single = call.name == "abs" and unknown_kind(terms) != "number"
     return lambda: unknown(
         "data" if "key" in call.kwargs else "number" if numbers and not single else "result"
     )
@@ -205,7 +211,7 @@ def _isinstance(call: Call) -> Callable[[], Any]:
 def _zip(call: Call) -> Callable[[], Any]:
     if not any(map(is_unknown_collection, call.args)):
         return call.run
-    if any(kind_of(argument) == "data" for argument in call.args):
+    if any(unknown_kind(argument) == "data" for argument in call.args):
         return lambda: unknown("result")
 
     def instead() -> Any:
