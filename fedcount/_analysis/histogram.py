@@ -16,6 +16,7 @@ from fedcount._core.tensor import Tensor
 from fedcount._formats.stored import Contents, Piece, Progress
 
 _BATCH = 1 << 17
+_Weight = tuple[Tensor, Callable[[], Iterator[Piece]]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,9 +39,7 @@ class Histogram:
 class _Values:
     """Reads the weights again for each pass, as finite float64."""
 
-    def __init__(
-        self, held: list[tuple[Tensor, Callable[[], Iterator[Piece]]]], progress: Progress
-    ) -> None:
+    def __init__(self, held: list[_Weight], progress: Progress) -> None:
         self._held = held
         self._progress = progress
         self._passes = itertools.count(1)
@@ -130,7 +129,7 @@ def of_weights(
 
 def _weights(
     contents: Contents, include: Sequence[str], exclude: Sequence[str]
-) -> tuple[list[tuple[Tensor, Callable[[], Iterator[Piece]]]], list[str]]:
+) -> tuple[list[_Weight], list[str]]:
     inventory, is_selected = contents.inventory(), paths.selector(include, exclude)
     model = inventory.where(role="model")
     held, left_out = [], []

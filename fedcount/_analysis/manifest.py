@@ -18,12 +18,9 @@ def verify(folder: Path) -> dict[str, Any] | None:
         return None
     with naming(path):
         manifest = text.json_object(disk.read_bytes(path, limits.HEADER_BYTES), "the manifest")
-        files = manifest.get("files")
-        if (
-            not files
-            or not isinstance(files, dict)
-            or not all(isinstance(v, str) for v in files.values())
-        ):
+        files: Any = manifest.get("files")
+        digests = list(files.values()) if isinstance(files, dict) else []
+        if not digests or not all(isinstance(digest, str) for digest in digests):
             raise FedcountError('expected {"files": {"name": "sha256", ...}}, with a file or more')
         paths = {name: disk.inside(folder, name) for name in files}
         faults = [

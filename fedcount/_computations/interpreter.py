@@ -217,7 +217,7 @@ class Interpreter:
             return self._apply(rule, operands)
         if rule.action == "compute":
             return self._compute(function, argument)
-        return self._cross(function, operands)
+        return self._cross(Crossing(function.node, rule, operands, self._state))
 
     def _apply(self, rule: intrinsics.Rule, operands: tuple[Value, ...]) -> _Task:
         result = self._call(operands[0], values.member(operands[1]) if rule.operands else None)
@@ -227,17 +227,16 @@ class Interpreter:
 
     def _compute(self, function: Function, argument: Value) -> _Task:
         operands = argument.after if type(argument) is Struct else ()
-        return Computed(function.node, (argument, (yield self._try_out(operands))))
+        return Computed(function.node, (argument, (yield self._call_lambdas(operands))))
 
-    def _cross(self, function: Function, operands: tuple[Value, ...]) -> _Task:
-        crossing = Crossing(function, operands, self._state)
+    def _cross(self, crossing: Crossing) -> _Task:
         self.crossings.append(crossing)
         after: tuple[Value, ...] = (crossing,)
-        if len(operands) > 2:
-            after = (crossing, (yield self._try_out(operands)))
+        if len(crossing.operands) > 2:
+            after = (crossing, (yield self._call_lambdas(crossing.operands)))
         return Placed(crossing, crossing.rule.result, after)
 
-    def _try_out(self, operands: tuple[Value, ...]) -> _Task:
+    def _call_lambdas(self, operands: tuple[Value, ...]) -> _Task:
         """Calls each lambda among `operands`, to meet what is in it and what it captures."""
         self._step(len(operands))
         results = []

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from fedcount._computations import values
 from fedcount._computations.local_code import Graphs, Place
-from fedcount._computations.naming import Basis, Name, Namer, join
+from fedcount._computations.naming import Basis, Name, join
 from fedcount._computations.proto_types import Types
 from fedcount._computations.uses import Uses
-from fedcount._computations.values import Computed, Constant, Crossing, Part, Struct, Value
+from fedcount._computations.values import Computed, Constant, Crossing, Struct, Value
 from fedcount._core.tensor import Tensor
 
 _MOST_HOPS = 8
@@ -35,8 +35,8 @@ class Operand(NamedTuple):
 
 
 class Labeller:
-    def __init__(self, types: Types, namer: Namer, uses: Uses) -> None:
-        self._types, self._namer, self._uses = types, namer, uses
+    def __init__(self, types: Types, uses: Uses) -> None:
+        self._types, self._uses = types, uses
         self._graphs = Graphs()
 
     def labels(self, operand: Operand, tensors: Sequence[Tensor]) -> list[str | None]:
@@ -62,14 +62,14 @@ class Labeller:
             is_vague = tensor.shape == () or tensor.path.rpartition("/")[2].isdecimal()
             return self._called(operand) if is_down and is_vague and "/" in tensor.path else None
         constant = self._constant(operand.value)
-        if constant == "the constant 1" and _uri(operand.crossing).endswith(_SUMS):
+        if constant == "the constant 1" and operand.crossing.node.intrinsic.uri.endswith(_SUMS):
             return "the constant 1, to count the clients"
         is_vague = basis in (*_CAVEATS, "constant") or (basis == "origin" and tensor.shape == ())
         called = self._called(operand, may_follow=basis in _CAVEATS) if is_vague else None
         return ", ".join(filter(None, [constant, called])) or None
 
     def _constant(self, value: Value) -> str | None:
-        root, place = _root_of(value)
+        root, place = values.root_of(value)
         if type(root) is Constant:
             return _in_words(root)
         if type(root) is not Computed:
@@ -83,12 +83,12 @@ class Labeller:
 
     def _relayed(self, operand: Operand) -> str | None:
         """What crosses a second time unchanged has the name of what crossed first."""
-        root, _ = _root_of(operand.value)
+        root, _ = values.root_of(operand.value)
         if type(root) is not Crossing or operand.name.basis != "origin":
             return None
         if root.rule.action == "broadcast":
             return "sent back as it came"
-        return f"the result of {_uri(root)}"
+        return f"the result of {root.node.intrinsic.uri}"
 
     def _called(self, operand: Operand, may_follow: bool = False) -> str | None:
         """With `may_follow`, an upload may take the name of what is computed from it."""
@@ -140,13 +140,13 @@ class Labeller:
     def _source(self, value: Value, place: Place, maker: Value) -> str | None:
         """Follows one tensor back to the argument of `maker`, while it has one source."""
         for _ in range(_MOST_HOPS):
-            root, above = _root_of(value)
+            root, above = values.root_of(value)
             if type(root) is not Computed or not root.after:
                 return None
             graph = self._graphs.of(root)
             inputs = graph.inputs((*above, *place)) if graph else set()
             found = [(one, *_item_of(root.after[0], one)) for one in inputs]
-            own = [item for item in found if not self._namer.was_broadcast(item[1])]
+            own = [item for item in found if not values.was_broadcast(item[1])]
             if len(own) != 1:
                 return None
             in_argument, value, place = own[0]
@@ -156,22 +156,9 @@ class Labeller:
         return None
 
 
-def _uri(crossing: Crossing) -> str:
-    return str(crossing.function.node.intrinsic.uri)
-
-
 def _in_words(constant: Constant) -> str:
     number = values.integer(constant)
     return "a constant" if number is None else f"the constant {number}"
-
-
-def _root_of(value: Value) -> tuple[Value, Place]:
-    """Returns what `value` is a part of, and where in that it lies."""
-    place: list[int] = []
-    while type(value) is Part:
-        place.append(value.index)
-        value = value.after[0]
-    return value, tuple(reversed(place))
 
 
 def _item_of(value: Value, place: Place) -> tuple[Value, Place]:

@@ -25,6 +25,7 @@ from fedcount._computations.values import (
     Struct,
     Value,
     member,
+    was_broadcast,
 )
 from fedcount._core import limits
 
@@ -168,14 +169,9 @@ class Namer:
                     pending += reversed(value.after[:_MOST_CANDIDATES])
                 else:
                     inputs.append(value)
-            own = (value for value in inputs if not self.was_broadcast(value))
+            own = (value for value in inputs if not was_broadcast(value))
             self._inputs[computed] = next(own, inputs[0] if inputs else None)
         return self._inputs[computed]
-
-    def was_broadcast(self, value: Value) -> bool:
-        while type(value) is Part:
-            value = value.after[0]
-        return type(value) is Crossing and value.rule.action == "broadcast"
 
     @functools.cached_property
     def _returned(self) -> dict[Value, _Destination]:
@@ -258,5 +254,5 @@ class Namer:
             return Name(join(sender or fed, "constant"), "constant")
         deeper = max(fed, sender, key=lambda path: len(path) and path.count("/") + 1)
         if not deeper:
-            return Name(str(crossing.function.node.intrinsic.uri), "intrinsic")
+            return Name(crossing.node.intrinsic.uri, "intrinsic")
         return Name(deeper, "feeds" if deeper == fed else "sender")

@@ -20,8 +20,6 @@ from fedcount._core.tensor import Placement, Tensor, with_label
 from fedcount._protos.federated import Parser
 from fedcount._signatures import walk
 
-_ORDER = {"broadcast": 0, "upload": 1, "select": 1}
-
 
 def payload_of(computation: Any) -> Payload:
     """Returns what a `Computation` message of either library, or its bytes, sends."""
@@ -31,33 +29,25 @@ def payload_of(computation: Any) -> Payload:
     signature = types.parse(computation.type)
     interpreter = Interpreter(parser, types)
     result = interpreter.run(computation, signature)
-    if any(type(value) is Function for value in values.needed_by([result], _is_struct_or_function)):
+    returned = values.needed_by([result], lambda value: type(value) in (Struct, Function))
+    if any(type(value) is Function for value in returned):
         raise FedcountError(
             "the computation returns a function, which sends nothing until it is called"
         )
     live = values.needed_by([result])
     namer = Namer(types, result, types.result(signature))
-    lister = _Lister(types, namer, Labeller(types, namer, Uses(types, interpreter.takers)))
+    lister = _Lister(types, namer, Labeller(types, Uses(types, interpreter.takers)))
     crossings = [crossing for crossing in interpreter.crossings if crossing in live]
-    crossings.sort(key=lambda crossing: (crossing.phase, _ORDER[crossing.rule.action]))
+    crossings.sort(key=lambda crossing: (crossing.phase, crossing.rule.action != "broadcast"))
     sent = [found for crossing in crossings for found in lister.transfers(crossing)]
     transfers = _as_transfers(sent)
-    return Payload(
-        transfers,
-        warnings=(
-            *_uncounted(interpreter.arguments, live),
-            *lister.warnings(transfers),
-        ),
-    )
+    warnings = (*_uncounted(interpreter.arguments, live), *lister.warnings(transfers))
+    return Payload(transfers, warnings=warnings)
 
 
 def signature_of(data: bytes) -> Inventory:
     parser = Parser(len(data))
     return walk.Walk(Types(parser).expand).inventory(parser.computation(data).type)
-
-
-def _is_struct_or_function(value: Value) -> bool:
-    return type(value) in (Struct, Function)
 
 
 @dataclasses.dataclass
@@ -78,7 +68,7 @@ class _Lister:
 
     def transfers(self, crossing: Crossing) -> list[_Sent]:
         types, rule = self._types, crossing.rule
-        signature = types.parse(crossing.function.node.type)
+        signature = types.parse(crossing.node.type)
         parameter = types.parameter(signature)
         tensors: list[Tensor] = []
         for at in range(rule.sent):
@@ -112,15 +102,9 @@ class _Lister:
                 self._walk.charge(field)
                 for index in reversed(range(count)):
                     step, inner = self._types.field(type_, index)
-                    pending.append(
-                        (
-                            values.select(value, index),
-                            inner,
-                            received and values.select(received, index),
-                            _item(width, index),
-                            join(field, step),
-                        )
-                    )
+                    item = values.select(value, index)
+                    arrived = received and values.select(received, index)
+                    pending.append((item, inner, arrived, _item(width, index), join(field, step)))
                 continue
             name = self._namer.name(value, type_, crossing, arrival, field)
             tensors = self._walk.tensors(type_, name.path, sender)
@@ -155,16 +139,8 @@ class _Lister:
             self._unknown_widths.append(tensor.path)
         elif number < 0:
             raise FedcountError(f"the secure sum of {tensor.path} has the negative bound {number}")
-        return Tensor(
-            tensor.path,
-            tensor.shape,
-            tensor.dtype,
-            bits=None if number is None else to_bits(number),
-            secure=True,
-            placement=tensor.placement,
-            trainable=tensor.trainable,
-            label=tensor.label,
-        )
+        bits = None if number is None else to_bits(number)
+        return dataclasses.replace(tensor, bits=bits, secure=True)
 
     def _selected(self, crossing: Crossing, signature: Any, keys: list[Tensor]) -> list[_Sent]:
         if len(keys) != 1:
@@ -199,7 +175,7 @@ def _as_transfers(sent: list[_Sent]) -> tuple[Transfer, ...]:
     return tuple(
         Transfer(
             s.direction,
-            s.crossing.function.node.intrinsic.uri,
+            s.crossing.node.intrinsic.uri,
             s.crossing.phase,
             Inventory(itertools.islice(unique, len(s.tensors))),
         )

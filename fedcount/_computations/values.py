@@ -102,25 +102,20 @@ class Constant(Opaque):
 
 
 class Crossing(Opaque):
-    """The result of an intrinsic that sends.
+    """The result of the intrinsic `node`, which sends.
 
     `state` is the state of the innermost process whose `next` makes the call, if any.
     """
 
-    __slots__ = ("function", "operands", "phase", "state")
+    __slots__ = ("node", "operands", "phase", "rule", "state")
 
     def __init__(
-        self, function: "Function", operands: tuple[Value, ...], state: Value | None
+        self, node: Any, rule: Rule, operands: tuple[Value, ...], state: Value | None
     ) -> None:
         super().__init__(operands)
-        self.function, self.operands, self.state = function, operands, state
-        direction: Direction = "down" if self.rule.action == "broadcast" else "up"
+        self.node, self.rule, self.operands, self.state = node, rule, operands, state
+        direction: Direction = "down" if rule.action == "broadcast" else "up"
         self.phase, self.uploads = phase_and_uploads(direction, self.uploads)
-
-    @property
-    def rule(self) -> Rule:
-        assert self.function.rule
-        return self.function.rule
 
 
 class Function(Value):
@@ -136,6 +131,20 @@ class Function(Value):
 def member(value: Value) -> Value:
     """Returns `value` without its placement."""
     return value.member if type(value) is Placed else value
+
+
+def root_of(value: Value) -> tuple[Value, tuple[int, ...]]:
+    """Returns what `value` is a part of, and where in that it lies."""
+    place: list[int] = []
+    while type(value) is Part:
+        place.append(value.index)
+        value = value.after[0]
+    return value, tuple(reversed(place))
+
+
+def was_broadcast(value: Value) -> bool:
+    root, _ = root_of(value)
+    return type(root) is Crossing and root.rule.action == "broadcast"
 
 
 def select(value: Value, index: int) -> Value:

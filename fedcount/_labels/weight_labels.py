@@ -41,9 +41,7 @@ def labelled(payload: Payload, model: Sequence[Weight]) -> Payload:
         raise FedcountError("the model has no weights to take names from")
     groups = list(groups_of(payload))
     found: dict[_Key, Weight | None] = {}
-    layouts = _of_flagged(groups, lists, found)
-    if not layouts:
-        layouts = list(_of_any(groups, lists, found))
+    layouts = _of_flagged(groups, lists, found) or list(_of_any(groups, lists, found))
     layouts = list({tuple(layout.shapes): layout for layout in reversed(layouts)}.values())
     for group, layout in itertools.product(groups, layouts):
         if group.name not in _FLAGS and not _may_be_frozen(group, lists):

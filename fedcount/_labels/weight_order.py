@@ -10,6 +10,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from fedcount._core.iterables import grouped
 from fedcount._core.tensor import Shape, Tensor
 
 Rank = tuple[int, ...]
@@ -71,23 +72,17 @@ def _misfit(shapes: Sequence[Shape], weights: Sequence[Weight]) -> Misfit | None
 
 
 def _by_shape(shapes: Sequence[Shape], weights: Sequence[Weight]) -> list[Weight | None]:
-    alike: dict[Shape, list[Weight]] = {}
-    for weight in weights:
-        alike.setdefault(weight.tensor.shape, []).append(weight)
+    alike = grouped(weights, lambda weight: weight.tensor.shape)
     return [alike[shape][0] if len(alike[shape]) == 1 else None for shape in shapes]
 
 
 def _by_layer(shapes: Sequence[Shape], weights: Sequence[Weight]) -> list[Weight | None]:
     """A layer's weights lie side by side, so a kernel of a shape of its own places its bias."""
     certain = _by_shape(shapes, weights)
-    layers: dict[tuple[str, ...], list[Weight]] = {}
-    for weight in weights:
-        layers.setdefault(weight.parts[:-1], []).append(weight)
+    layers = grouped(weights, lambda weight: weight.parts[:-1]).values()
     # Layers that have the same shapes can be told from the others, but not from each other.
-    kinds: dict[frozenset[tuple[Shape, int]], list[list[Weight]]] = {}
-    for layer in layers.values():
-        kinds.setdefault(_kind([weight.tensor.shape for weight in layer]), []).append(layer)
-    lengths = {len(layer) for layer in layers.values()}
+    kinds = grouped(layers, lambda layer: _kind([weight.tensor.shape for weight in layer]))
+    lengths = {len(layer) for layer in layers}
     placed: list[Weight | None] = []
     used: collections.Counter[object] = collections.Counter()
     while (start := len(placed)) < len(shapes):
@@ -115,9 +110,7 @@ def _kind(shapes: Sequence[Shape]) -> frozenset[tuple[Shape, int]]:
 
 
 def _in_layer(shapes: Sequence[Shape], layer: list[Weight]) -> list[Weight | None]:
-    alike: dict[Shape, list[Weight]] = {}
-    for weight in layer:
-        alike.setdefault(weight.tensor.shape, []).append(weight)
+    alike = grouped(layer, lambda weight: weight.tensor.shape)
     queues = {shape: iter(_in_order(weights)) for shape, weights in alike.items()}
     return [next(queues[shape], None) for shape in shapes]
 

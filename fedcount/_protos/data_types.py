@@ -1,40 +1,17 @@
 """The `DataType` enum that TensorFlow and TFF share."""
 
+# In the order of their numbers, from 1.
+_DTYPES = """
+    float32 float64 int32 uint8 int16 int8 str complex64 int64 bool qint8 quint8 qint32 bfloat16
+    qint16 quint16 uint16 complex128 float16 resource variant uint32 uint64 float8_e5m2
+    float8_e4m3fn float8_e4m3fnuz float8_e4m3b11fnuz float8_e5m2fnuz int4 uint4 int2 uint2
+    float4_e2m1fn
+    """.split()
+_OTHER_NAMES = {"float16": "half", "float32": "float", "float64": "double", "str": "string"}
 # Its name there, its number, and the dtype.
-TABLE = (
-    ("DT_FLOAT", 1, "float32"),
-    ("DT_DOUBLE", 2, "float64"),
-    ("DT_INT32", 3, "int32"),
-    ("DT_UINT8", 4, "uint8"),
-    ("DT_INT16", 5, "int16"),
-    ("DT_INT8", 6, "int8"),
-    ("DT_STRING", 7, "str"),
-    ("DT_COMPLEX64", 8, "complex64"),
-    ("DT_INT64", 9, "int64"),
-    ("DT_BOOL", 10, "bool"),
-    ("DT_QINT8", 11, "qint8"),
-    ("DT_QUINT8", 12, "quint8"),
-    ("DT_QINT32", 13, "qint32"),
-    ("DT_BFLOAT16", 14, "bfloat16"),
-    ("DT_QINT16", 15, "qint16"),
-    ("DT_QUINT16", 16, "quint16"),
-    ("DT_UINT16", 17, "uint16"),
-    ("DT_COMPLEX128", 18, "complex128"),
-    ("DT_HALF", 19, "float16"),
-    ("DT_RESOURCE", 20, "resource"),
-    ("DT_VARIANT", 21, "variant"),
-    ("DT_UINT32", 22, "uint32"),
-    ("DT_UINT64", 23, "uint64"),
-    ("DT_FLOAT8_E5M2", 24, "float8_e5m2"),
-    ("DT_FLOAT8_E4M3FN", 25, "float8_e4m3fn"),
-    ("DT_FLOAT8_E4M3FNUZ", 26, "float8_e4m3fnuz"),
-    ("DT_FLOAT8_E4M3B11FNUZ", 27, "float8_e4m3b11fnuz"),
-    ("DT_FLOAT8_E5M2FNUZ", 28, "float8_e5m2fnuz"),
-    ("DT_INT4", 29, "int4"),
-    ("DT_UINT4", 30, "uint4"),
-    ("DT_INT2", 31, "int2"),
-    ("DT_UINT2", 32, "uint2"),
-    ("DT_FLOAT4_E2M1FN", 33, "float4_e2m1fn"),
+TABLE = tuple(
+    (f"DT_{_OTHER_NAMES.get(dtype, dtype).upper()}", number, dtype)
+    for number, dtype in enumerate(_DTYPES, start=1)
 )
 
 # TF1's reference variables have their dtype's number plus this.

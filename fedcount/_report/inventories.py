@@ -16,13 +16,13 @@ def tables(inventory: Inventory, depth: int | None = None, top: int | None = Non
         return [Table("No tensors.")]
     details = [field for field in _DETAILS if _varies(inventory, field)]
     rows = fold(inventory, depth, top)
-    labels = ["label"] if any(map(_label, rows)) else []
+    labels = ["label"] if any(row.label for row in rows) else []
 
     def cells(row: Row) -> list[str]:
         size, is_exact = row.total("bytes")
         return [
             row.name,
-            *(_label(row) for _ in labels),
+            *(row.label for _ in labels),
             row.shape,
             *(_detail(field, row.common(field)) for field in details),
             units.count(*row.total("elements")),
@@ -54,11 +54,6 @@ def tables(inventory: Inventory, depth: int | None = None, top: int | None = Non
         list(summaries.notes(inventory, names_dtype="dtype" not in details)),
     )
     return [grid]
-
-
-def _label(row: Row) -> str:
-    labels = {tensor.label for tensor in row.tensors}
-    return labels.pop() or "" if len(labels) == 1 else ""
 
 
 def _varies(inventory: Inventory, field: str) -> bool:

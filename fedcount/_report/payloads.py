@@ -74,22 +74,19 @@ def secure_share(up: Inventory) -> str:
 
 def _summary(payload: Payload, scale: Scale) -> Table:
     table = Table("", [Column("per client and round"), *numbers(*DIRECTIONS)])
+    sides = (payload.down, payload.up)
 
-    def add(label: str, cell: Callable[[Inventory], str]) -> None:
-        table.rows.append([label, cell(payload.down), cell(payload.up)])
+    def sizes(basis: Basis, write: Callable[[int, bool], str], times: int = 1) -> list[str]:
+        return [write(basis.total(side) * times, side.exact) for side in sides]
 
-    def size(
-        times: int, basis: Basis, write: Callable[[int, bool], str]
-    ) -> Callable[[Inventory], str]:
-        return lambda side: write(basis.total(side) * times, side.exact)
-
-    add("elements", lambda side: units.count(side.elements, not side.unspecified_tensors))
-    add("bytes", size(1, Basis.BYTES, units.count))
-    add("size", size(1, Basis.BYTES, units.size))
-    differs = any(side.packed_bytes != side.bytes for side in (payload.down, payload.up))
+    elements = (units.count(side.elements, not side.unspecified_tensors) for side in sides)
+    table.rows.append(["elements", *elements])
+    table.rows.append(["bytes", *sizes(Basis.BYTES, units.count)])
+    table.rows.append(["size", *sizes(Basis.BYTES, units.size)])
+    differs = any(side.packed_bytes != side.bytes for side in sides)
     if differs:
-        add("packed bytes", size(1, Basis.PACKED, units.count))
-        add("packed size", size(1, Basis.PACKED, units.size))
+        table.rows.append(["packed bytes", *sizes(Basis.PACKED, units.count)])
+        table.rows.append(["packed size", *sizes(Basis.PACKED, units.size)])
     table.rows.append(["securely summed", "", secure_share(payload.up)])
     if scale.downlink or scale.uplink:
         times = (
@@ -99,17 +96,13 @@ def _summary(payload: Payload, scale: Scale) -> Table:
         table.rows.append([scale.basis.marked("transfer time", _PACKED_LABEL), *times])
     for scope, multiple in scale.scopes().items():
         label = scale.basis.marked(scope_label(scope, scale), _PACKED_LABEL)
-        cells = (
-            size(multiple, scale.basis, units.size)(side) for side in (payload.down, payload.up)
-        )
-        table.totals.append([label, *cells])
+        table.totals.append([label, *sizes(scale.basis, units.size, multiple)])
         if scope == "server_per_round":
-            bits = size(multiple, scale.basis, units.binary_bits)
-            table.totals.append(["  the same in bits", bits(payload.down), bits(payload.up)])
-    table.notes = [
-        f"{units.plural(payload.phases, 'phase')} of uploads. {FRAMING}",
-        *([PACKED] if differs else []),
-    ]
+            bits = sizes(scale.basis, units.binary_bits, multiple)
+            table.totals.append(["  the same in bits", *bits])
+    table.notes.append(f"{units.plural(payload.phases, 'phase')} of uploads. {FRAMING}")
+    if differs:
+        table.notes.append(PACKED)
     if scale.clients and secure_protocol.applies_to(payload):
         table.notes.append(_protocol(payload, scale.clients))
     return table

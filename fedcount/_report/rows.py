@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fedcount._core import units
+from fedcount._core.iterables import grouped
 from fedcount._core.tensor import FIELDS, Tensor, shape_text, weight
 
 SCALARS = "(scalars)"
@@ -25,6 +26,12 @@ class Row(NamedTuple):
             return units.plural(len(self.tensors), "tensor")
         return shape_text(self.tensors[0].shape)
 
+    @property
+    def label(self) -> str:
+        """The label that all its tensors share, or else nothing."""
+        labels = {tensor.label or "" for tensor in self.tensors}
+        return labels.pop() if len(labels) == 1 else ""
+
     def common(self, field: str) -> Any:
         """Returns the value that all its tensors have, or else "mixed"."""
         values = {getattr(tensor, field) for tensor in self.tensors}
@@ -36,7 +43,7 @@ class Row(NamedTuple):
         is_exact = len(known) == len(self.tensors)
         return sum(known) if known or is_exact else None, is_exact
 
-    def heft(self) -> float:
+    def sort_size(self) -> float:
         size, is_exact = self.total("bytes")
         return weight(size if is_exact else None)
 
@@ -46,15 +53,13 @@ def fold(tensors: Iterable[Tensor], depth: int | None = None, top: int | None = 
     if depth is None:
         rows = [Row(tensor.path, [tensor]) for tensor in tensors]
     else:
-        groups: dict[str, list[Tensor]] = {}
-        for tensor in tensors:
-            groups.setdefault(_prefix(tensor.path, depth), []).append(tensor)
+        groups = grouped(tensors, lambda tensor: _prefix(tensor.path, depth))
         rows = [
             Row(name, group, [t.path for t in group] != [name]) for name, group in groups.items()
         ]
     if top is None:
         return rows
-    rows.sort(key=lambda row: -row.heft())
+    rows.sort(key=lambda row: -row.sort_size())
     rest = [tensor for row in rows[top:] for tensor in row.tensors]
     return rows[:top] + ([Row("(the rest)", rest, is_group=True)] if rest else [])
 

@@ -62,9 +62,9 @@ def _by_transfer(payload: Payload, depth: int | None, fold_scalars: bool) -> Ite
 
 
 def _label(row: Row) -> str:
-    """A group has the label that all its tensors share. One that the path repeats is left out."""
-    label, *others = {tensor.label for tensor in row.tensors}
-    return "" if others or label is None or f"/{label}/" in f"/{row.name}/" else label
+    """Leaves out a label that the path repeats."""
+    label = row.label
+    return "" if f"/{label}/" in f"/{row.name}/" else label
 
 
 def _cells(row: Row, is_assumed: bool) -> dict[str, str]:

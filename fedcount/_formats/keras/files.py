@@ -67,6 +67,10 @@ def read_archive(file: Candidate) -> Contents | None:
         for name in names:
             archive.verify(name)
 
+    def verified(pieces: Callable[[], Iterator[Piece]]) -> Iterator[Piece]:
+        verify()
+        return pieces()
+
     if sum(archive.members[name].file_size for name in names) <= _QUICKLY_VERIFIED_BYTES:
         verify()
     has_metadata = folder + _METADATA in archive.members
@@ -76,16 +80,11 @@ def read_archive(file: Candidate) -> Contents | None:
     contents = _v3([_listing(functools.partial(archive.seekable, name)) for name in names], model)
     # HDF5 seeks as it reads, so it never meets the archive's checksum.
     stored = [
-        item._replace(pieces=functools.partial(_after, verify, item.pieces))
+        item._replace(pieces=functools.partial(verified, item.pieces))
         for item in contents.stored
         if item.pieces
     ]
     return Contents(stored, contents.warnings, ranks=contents.ranks)
-
-
-def _after(check: Callable[[], None], pieces: Callable[[], Iterator[Piece]]) -> Iterator[Piece]:
-    check()
-    return pieces()
 
 
 def read_unzipped(folder: Path) -> Contents:
@@ -203,10 +202,8 @@ def _legacy(listing: hdf5.Listing, root: str) -> Contents:
         if key.removeprefix(f"{root}/").partition("/")[0] in layers:
             raise damaged(f"the weight {key} is there, but its layer doesn't list it")
         role: Role = "optimizer" if key.startswith("optimizer_weights/") else "state"
-        shape, dtype = item.tensor.shape, item.tensor.dtype
-        tensor = Tensor(
-            key.removesuffix(":0"), shape, dtype, role=role, trainable=False if model else None
-        )
+        path, flag = key.removesuffix(":0"), False if model else None
+        tensor = Tensor(path, item.tensor.shape, item.tensor.dtype, role=role, trainable=flag)
         contents.stored.append(item._replace(tensor=tensor))
     return contents
 

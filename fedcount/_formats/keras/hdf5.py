@@ -111,11 +111,9 @@ class File:
             limits.BLOCK_BYTES.check(math.prod(dataset.chunks or ()) * dataset.dtype.itemsize)
             for box in _boxes(dataset.shape, arrays.CHUNK_BYTES // dataset.dtype.itemsize):
                 values = np.ravel(dataset[box])
-                yield (
-                    values.view(arrays.numpy_dtype(tensor.dtype))
-                    if values.dtype.kind == "V"
-                    else values
-                )
+                if values.dtype.kind == "V":
+                    values = values.view(arrays.numpy_dtype(tensor.dtype))
+                yield values
 
 
 def _members(group: Any) -> Iterator[tuple[str, Any]]:

@@ -2,11 +2,13 @@
 
 import dataclasses
 import functools
+import itertools
 import re
 from typing import Any
 
 from fedcount._core import dtypes
 from fedcount._core.errors import some
+from fedcount._core.iterables import grouped, reach
 from fedcount._core.tensor import Tensor
 from fedcount._formats.keras import quantization
 
@@ -52,13 +54,8 @@ class Layer:
     @functools.cached_property
     def inside(self) -> dict[str, list["Layer"]]:
         """Every layer at any depth in this one, by name."""
-        found: dict[str, list[Layer]] = {}
-        pending = [self]
-        for layer in pending:
-            for child in (child for group in layer.children.values() for child in group):
-                found.setdefault(child.name, []).append(child)
-                pending.append(child)
-        return found
+        _, *inner = reach([self], lambda layer: itertools.chain(*layer.children.values()))
+        return grouped(inner, lambda layer: layer.name)
 
     @functools.cached_property
     def positions(self) -> dict[str, int]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from fedcount._core import dtypes
+from fedcount._core.iterables import grouped
 from fedcount._core.tensor import Role, Shape, Tensor
 from fedcount._formats.keras import keras_layers, quantization
 from fedcount._formats.keras.keras_layers import Layer
@@ -59,11 +60,11 @@ def with_roles(
     )
     roles = {key: _role(key, group, shapes) for key, group in groups.items() if group.tensors}
     copies = _tied({key: groups[key] for key in roles if roles[key] == "model"}, fingerprint)
-    finder = _Finder(groups, model)
+    matcher = _ConfigMatcher(groups, model)
     tensors, custom, modes = [], set(), {}
     for key, group_role in roles.items():
         group = groups[key]
-        place = finder.place(key) if group_role == "model" else _Place(None, key, False)
+        place = matcher.place(key) if group_role == "model" else _Place(None, key, False)
         layer, path, is_that_layer = place
         keys = [tensor.path.rpartition("/")[2] for tensor in group.tensors]
         names = layer.variables(len(keys)) if layer and is_that_layer else None
@@ -159,7 +160,7 @@ def _snake_case(name: str) -> str:
     return re.sub(r"([a-z])([A-Z])", r"\1_\2", name).lower()
 
 
-class _Finder:
+class _ConfigMatcher:
     """Matches each object with its entry in the config."""
 
     def __init__(self, groups: Mapping[str, Group], model: Layer | None) -> None:
@@ -197,15 +198,10 @@ class _Finder:
 
     def _list(self, key: str, entries: list[Layer]) -> dict[str, Layer]:
         if key not in self._lists:
-            by_class: dict[str, list[Layer]] = {}
-            for entry in entries:
-                by_class.setdefault(_snake_case(entry.class_name), []).append(entry)
-            numbered: dict[str, list[str]] = {}
+            by_class = grouped(entries, lambda entry: _snake_case(entry.class_name))
             # Keras 2.13 numbers them 0, 2, 4, so only their order can be trusted.
-            for member in sorted(self._members.get(key, []), key=lambda name: (len(name), name)):
-                numbered.setdefault(
-                    member if member in by_class else member.rpartition("_")[0], []
-                ).append(member)
+            ordered = sorted(self._members.get(key, []), key=lambda name: (len(name), name))
+            numbered = grouped(ordered, lambda m: m if m in by_class else m.rpartition("_")[0])
             matches: dict[str, Layer] = {}
             for class_name, members in numbered.items():
                 layers = by_class.get(class_name, [])

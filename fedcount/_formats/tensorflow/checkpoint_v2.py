@@ -1,7 +1,5 @@
 """A V2 checkpoint: `PREFIX.index`, and values in `PREFIX.data-00000-of-0000N`."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterator
@@ -45,9 +43,10 @@ class Bundle:
                 if key.startswith(b"\x00") or dtype == "str":  # A slice's key starts so.
                     continue
                 name = key.decode(errors="backslashreplace")
-                tensor = Tensor(name, tensor_proto.known_shape(entry.shape, name), dtype)
+                shape = tensor_proto.known_shape(entry.shape, name)
+                tensor = Tensor(name, shape, dtype)
                 stored.append(Stored(name, tensor, functools.partial(self._pieces, tensor, entry)))
-                if entry.slices and _elements_in_slices(entry, name) != tensor.elements:
+                if entry.slices and _elements_in_slices(entry, shape) != tensor.elements:
                     partial.append(name)
         warnings = self._short_shards()
         if partial:
@@ -100,9 +99,8 @@ class Bundle:
         shape = tensor_proto.known_shape(entry.shape, tensor.path)
         parts: list[tuple[Any, tuple[slice, ...] | None]] = [] if entry.slices else [(entry, None)]
         for part in entry.slices:
-            if (
-                key := leveldb.slice_key(tensor.path, tensor_proto.extents(part))
-            ) not in self._entries:
+            key = leveldb.slice_key(tensor.path, tensor_proto.extents(part))
+            if key not in self._entries:
                 raise damaged(f"{self.index}: a slice of {tensor.path} is missing")
             parts.append((self._entries[key], tensor_proto.box_of(part, shape)))
         itemsize = arrays.numpy_dtype(tensor.dtype).itemsize
@@ -133,7 +131,6 @@ class Bundle:
                 raise damaged(f"{name} fails its checksum")
 
 
-def _elements_in_slices(entry: Any, name: str) -> int:
-    shape = tensor_proto.known_shape(entry.shape, name)
+def _elements_in_slices(entry: Any, shape: tuple[int, ...]) -> int:
     boxes = (tensor_proto.box_of(part, shape) for part in entry.slices)
     return sum(math.prod(tensor_proto.sides(box)) for box in boxes)

@@ -6,9 +6,10 @@ So roles go by what each object is, and by what can be reached without passing i
 
 import collections
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from fedcount._core import dtypes, text
+from fedcount._core.iterables import reach
 from fedcount._core.tensor import Role, Tensor
 from fedcount._formats.tensorflow.object_graph import ATTRIBUTES, SLOT, VALUE, Graph, Object
 from fedcount._roles import graph_roles
@@ -48,8 +49,8 @@ def with_roles(tensors: Sequence[Tensor], graph: Graph) -> tuple[list[Tensor], l
                 " so every tensor counts as model"
             )
     else:
-        judge = _Judge(graph)
-        verdicts = [judge.verdict(*pair) for pair in zip(holders, tensors, strict=True)]
+        finder = _RoleFinder(graph)
+        verdicts = [finder.verdict(*pair) for pair in zip(holders, tensors, strict=True)]
         verdicts = list(_by_real_names(holders, verdicts))
     uses = collections.Counter(
         holder.name
@@ -100,20 +101,6 @@ def _in_program_state(key: str) -> tuple[Role, bool | None]:
     if _PROGRAM_WEIGHTS in names:
         return "model", walk.flag_in(key)
     return "optimizer" if "finalizer" in names else "state", False
-
-
-def _reachable(
-    roots: Iterable[Object], follow: Callable[[Object, str, Object], bool]
-) -> dict[Object, None]:
-    """Returns the objects in order of distance."""
-    order = list(roots)
-    found = dict.fromkeys(order)
-    for parent in order:
-        for name, child in parent.children.items():
-            if child not in found and follow(parent, name, child):
-                found[child] = None
-                order.append(child)
-    return found
 
 
 def _is_optimizer(found: Object) -> bool:
@@ -169,13 +156,13 @@ def _layer_flags(
             elif flag is None and found.saved_class != "_tf_keras_input_layer":
                 silent.append(found)
 
-    def is_inside(parent: Object, name: str, child: Object) -> bool:
-        return child in objects
+    def inside(layer: Object) -> list[Object]:
+        return [child for child in layer.children.values() if child in objects]
 
-    return _reachable(frozen, is_inside), _reachable(silent, is_inside)
+    return set(reach(frozen, inside)), set(reach(silent, inside))
 
 
-class _Judge:
+class _RoleFinder:
     def __init__(self, graph: Graph) -> None:
         root = graph.objects[0]
         parents = [found for found in graph.objects if found.children or found.has_slots]
@@ -183,13 +170,15 @@ class _Judge:
         metrics = set(filter(_is_metric, parents))
         # Keras 3's optimizer holds the weights that it trains.
         trained = [w for optimizer in optimizers for w in optimizer.items("_trainable_variables")]
-        outside = _reachable(
-            [root, *trained],
-            lambda parent, name, _: parent not in optimizers and name not in _METRIC_LISTS,
-        )
-        self._optimizer = _reachable(
-            optimizers, lambda _, __, child: child not in outside
-        ).keys() | {item for optimizer in optimizers for item in optimizer.items("_variables")}
+
+        def beside_optimizers(parent: Object) -> list[Object]:
+            children = () if parent in optimizers else parent.children.items()
+            return [child for name, child in children if name not in _METRIC_LISTS]
+
+        # In order of distance, so that the outermost model comes first.
+        outside = dict.fromkeys(reach([root, *trained], beside_optimizers))
+        own = reach(optimizers, lambda o: [c for c in o.children.values() if c not in outside])
+        self._optimizer = {*own, *(item for o in optimizers for item in o.items("_variables"))}
         self._state = {child for metric in metrics for child in metric.children.values()}
         self._outside = outside
         self._knows_flags = graph.is_saved_model

@@ -4,12 +4,7 @@ import sys
 from typing import Any
 
 from fedcount._core.errors import FedcountError, some
-from fedcount._core.loaded import is_a
 from fedcount._signatures import libraries, live_types
-
-
-def can_compile(computation: Any) -> bool:
-    return is_a(computation, libraries.TFF, "Computation")
 
 
 def compile_form(source: Any) -> Any:

@@ -21,12 +21,12 @@ def claim(model: object) -> Holder | None:
     return None
 
 
-def _variables(model: Any, trainable: str, non_trainable: str) -> Inventory:
+def _variables(model: Any, prefix: str = "") -> Inventory:
     inner = getattr(model, "_keras_model", None)
     warnings = keras.check_built(inner) if keras.is_keras(inner) else []
     flatten = sys.modules["tensorflow"].nest.flatten
-    weights = [(variable, True) for variable in flatten(getattr(model, trainable))]
-    weights += [(variable, False) for variable in flatten(getattr(model, non_trainable))]
+    weights = [(v, True) for v in flatten(getattr(model, f"{prefix}trainable_variables"))]
+    weights += [(v, False) for v in flatten(getattr(model, f"{prefix}non_trainable_variables"))]
     return keras.of_variables(weights, warnings)
 
 
@@ -37,11 +37,7 @@ def _functional_model(model: Any) -> Inventory:
 
 
 _READERS: dict[str, Callable[[Any], Inventory]] = {
-    "VariableModel": lambda model: _variables(
-        model, "trainable_variables", "non_trainable_variables"
-    ),
-    "ReconstructionModel": lambda model: _variables(
-        model, "global_trainable_variables", "global_non_trainable_variables"
-    ),
+    "VariableModel": _variables,
+    "ReconstructionModel": functools.partial(_variables, prefix="global_"),
     "FunctionalModel": _functional_model,
 }

@@ -16,8 +16,9 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from fedcount._frameworks.jax.drjax.flow import Flow, unwrap
-from fedcount._frameworks.jax.drjax.values import Crossing, Value, reach
+from fedcount._core.iterables import reach
+from fedcount._frameworks.jax.drjax.flow import Flow
+from fedcount._frameworks.jax.drjax.values import Crossing, Value
 
 # One step of a path as JAX prints it: ['key'], [0], [<flat index 0>] or .field
 _STEP = re.compile(r"""\[(?:'(.*?)'|"(.*?)"|<flat index (\d+)>|([^\]]*))\]|\.?([^.\[]+)""")
@@ -26,15 +27,11 @@ _MOST_VISITS = 2_000
 
 
 def argument_paths(jaxpr: Any) -> list[str]:
-    jaxpr = unwrap(jaxpr)
-    texts = getattr(jaxpr.debug_info, "arg_names", None)
-    return _paths(texts, len(jaxpr.invars), "parameter")
+    return _paths(getattr(jaxpr.debug_info, "arg_names", None), len(jaxpr.invars), "parameter")
 
 
 def result_paths(jaxpr: Any) -> list[str]:
-    jaxpr = unwrap(jaxpr)
-    texts = getattr(jaxpr.debug_info, "result_paths", None)
-    return _paths(texts, len(jaxpr.outvars), "result")
+    return _paths(getattr(jaxpr.debug_info, "result_paths", None), len(jaxpr.outvars), "result")
 
 
 def _paths(texts: Any, count: int, root: str) -> list[str]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from fedcount._core.errors import some
-from fedcount._frameworks.jax.drjax.values import Crossing, Value, reach
+from fedcount._core.iterables import reach
+from fedcount._frameworks.jax.drjax.values import Crossing, Value
 
 
 class Placements:

@@ -3,13 +3,14 @@
 import collections
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from fedcount._core import units
 from fedcount._core.assumptions import unknown_sizes
 from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory, part_of
+from fedcount._core.iterables import grouped, reach
 from fedcount._core.payload import DIRECTIONS, Payload, Transfer, unique_each_way
 from fedcount._core.shapes import shape_of
 from fedcount._core.tensor import Tensor
@@ -17,11 +18,8 @@ from fedcount._frameworks.jax import arrays
 from fedcount._frameworks.jax.drjax.flow import Flow, unwrap
 from fedcount._frameworks.jax.drjax.naming import Namer, argument_paths, result_paths
 from fedcount._frameworks.jax.drjax.placements import Placements
-from fedcount._frameworks.jax.drjax.values import Crossing, reach, users_among
+from fedcount._frameworks.jax.drjax.values import Crossing, users_among
 from fedcount._signatures import walk
-
-_Item = TypeVar("_Item")
-_Key = TypeVar("_Key")
 
 _NO_TRANSFER = (
     "the program has no DrJAX broadcast or reduction that its result needs, so nothing is"
@@ -41,10 +39,10 @@ def payload_of(jaxpr: Any) -> Payload:
     live = [crossing for crossing in flow.crossings if crossing.result in users]
     if not live:
         return Payload((), warnings=(_NO_TRANSFER,))
-    placements, namer = Placements(flow.crossings), Namer(jaxpr, flow, users)
+    placements, namer = Placements(flow.crossings), Namer(unwrap(jaxpr), flow, users)
     has_several = len({crossing.placement for crossing in live}) > 1
     once: dict[tuple[int, ...], Tensor] = {}
-    for site, runs in _grouped(live, lambda crossing: crossing.site).items():
+    for site, runs in grouped(live, lambda crossing: crossing.site).items():
         last, name = runs[-1], namer.name(runs)
         leaf = arrays.leaf(last.result.aval)
         once[site] = Tensor(
@@ -80,27 +78,21 @@ def signature_of(jaxpr: Any) -> Inventory:
             if hasattr(atom.aval, "dtype")
         )
 
-    parameter = side("parameter", argument_paths(jaxpr), unwrap(jaxpr).invars)
-    result = side("result", result_paths(jaxpr), unwrap(jaxpr).outvars)
+    jaxpr = unwrap(jaxpr)
+    parameter = side("parameter", argument_paths(jaxpr), jaxpr.invars)
+    result = side("result", result_paths(jaxpr), jaxpr.outvars)
     walker = walk.Walk(lambda node: node)
     held = walker.inventory(walk.function(parameter, result))
     return part_of(held, held, "a signature shows what is held; for what is sent, use `payload`")
-
-
-def _grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
-    groups: dict[_Key, list[_Item]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
 
 
 def _settle_branches(rows: list[_Row], level: int = 0) -> list[_Row]:
     """Leaves, of each `cond` and in each direction, what is sent whichever branch runs."""
     settled = [row for row in rows if len(row.crossing.branches) == level]
     inside = (row for row in rows if len(row.crossing.branches) > level)
-    choices = _grouped(inside, lambda r: (r.crossing.branches[level].choice, r.crossing.direction))
+    choices = grouped(inside, lambda r: (r.crossing.branches[level].choice, r.crossing.direction))
     for group in choices.values():
-        branches = _grouped(group, lambda row: row.crossing.branches[level].number)
+        branches = grouped(group, lambda row: row.crossing.branches[level].number)
         numbers = range(group[0].crossing.branches[level].total)
         settled += _lightest([_settle_branches(branches.get(n, []), level + 1) for n in numbers])
     return settled
@@ -144,7 +136,7 @@ def _lightest(branches: list[list[_Row]]) -> list[_Row]:
 def _one_for_each_site(rows: list[_Row]) -> list[_Row]:
     """Folds a loop's transfers into one row in their last phase, with their number as an axis."""
     folded = []
-    for runs in _grouped(rows, lambda r: (r.crossing.site, r.crossing.times is None)).values():
+    for runs in grouped(rows, lambda r: (r.crossing.site, r.crossing.times is None)).values():
         crossing, tensor = max(runs, key=lambda row: row.crossing.phase)
         times = None if crossing.times is None else sum(row.crossing.times or 0 for row in runs)
         if times != 1 and tensor.shape is not None:
@@ -155,7 +147,7 @@ def _one_for_each_site(rows: list[_Row]) -> list[_Row]:
 
 def _unknowns(rows: list[_Row]) -> Iterator[str]:
     open_rows = (row for row in rows if row.crossing.open_in)
-    for place, group in _grouped(open_rows, lambda row: row.crossing.open_in).items():
+    for place, group in grouped(open_rows, lambda row: row.crossing.open_in).items():
         names = some(list(dict.fromkeys(row.tensor.path for row in group)))
         yield f"{names} is sent in {place}, so the program doesn't say how many times"
     yield from unknown_sizes(row.tensor for row in rows)
@@ -163,7 +155,7 @@ def _unknowns(rows: list[_Row]) -> Iterator[str]:
 
 def _by_placement(rows: list[_Row]) -> Iterator[str]:
     shares = []
-    for placement, group in _grouped(rows, lambda row: row.crossing.placement).items():
+    for placement, group in grouped(rows, lambda row: row.crossing.placement).items():
         down, up = (Inventory(t for c, t in group if c.direction == d) for d in DIRECTIONS)
         figures = [f"{units.count(side.bytes, side.exact)} B" for side in (down, up)]
         shares.append(f"{placement} ({figures[0]} down, {figures[1]} up)")

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from fedcount._core.payload import Direction
@@ -85,19 +84,6 @@ class Crossing:
     def placed(self) -> Value:
         """The side whose first axis runs over the clients."""
         return self.result if self.direction == "down" else self.operand
-
-
-def reach(roots: Iterable[Value], onward: Callable[[Value], Iterable[Value]]) -> Iterator[Value]:
-    """Yields `roots` and all that `onward` leads to from them, the nearest first."""
-    seen = dict.fromkeys(roots)
-    pending = collections.deque(seen)
-    while pending:
-        value = pending.popleft()
-        yield value
-        for other in onward(value):
-            if other not in seen:
-                seen[other] = None
-                pending.append(other)
 
 
 def users_among(values: Iterable[Value]) -> dict[Value, list[Value]]:
