@@ -1,4 +1,4 @@
-"""Holds a rehearsal to a real SuperLink and SuperNode on loopback: its bytes, and its time.
+"""Holds a rehearsal to a real SuperLink and SuperNodes on loopback: its bytes, and its time.
 
 Run by `make bench-flower`. It fails where a figure misses its bound.
 """
@@ -26,7 +26,7 @@ _PATIENCE_SECONDS = 600
 
 
 class CountingProxy:
-    """Stands between the SuperNode and the SuperLink, and counts what crosses."""
+    """Stands between the SuperNodes and the SuperLink, and counts what crosses."""
 
     def __init__(self, target: int) -> None:
         self._target, self._lock = target, threading.Lock()
@@ -60,7 +60,7 @@ def free_port() -> int:
 @contextlib.contextmanager
 def running(home: Path, program: str, port: int, *arguments: str) -> Iterator[None]:
     """Starts one of Flower's servers, waits for its port, and at last ends all that it started."""
-    log = home / f"{program}.log"
+    log = home / f"{program}-{port}.log"
     command = [
         _PROGRAMS / program,
         "--insecure",
@@ -89,16 +89,19 @@ def running(home: Path, program: str, port: int, *arguments: str) -> Iterator[No
         server.wait()
 
 
-def deployed(home: Path) -> tuple[dict[str, int], dict, float]:
+def deployed(home: Path, nodes: int, config: str) -> tuple[dict[str, int], dict, float]:
     """Returns the bytes on the socket, what `record` saw, and the seconds that `flwr run` took."""
-    port, recorded = free_port(), home / "recorded.json"
+    port, recorded = free_port(), home / f"recorded-{nodes}.json"
     (home / "config.toml").write_text(
         f'[superlink]\ndefault = "real"\n\n[superlink.real]\naddress = "{LOOPBACK}:{port}"\n'
         "insecure = true\n"
     )
     with running(home, "flower-superlink", port, "--disable-runtime-dependency-installation"):
         proxy = CountingProxy(port)
-        with running(home, "flower-supernode", free_port(), f"--superlink={LOOPBACK}:{proxy.port}"):
+        with contextlib.ExitStack() as started:
+            for _ in range(nodes):
+                link = f"--superlink={LOOPBACK}:{proxy.port}"
+                started.enter_context(running(home, "flower-supernode", free_port(), link))
             start = time.perf_counter()
             done = subprocess.run(
                 [
@@ -108,7 +111,7 @@ def deployed(home: Path) -> tuple[dict[str, int], dict, float]:
                     "real",
                     "--stream",
                     "-c",
-                    f"recorded='{recorded}'",
+                    f"{config} recorded='{recorded}'",
                 ],
                 capture_output=True,
                 text=True,
@@ -121,7 +124,30 @@ def deployed(home: Path) -> tuple[dict[str, int], dict, float]:
     return proxy.bytes, json.loads(recorded.read_text()), seconds
 
 
+def compared(home: Path, nodes: int, config: str, misses: list[str]) -> float:
+    """Prints the bytes of a rehearsal and of a real run, and returns the latter's seconds."""
+    on_socket, recorded, seconds = deployed(home, nodes, config)
+    options = ["--nodes", str(nodes), "--run-config", config, "--json"]
+    rehearsed = json.loads(subprocess.check_output([measure.FEDCOUNT, "rehearse", APP, *options]))
+    rows = []
+    for direction, real in on_socket.items():
+        total, seen = rehearsed["total"][direction], recorded["total"][direction]
+        most = total["wire_bytes"]
+        spared = rehearsed["spared_wire_bytes"] if direction == "up" else 0
+        figures = total["bytes"], most, spared, seen["wire_bytes"], real
+        rows.append([direction, *(f"{figure:,}" for figure in figures), f"{most / real - 1:+.2%}"])
+        if not most - spared - MOST_DIFFERENCE * real <= real <= most + MOST_DIFFERENCE * real:
+            misses.append(f"with {config}, the socket has {real:,} bytes {direction}")
+        if seen["bytes"] != total["bytes"]:
+            misses.append(f"`record` counts {seen['bytes']:,} bytes of tensors {direction}")
+    header = ["", "tensors", "`wire_bytes`", "may be spared", "by `record`", "on the socket"]
+    title = f"Bytes of three rounds with {config}, rehearsed and on a real SuperLink"
+    measure.table(title, [*header, "difference"], rows)
+    return seconds
+
+
 def main() -> None:
+    misses: list[str] = []
     with tempfile.TemporaryDirectory() as home:
         os.environ.update(
             FLWR_HOME=home,
@@ -131,9 +157,9 @@ def main() -> None:
             no_proxy=LOOPBACK,
             PATH=f"{_PROGRAMS}{os.pathsep}{os.environ['PATH']}",
         )
-        on_socket, recorded, real_seconds = deployed(Path(home))
+        real_seconds = compared(Path(home), 1, "nodes=1", misses)
+        compared(Path(home), 3, "nodes=3 frozen=true", misses)
         rehearse = [measure.FEDCOUNT, "rehearse", APP, "--nodes", "1"]
-        rehearsed = json.loads(subprocess.check_output([*rehearse, "--json"]))
         (seconds, memory), (many_seconds, many_memory), (light, _), (imported, _) = (
             measure.processes(
                 rehearse,
@@ -143,18 +169,6 @@ def main() -> None:
                 repeats=5,
             )
         )
-    misses, rows = [], []
-    for direction, real in on_socket.items():
-        total, seen = rehearsed["total"][direction], recorded["total"][direction]
-        difference = total["wire_bytes"] / real - 1
-        figures = total["bytes"], total["wire_bytes"], seen["wire_bytes"], real
-        rows.append([direction, *(f"{figure:,}" for figure in figures), f"{difference:+.2%}"])
-        if abs(difference) > MOST_DIFFERENCE:
-            misses.append(f"wire_bytes {direction} is {difference:+.2%} off the socket's")
-        if seen["bytes"] != total["bytes"]:
-            misses.append(f"`record` counts {seen['bytes']:,} bytes of tensors {direction}")
-    header = ["", "tensors", "`wire_bytes`", "by `record`", "on the socket", "difference"]
-    measure.table("Bytes of three rounds, rehearsed and on a real SuperLink", header, rows)
     speedup, added = real_seconds / seconds, light - imported
     measure.table(
         "Time and memory of a rehearsal",

@@ -89,24 +89,21 @@ def assert_payload(
       rounds: With `max_total` and a round, how many rounds there are.
       baseline: An earlier `Payload` or `Run`, or the path of its report.
       max_growth: How far down and up may each grow past the baseline, as "5%" or "100 kB".
+        Between two runs, it also holds for their totals.
 
     Returns:
       The whole `Payload`, or the `Run`.
 
     Raises:
-      AssertionError: With every limit that is broken, or that an unknown size makes
-        unprovable.
+      AssertionError: With every limit that is broken, or that can't be proved. Of a run, it
+        also says what the figures rest on.
       FedcountError: If nothing could fail: there is no limit, or a glob matches nothing.
     """
     limits = budget.parse(locals())  # Each argument has the name of a budget's key.
     sent = value_types.round_of(source, value_type).value()
     before = None if baseline is None else value_types.round_of(baseline, None).value()
-    failures = [
-        verdicts.message(result)
-        for result in checks.check(sent, limits, before)
-        if not result.passed
-    ]
-    if failures:
-        raise AssertionError("\n".join(failures))
-    _api.warn(sent.warnings)
+    outcome = checks.check("", sent, limits, before)
+    if not verdicts.passed([outcome]):
+        raise AssertionError(verdicts.failure_text(outcome))
+    _api.warn(tuple(dict.fromkeys((*outcome.warnings, *outcome.notes))))
     return sent

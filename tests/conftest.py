@@ -5,8 +5,11 @@
 
 import importlib.util
 import os
+import tempfile
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# An app takes its number of nodes from the config there, which must not be the developer's.
+os.environ["FLWR_HOME"] = os.path.join(tempfile.gettempdir(), f"fedcount-flwr-{os.getpid()}")
 
 # The end of a file's name: the suites that run it. The first that fits decides.
 _NEEDS = {

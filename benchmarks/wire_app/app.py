@@ -1,4 +1,7 @@
-"""FedAvg with no training. The model's head is tied to its embedding, so Flower sends it once."""
+"""FedAvg with no training. The model's head is tied to its embedding, so Flower sends it once.
+
+With `frozen`, the clients return those two as they came.
+"""
 
 import json
 from pathlib import Path
@@ -26,7 +29,9 @@ def main(grid, context):
         import fedcount
 
         grid = fedcount.record(grid)
-    strategy = FedAvg(fraction_evaluate=0.0, min_train_nodes=1, min_available_nodes=1)
+    strategy = FedAvg(
+        fraction_evaluate=0.0, min_train_nodes=config["nodes"], min_available_nodes=config["nodes"]
+    )
     strategy.start(grid, arrays, config["num-server-rounds"])
     if config["recorded"]:
         Path(config["recorded"]).write_text(json.dumps(grid.recorded.to_dict()))
@@ -34,6 +39,8 @@ def main(grid, context):
 
 @client.train()
 def train(message, context):
-    arrays = {key: Array(array.numpy() + 1) for key, array in message.content["arrays"].items()}
+    arrays = dict(message.content["arrays"])
+    for key in ["body"] if context.run_config["frozen"] else arrays:
+        arrays[key] = Array(arrays[key].numpy() + 1 + context.node_id % 1000 / 1000)
     content = {"arrays": ArrayRecord(arrays), "metrics": MetricRecord({"num-examples": 1})}
     return Message(RecordDict(content), reply_to=message)

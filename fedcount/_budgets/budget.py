@@ -45,6 +45,14 @@ def positive(value: object) -> int:
     return number
 
 
+def seconds(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise WrongKindError(f"expected a number of seconds, not {type_name(value)}")
+    if not 0 < value < 1e9:
+        raise FedcountError(f"expected a number of seconds above 0, not {value}")
+    return value
+
+
 def flag(value: object) -> bool:
     if not isinstance(value, bool):
         raise WrongKindError(f"expected true or false, not {type_name(value)}")
@@ -60,7 +68,7 @@ def _globs(value: object) -> tuple[str, ...]:
     return tuple(globs)
 
 
-_LIMITS: dict[str, Parser] = {
+LIMITS: dict[str, Parser] = {
     "max_up": quantities.parse_size,
     "max_down": quantities.parse_size,
     "max_total": quantities.parse_size,
@@ -70,7 +78,7 @@ _LIMITS: dict[str, Parser] = {
     "max_growth": quantities.parse_growth,
     "secure": flag,
 }
-SETTINGS = _LIMITS | {
+SETTINGS = LIMITS | {
     "packed": flag,
     "include": _globs,
     "exclude": _globs,
@@ -95,6 +103,6 @@ def parse(settings: Mapping[str, object]) -> Budget:
     budget = Budget(**parsed(settings, SETTINGS))
     if (settings.get("baseline") is not None) != budget.is_set("max_growth"):
         raise FedcountError("baseline and max_growth go together; it has only one of them")
-    if not any(map(budget.is_set, _LIMITS)):
+    if not any(map(budget.is_set, LIMITS)):
         raise FedcountError("no limit is set, so nothing could fail; set one, such as max_up")
     return budget

@@ -1,6 +1,7 @@
 """Finds and reads `fedcount.toml` or `pyproject.toml`."""
 
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ _OF_AN_APP: dict[str, budget.Parser] = {
     "nodes": budget.positive,
     "stop_after": budget.positive,
     "data": budget.flag,
+    "timeout": budget.seconds,
     **dict.fromkeys(("run_config", "node_config", "loaders"), lambda value: value),
 }
 
@@ -68,15 +70,37 @@ def _section(path: Path) -> dict[str, Any] | None:
         document = toml_files.read(path)
         tool = document.get("tool")
         section = tool.get("fedcount") if isinstance(tool, dict) else None
-        if section is None and path.name == "pyproject.toml" and "budget" in document:
-            raise FedcountError("in pyproject.toml, a budget's heading is [[tool.fedcount.budget]]")
-        if section is None:
-            return None if path.name == "pyproject.toml" else document
-        if not isinstance(section, dict):
+        if not isinstance(section, dict | None):
             raise FedcountError("tool.fedcount must be a table")
-        if "budget" in document:
+        if section is None and path.name != "pyproject.toml":
+            return document
+        if "budget" in document and section is not None:
             raise FedcountError("it has both [[budget]] and [[tool.fedcount.budget]]; keep to one")
+        if stray := next(_stray_headings(document, section), None):
+            raise FedcountError(
+                f"{stray} would not be checked; here a budget's heading is [[tool.fedcount.budget]]"
+            )
         return section
+
+
+def _stray_headings(document: dict[str, Any], section: object) -> Iterator[str]:
+    """Yields the heading of each table outside `section` that was meant for a budget.
+
+    It is known by its keys, since a heading can be mistyped in any way. Other tools have keys such
+    as `source` and `secure` too, so a single table must also be named somewhat like a budget.
+    """
+    pending: list[tuple[tuple[str, ...], Any]] = [((), document)]
+    while pending:
+        keys, value = pending.pop()
+        is_array = isinstance(value, list)
+        for table in value if is_array else [value]:
+            if not isinstance(table, dict) or table is section:
+                continue
+            is_named = any(suggestion(key.lower(), ["fedcount", "budget"]) for key in keys)
+            signs = is_array or is_named, table.keys() & {"source", "app"}
+            if keys == ("budget",) or (all(signs) and table.keys() & budget.LIMITS.keys()):
+                yield f"[[{'.'.join(keys)}]]" if is_array else f"[{'.'.join(keys)}]"
+            pending += [((*keys, key), inner) for key, inner in table.items()]
 
 
 def _entry(table: dict[str, Any], number: int) -> Entry:

@@ -1,14 +1,17 @@
 """Checks the budgets of one file. A source that several of them name is read once."""
 
+import contextlib
+import dataclasses
 import functools
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 
 from fedcount import _api
 from fedcount._budgets import checks
 from fedcount._budgets.budget_file import Entry
 from fedcount._budgets.parts import Value
+from fedcount._budgets.updating import NewBaselines
 from fedcount._core import paths
 from fedcount._core.errors import FedcountError, WrongKindError, excerpt, naming
 from fedcount._core.payload import Payload
@@ -27,13 +30,55 @@ class Checker:
         self._value_of = functools.cache(_value_of)
 
     def check(self, entry: Entry) -> Outcome:
+        with self._naming(entry):
+            baseline = None if entry.baseline is None else self._baseline(entry)
+            return checks.check(entry.name, self._value(entry), entry.budget, baseline)
+
+    def update(self, entries: list[Entry], new: NewBaselines) -> list[Outcome]:
+        """Checks each budget with its source as its baseline, and adds that baseline to `new`.
+
+        Only a baseline in a .json file is replaced, and never by figures that can't be proved.
+        """
+        sources = {self._beside(entry.source).resolve() for entry in entries}
+        files = {
+            entry.baseline: path
+            for entry in entries
+            if (path := self._beside(entry.baseline or "")).suffix.lower() == ".json"
+            if entry.baseline and path.resolve() not in sources
+        }
+        if not files:
+            raise FedcountError(
+                f"{self._path}: there is nothing to update, as no budget has a .json file of its"
+                ' own for a baseline; add baseline = "NAME.json" and max_growth = "5%" to one'
+            )
+        for path in files.values():
+            new.check_can_write(path)
+        outcomes = []
+        for entry in entries:
+            if entry.baseline in files:
+                outcome, note = self._updated(entry, files[entry.baseline], new)
+            else:
+                outcome, note = self.check(entry), "was left as it is, as it is no stored baseline"
+            told = [f"the baseline {entry.baseline} {note}"] if entry.baseline else []
+            outcomes.append(dataclasses.replace(outcome, notes=(*outcome.notes, *told)))
+        return outcomes
+
+    def _updated(self, entry: Entry, path: Path, new: NewBaselines) -> tuple[Outcome, str]:
+        with self._naming(entry):
+            value = self._value(entry)
+            outcome = checks.check(entry.name, value, entry.budget, value)
+            if not all(one.passed for one in outcome.results if one.baseline is not None):
+                return outcome, "was not written, as its figures can't be proved"
+            new.add(path, entry.name, value)
+            return outcome, "was written"
+
+    @contextlib.contextmanager
+    def _naming(self, entry: Entry) -> Iterator[None]:
         with naming(self._path), naming(f"budget {excerpt(entry.name)}"):
             try:
-                baseline = None if entry.baseline is None else self._baseline(entry)
-                value = self._value(entry) if entry.rehearsal is None else self._run(entry)
+                yield
             except WrongKindError as error:
                 raise FedcountError(str(error)) from None
-            return Outcome(entry.name, checks.check(value, entry.budget, baseline), value.warnings)
 
     def _source(self, text: str) -> Source:
         text, folder = _portable(text), self._path.parent
@@ -43,6 +88,8 @@ class Checker:
         return self._sources[key]
 
     def _value(self, entry: Entry) -> Value:
+        if entry.rehearsal is not None:
+            return self._run(entry)
         value_type = None if entry.value_type is None else self._source(entry.value_type)
         value = self._value_of(self._source(entry.source), value_type)
         if entry.model is None and entry.assume is None:
@@ -54,7 +101,10 @@ class Checker:
 
     def _baseline(self, entry: Entry) -> Value:
         """What is assumed of the source is assumed of a baseline that leaves it unknown."""
-        value = self._value_of(self._source(entry.baseline or ""), None)
+        text = entry.baseline or ""
+        if text.lower().endswith(".json") and not self._beside(text).exists():
+            raise FedcountError(f"{text}: no such file; `fedcount check --update` writes it")
+        value = self._value_of(self._source(text), None)
         if not entry.assume or not isinstance(value, Payload):
             return value
         unknown = [t.path for t in (*value.down, *value.up) if t.elements is None]
@@ -71,7 +121,9 @@ class Checker:
         folder = self._beside(entry.source)
         key = (folder, repr(sorted(options.items())))
         if key not in self._runs:
-            self._runs[key] = rehearsing.rehearse(folder, progress=self._progress, **options)
+            self._runs[key] = rehearsing.rehearse(
+                folder, progress=self._progress, to_planned=True, **options
+            )
         return self._runs[key]
 
     def _beside(self, path: str) -> Path:

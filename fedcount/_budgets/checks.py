@@ -1,53 +1,66 @@
 """Holds a value to a budget. What is unknown never passes."""
 
 import dataclasses
-import math
 from collections.abc import Iterator
-from fractions import Fraction
 
-from fedcount._budgets import figures
+from fedcount._budgets import baselines, figures
 from fedcount._budgets.budget import Budget
-from fedcount._budgets.parts import Part, Value, parts_of
-from fedcount._core import paths
+from fedcount._budgets.parts import Part, Value, keeper, may_stand_for, parts_of
+from fedcount._core import paths, projection, units
 from fedcount._core.errors import FedcountError
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Direction
-from fedcount._core.results import Result
-from fedcount._core.run import Run
+from fedcount._core.results import Outcome, Result
+from fedcount._core.run import Run, grounds
 
 _FOR_ROUNDS = ("max_up", "max_down", "max_total", "secure", "packed", "clients", "rounds")
 _FOR_MODELS = ("max_parameters", "max_bytes")
 _DIRECTION_OF: dict[str, Direction] = {"max_down": "down", "max_up": "up", "secure": "up"}
 
 
-def check(value: Value, budget: Budget, baseline: Value | None = None) -> list[Result]:
-    """Raises `FedcountError` where a limit could only pass by accident."""
+def check(name: str, value: Value, budget: Budget, baseline: Value | None = None) -> Outcome:
+    """Returns a result for each limit, with what they rest on.
+
+    Raises:
+      FedcountError: Where a limit could never fail.
+    """
     _check_keys(value, budget)
+    run = value if isinstance(value, Run) else None
     parts = parts_of(value, budget)
-    is_cut_short = isinstance(value, Run) and not value.complete
-    if not is_cut_short:
+    if run is None or run.complete:
         _check_selection(parts, budget)
-    totals = list(_totals(value, parts, budget))
-    results = list(_absolute(totals, parts, budget))
+    results = list(_absolute(value, parts, budget))
+    notes = [text for text in value.warnings if run is None or text not in grounds(run).advice]
     if baseline is not None:
         if _kind(baseline) != _kind(value):
             raise FedcountError(
                 f"the baseline is {_kind(baseline)}, and the source is {_kind(value)}"
             )
-        before = list(_totals(baseline, parts_of(baseline, budget), budget))
-        if not _have_like_totals(value, baseline):
-            before = [result for result in before if result.key != "max_total"]
-        results += _growth(totals, before, budget)
-    if is_cut_short:
-        return [dataclasses.replace(result, exact=False) for result in results]
-    return results
+        results += baselines.growth(value, baseline, budget)
+        notes += baselines.notes(value, baseline)
+    if run is not None:
+        results = list(_doubted(results, run, budget))
+    return Outcome(name, results, value.warnings, tuple(notes), run)
 
 
-def _have_like_totals(value: Value, baseline: Value) -> bool:
-    """A whole run is held only to a whole run, and its first rounds only to as many."""
-    if not (isinstance(value, Run) and isinstance(baseline, Run)):
-        return False
-    return value.rounds == baseline.rounds or not (value.stopped or baseline.stopped)
+def _doubted(results: list[Result], run: Run, budget: Budget) -> Iterator[Result]:
+    """Makes a lower bound of each figure that the rounds which were not rehearsed may exceed."""
+    seen, is_kept = grounds(run).next_round, keeper(budget)
+    than_the_last = projection.heavier_opening(run, is_kept)
+    than_all = projection.heavier_opening(run, is_kept, than_all=True)
+    for result in results:
+        doubt = None
+        if result.key == "max_total" and seen and run.rounds < seen.least_rounds:
+            doubt = (
+                f"it is of {units.plural(run.rounds, 'round')}, but the program runs"
+                f" {'' if run.planned_rounds else 'at least '}{seen.least_rounds:,}; raise rounds,"
+                " or leave it out"
+            )
+        elif result.key not in ("secure", "max_growth (total)") or result.projected:
+            heavier = than_the_last if result.projected else than_all
+            doubt = heavier and f"{heavier}; rehearse more rounds"
+        is_exact = result.exact and run.complete and not doubt
+        yield dataclasses.replace(result, exact=is_exact, doubt=result.doubt or doubt)
 
 
 def _kind(value: Value) -> str:
@@ -68,7 +81,7 @@ def _check_keys(value: Value, budget: Budget) -> None:
         if value.stopped and budget.is_set("max_total"):
             raise FedcountError(
                 "max_total needs the length of the run, which was stopped early; rehearse it with"
-                " rounds"
+                + (f" rounds = {value.planned_rounds}" if value.planned_rounds else " rounds")
             )
     elif budget.is_set("max_total"):
         if not (budget.clients and budget.rounds):
@@ -83,7 +96,9 @@ def _check_selection(parts: list[Part], budget: Budget) -> None:
     everything = [tensor for part in parts for tensor in (*part.kept, *part.left_out)]
     if not everything:
         raise FedcountError("the source gives no tensor, so no limit could fail")
-    if faults := paths.unmatched([*budget.include, *budget.exclude], everything):
+    globs = [*budget.include, *budget.exclude]
+    sure = [glob for glob in globs if not any(may_stand_for(t, (glob,)) for t in everything)]
+    if faults := paths.unmatched(sure, everything):
         raise FedcountError("; ".join(faults))
     if not any(part.kept for part in parts):
         raise FedcountError("include and exclude leave no tensor")
@@ -94,36 +109,10 @@ def _check_selection(parts: list[Part], budget: Budget) -> None:
             raise FedcountError(f"include and exclude leave no tensor going {direction} for {key}")
 
 
-def _totals(value: Value, parts: list[Part], budget: Budget) -> Iterator[Result]:
-    if isinstance(value, Inventory):
-        yield from figures.of_model(parts[0])
-        return
-    yield from figures.of_each_direction(parts, budget.basis)
-    if isinstance(value, Run) or budget.is_set("max_total"):
-        yield figures.of_whole_run(value, parts, budget)
-
-
-def _absolute(totals: list[Result], parts: list[Part], budget: Budget) -> Iterator[Result]:
+def _absolute(value: Value, parts: list[Part], budget: Budget) -> Iterator[Result]:
     largest = [figures.of_largest_tensor(parts, budget)] if budget.is_set("max_tensor") else []
-    for result in (*totals, *largest):
+    for result in (*figures.totals(value, parts, budget), *largest):
         if budget.is_set(result.key):
             yield dataclasses.replace(result, limit=getattr(budget, result.key))
     if budget.secure:
         yield figures.of_clear_uploads(parts, budget.basis)
-
-
-def _growth(totals: list[Result], baseline: list[Result], budget: Budget) -> Iterator[Result]:
-    """A baseline that is a lower bound only makes the limit stricter."""
-    growth = budget.max_growth
-    assert growth is not None
-    for now, before in zip(totals, baseline, strict=False):
-        if not now.tensors and not before.tensors:
-            continue
-        if isinstance(growth, Fraction):
-            limit = math.floor(before.figure * (1 + growth))
-        elif now.unit == "bytes":
-            limit = before.figure + growth
-        else:
-            continue
-        key = f"max_growth ({now.key.removeprefix('max_')})"
-        yield dataclasses.replace(now, key=key, limit=limit, baseline=before.tensors)

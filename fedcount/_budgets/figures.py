@@ -7,13 +7,25 @@ from fedcount._budgets.budget import Budget
 from fedcount._budgets.parts import Part, Value
 from fedcount._core.basis import Basis
 from fedcount._core.inventory import Inventory
+from fedcount._core.paths import is_unnamed
 from fedcount._core.payload import DIRECTIONS
 from fedcount._core.results import LeftOut, Result
-from fedcount._core.run import Run, add_up
+from fedcount._core.run import Run, add_up, is_projected
 from fedcount._core.tensor import Tensor
+from fedcount._frameworks import flower_messages
 
 
-def of_model(model: Part) -> Iterator[Result]:
+def totals(value: Value, parts: list[Part], budget: Budget) -> list[Result]:
+    """Returns the figures that may grow: a model's, or each direction's and the whole run's."""
+    if isinstance(value, Inventory):
+        return list(_of_model(parts[0]))
+    results = list(_of_each_direction(parts, budget.basis))
+    if isinstance(value, Run) or budget.is_set("max_total"):
+        results.append(_of_whole_run(value, parts, budget))
+    return results
+
+
+def _of_model(model: Part) -> Iterator[Result]:
     held, weights = model.kept, model.kept.where(role="model")
     rest = Basis.BYTES, _left_out([model], Basis.BYTES)
     count = weights.elements, not weights.unspecified_tensors
@@ -23,7 +35,7 @@ def of_model(model: Part) -> Iterator[Result]:
     yield Result("max_bytes", "the model", "bytes", held.bytes, held.exact, 0, held, *rest)
 
 
-def of_each_direction(parts: list[Part], basis: Basis) -> Iterator[Result]:
+def _of_each_direction(parts: list[Part], basis: Basis) -> Iterator[Result]:
     """In a run, each is the most of any client in any round."""
     for direction in DIRECTIONS:
         going = [part for part in parts if part.direction == direction]
@@ -42,7 +54,7 @@ def of_each_direction(parts: list[Part], basis: Basis) -> Iterator[Result]:
         )
 
 
-def of_whole_run(value: Value, parts: list[Part], budget: Budget) -> Result:
+def _of_whole_run(value: Value, parts: list[Part], budget: Budget) -> Result:
     basis = budget.basis
 
     def in_all(tensors_of: Callable[[Part], Inventory]) -> int:
@@ -53,10 +65,13 @@ def of_whole_run(value: Value, parts: list[Part], budget: Budget) -> Result:
             return add_up(value, lambda payload: sizes[id(payload)])
         return sizes.total() * (budget.clients or 1) * (budget.rounds or 1)
 
+    extent = "the whole run"
+    if isinstance(value, Run) and value.stopped:
+        extent = f"the run up to round {value.rounds:,}"
     left_out = LeftOut(in_all(lambda part: part.left_out), all(p.left_out.exact for p in parts))
     return Result(
         "max_total",
-        f"the {basis.marked('total')} of the whole run",
+        f"the {basis.marked('total')} of {extent}",
         "bytes",
         in_all(lambda part: part.kept),
         all(part.kept.exact for part in parts),
@@ -64,6 +79,7 @@ def of_whole_run(value: Value, parts: list[Part], budget: Budget) -> Result:
         _distinct(tensor for part in parts for tensor in part.kept),
         basis,
         left_out if any(part.left_out for part in parts) else None,
+        projected=isinstance(value, Run) and is_projected(value),
     )
 
 
@@ -84,11 +100,24 @@ def of_largest_tensor(parts: list[Part], budget: Budget) -> Result:
 
 
 def of_clear_uploads(parts: list[Part], basis: Basis) -> Result:
+    """Counts the paths that go up outside a secure sum, but for a protocol's own bookkeeping."""
     going = [part for part in parts if part.direction == "up"]
-    clear = Inventory({t.path: t for part in going for t in part.kept if not t.secure}.values())
-    left_out = _left_out(going, basis)
+    exposed = {
+        tensor.path: tensor
+        for part in going
+        for tensor in part.kept
+        if not tensor.secure and not flower_messages.is_bookkeeping(tensor.path)
+    }.values()
+    clear = [tensor for tensor in exposed if not is_unnamed(tensor)]
+    count = len(clear), len(clear) == len(exposed)
     return Result(
-        "secure", "sent up in the clear", "tensors", len(clear), True, 0, clear, left_out=left_out
+        "secure",
+        "what is sent up in the clear",
+        "tensors",
+        *count,
+        0,
+        Inventory(clear or exposed),
+        left_out=_left_out(going, basis),
     )
 
 

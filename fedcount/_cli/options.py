@@ -14,7 +14,20 @@ if TYPE_CHECKING:
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _FORMS = {"json": "JSON", "csv": "CSV", "markdown": "Markdown", "latex": "LaTeX, for booktabs"}
 
-POSITIVE = click.IntRange(1, 10**18)
+
+class _Positive(click.ParamType):  # type: ignore[type-arg]  # Older releases take no argument.
+    """A whole number from 1. Unlike `click.IntRange`, it keeps its bounds out of --help."""
+
+    name = "integer"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = click.INT.convert(value, param, ctx)
+        if not 1 <= number <= 10**18:
+            self.fail(f"{number} is {'too large' if number > 0 else 'not 1 or more'}.", param, ctx)
+        return number
+
+
+POSITIVE = _Positive()
 FILE = click.Path(path_type=Path)
 
 

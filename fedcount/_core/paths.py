@@ -22,6 +22,11 @@ def selector(include: Sequence[str], exclude: Sequence[str]) -> Callable[[Tensor
     return lambda t: t.path == UNREAD or (included(t.path) and not excluded(t.path))
 
 
+def is_unnamed(tensor: Tensor) -> bool:
+    """Whether it is `PREFIX*`, which stands for tensors of which not even the names are known."""
+    return tensor.bytes is None and tensor.path.endswith("*")
+
+
 def unmatched(globs: Iterable[str], tensors: Sequence[Tensor]) -> list[str]:
     """Returns a message for each glob that matches nothing."""
     paths = [tensor.path for tensor in tensors]

@@ -1,4 +1,4 @@
-"""What every client received and sent in every round of a Flower run."""
+"""What every client received and sent in every round of a run, and the sums of that."""
 
 import bisect
 import collections
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from fedcount._core.display import Displayed
 from fedcount._core.errors import FedcountError, check_all
+from fedcount._core.grounds import Grounds
 from fedcount._core.inventory import SCHEMA, Inventory, totals
 from fedcount._core.payload import DIRECTIONS, Direction, Payload, Transfer
 from fedcount._core.tensor import Tensor, as_count, row_of
@@ -35,13 +36,14 @@ class Span(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Run(Displayed):
-    """What every client received and sent in every round of a Flower run.
+    """What every client received and sent in every round of a run.
 
     `run.payloads[1, 0]` is the `Payload` of client 0 in round 1.
 
     Attributes:
       rounds: The length of the run.
       rehearsed_rounds: How many of them were run. The rest are taken to be like the last.
+      planned_rounds: How many the program told Flower to run, or `None` if that isn't known.
       clients: How many clients there are, whether or not each took part.
       data: False where it was rehearsed without data.
       complete: False where the app couldn't go on, so that every figure is a lower bound.
@@ -58,12 +60,17 @@ class Run(Displayed):
     complete: bool = True
     stopped: bool = False
     warnings: tuple[str, ...] = ()
+    planned_rounds: int | None = None
+    _grounds: Grounds = Grounds()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "_rehearsed", check_all("the rounds", self._rehearsed, Span))
         object.__setattr__(self, "warnings", check_all("warnings", self.warnings, str))
         for name in ("rounds", "rehearsed_rounds", "clients"):
             object.__setattr__(self, name, as_count(name, getattr(self, name)))
+        if self.planned_rounds is not None:
+            planned = as_count("planned_rounds", self.planned_rounds)
+            object.__setattr__(self, "planned_rounds", planned)
         if self.rehearsed_rounds > self.rounds:
             raise FedcountError("a run can't have more rehearsed rounds than rounds")
 
@@ -118,6 +125,7 @@ class Run(Displayed):
             "kind": "run",
             "rounds": self.rounds,
             "rehearsed_rounds": self.rehearsed_rounds,
+            "planned_rounds": self.planned_rounds,
             "clients": self.clients,
             "projected": is_projected(self),
             "stopped": self.stopped,
@@ -133,6 +141,7 @@ class Run(Displayed):
             ],
             "schedule": schedule,
             "warnings": list(self.warnings),
+            **self._grounds.to_dict(),
         }
 
 
@@ -170,6 +179,15 @@ def spans(run: Run) -> tuple[Span, ...]:
     return run._spans
 
 
+def grounds(run: Run) -> Grounds:
+    return run._grounds
+
+
+def clients_that_ran(run: Run) -> int:
+    """Returns how many of the clients took part in any round, from round 1 on."""
+    return len({client for span in run._rehearsed if span.first for client, _ in span.payloads})
+
+
 def is_projected(run: Run) -> bool:
     return run.rounds > run.rehearsed_rounds
 
@@ -180,16 +198,48 @@ def distinct_payloads(run: Run) -> list[Payload]:
 
 
 def add_up(run: Run, size: Size, scope: Scope = "server_per_run") -> int:
-    """Adds up `size` over the whole run, its heaviest round, or its heaviest client."""
+    """Adds up `size` over the whole run, its heaviest round, or its heaviest client.
+
+    For the heaviest client, the size of a payload must be the sum of its transfers' sizes.
+    """
     sizes = {id(payload): size(payload) for payload in distinct_payloads(run)}
-    sums: collections.Counter[int] = collections.Counter()
-    for span in run._spans:
+    by_client = scope == "client_per_run"
+    sums = _projected_by_client(run, size) if by_client else collections.Counter()
+    for span in run._rehearsed if by_client else run._spans:
         for client, payload in span.payloads:
             if scope == "server_per_round":
                 sums[span.first] += sizes[id(payload)]
             else:
                 sums[client] += sizes[id(payload)] * span.length
     return sums.total() if scope == "server_per_run" else max(sums.values(), default=0)
+
+
+def _projected_by_client(run: Run, size: Size) -> collections.Counter[int]:
+    """Returns what each client that was seen can expect to move in the projected rounds.
+
+    A type of message that went to the same clients in each of several rounds goes on doing so.
+    Any other is sampled: it goes to as many clients as in the last round, all equally often.
+    """
+    sums: collections.Counter[int] = collections.Counter()
+    if run._spans == run._rehearsed:
+        return sums
+    for name in {t.intrinsic for _, sent in run._rehearsed[-1].payloads for t in sent.transfers}:
+        sizes = {
+            id(sent): size(Payload(transfers))
+            for sent in distinct_payloads(run)
+            if (transfers := tuple(t for t in sent.transfers if t.intrinsic == name))
+        }
+        rounds: list[dict[int, int]] = []
+        for span in run._rehearsed:
+            got = {client: sizes[id(sent)] for client, sent in span.payloads if id(sent) in sizes}
+            if got and span.first:
+                rounds += [got] * min(span.length, 2)
+        latest = {client: amount for got in rounds for client, amount in got.items()}
+        is_fixed = len(rounds) > 1 and all(len(got) == len(latest) for got in rounds)
+        turns = (run.rounds - run.rehearsed_rounds) * len(rounds[-1])
+        for client, amount in latest.items():
+            sums[client] += amount * turns // (len(latest) if is_fixed else run.clients)
+    return sums
 
 
 def total(run: Run, direction: Direction) -> dict[str, Any]:

@@ -35,3 +35,11 @@ def read(path: Path) -> dict[str, Any]:
         line = content.split("\n")[int(number[1]) - 1] if number else ""
         cause = next((f"; {cause}" for pattern, cause in _SLIPS if re.search(pattern, line)), "")
         raise FedcountError(f"not valid TOML: {error}{cause}") from None
+
+
+def table(parent: dict[str, Any], *keys: object) -> dict[str, Any]:
+    """Returns the table under these keys, or an empty one if there is none."""
+    for key in keys:
+        child = parent.get(key) if isinstance(key, str) else None
+        parent = child if isinstance(child, dict) else {}
+    return parent

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from fedcount._core import limits, records
+from fedcount._core import grounds, limits, records
 from fedcount._core.errors import FedcountError, excerpt
 from fedcount._core.payload import DIRECTIONS, Transfer
 from fedcount._core.run import Run, spans_of, total
@@ -28,6 +28,8 @@ def run_of(report: dict[str, Any]) -> Run:
         complete=records.field(report, "complete", records.of_type(bool)),
         stopped=records.field(report, "stopped", records.of_type(bool)),
         warnings=records.warnings_in(report),
+        planned_rounds=records.field(report, "planned_rounds", records.is_size, None),
+        _grounds=grounds.stored_in(report),
     )
     _check_totals(records.field(report, "total", records.of_type(dict)), run)
     return run

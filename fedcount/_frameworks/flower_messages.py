@@ -76,7 +76,7 @@ def secure_bits(message: Any) -> int | None:
 
 def is_bookkeeping(path: str) -> bool:
     """Whether TYPE/RECORD/KEY is the secure protocol's own, or the older API's status."""
-    record = path.split("/")[1]
+    record = path.partition("/")[2].partition("/")[0]
     return record == _SECAGG_RECORD or record.endswith("res.status")
 
 

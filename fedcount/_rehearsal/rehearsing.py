@@ -34,6 +34,7 @@ def rehearse(
     data: bool = True,
     loaders: Iterable[str] = (),
     timeout: float | None = None,
+    to_planned: bool = False,
     progress: Progress | None = None,
     launch: launching.Launcher = launching.new_interpreter,
 ) -> Run:
@@ -83,7 +84,7 @@ def rehearse(
                 f" needs more than {nodes:,} --nodes"
                 + "".join(f"; {warning}" for warning in log.warnings)
             )
-    return building.build_run(log, rounds, data)
+    return building.build_run(log, rounds, data, to_planned=to_planned)
 
 
 def _positive(name: str, given: object) -> int | None:

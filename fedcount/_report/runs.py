@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from fedcount._core import run as runs
 from fedcount._core import units
+from fedcount._core.grounds import CLIENTS_FROM_IN_WORDS
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import DIRECTIONS, Payload
 from fedcount._core.run import Run
@@ -23,6 +24,8 @@ TOP = 4
 _MOST_SIZES = 8
 _MOST_EXCHANGES = 6
 _MOST_RANGES = 3
+# Replies share a few small objects in any run. Below this share of the upload, that isn't said.
+_LEAST_SPARED = 0.01
 
 
 class _Size(NamedTuple):
@@ -64,10 +67,24 @@ def records(run: Run) -> Iterator[list[object]]:
                 ]
 
 
+def clients_in_words(run: Run) -> str:
+    """Says how many clients there are, where that number came from, and how many took part."""
+    source, ran = runs.grounds(run).clients_from, runs.clients_that_ran(run)
+    words = units.plural(run.clients, "node" if source else "client")
+    if source:
+        words += f" ({CLIENTS_FROM_IN_WORDS[source]})"
+    if ran < run.clients:
+        return f"{words}, of which only {ran:,} took part"
+    return f"{words}, all of which took part" if run.clients > 1 else words
+
+
 def _messages(run: Run) -> Table:
     columns = [Column("message"), Column("rounds"), *numbers("clients", "down", "up")]
     table = Table("What one client receives and sends, in bytes", columns)
-    exchanges = {id(payload): _exchanges(payload) for payload in runs.distinct_payloads(run)}
+    metered = runs.grounds(run).metered
+    exchanges = {
+        id(payload): _exchanges(payload, metered) for payload in runs.distinct_payloads(run)
+    }
     by_name: dict[str, dict[_Exchange, _Attendance]] = {}
     for span in runs.spans(run):
         for _, payload in span.payloads:
@@ -92,11 +109,12 @@ def _messages(run: Run) -> Table:
     return table
 
 
-def _exchanges(payload: Payload) -> list[_Exchange]:
-    by_type: dict[str, dict[int, dict[str, Inventory]]] = {}
+def _exchanges(payload: Payload, metered: bool) -> list[_Exchange]:
+    by_type: dict[str, dict[int, dict[str, list[Inventory]]]] = {}
     for transfer in payload.transfers:
         phases = by_type.setdefault(transfer.intrinsic, {})
-        phases.setdefault(transfer.phase, {})[transfer.direction] = transfer.tensors
+        pair = phases.setdefault(transfer.phase, {"down": [], "up": []} if metered else {})
+        pair.setdefault(transfer.direction, []).append(transfer.tensors)
     exchanges = []
     for message_type, phases in by_type.items():
         pairs = list(phases.values())
@@ -116,10 +134,10 @@ def _exchanges(payload: Payload) -> list[_Exchange]:
     return exchanges
 
 
-def _size(pairs: Sequence[dict[str, Inventory]], direction: str) -> _Size:
+def _size(pairs: Sequence[dict[str, list[Inventory]]], direction: str) -> _Size:
     """A reply that the app never got to send has an unknown size."""
-    sides = [pair[direction] for pair in pairs if direction in pair]
-    is_exact = len(sides) == len(pairs) and all(side.exact for side in sides)
+    sides = [tensors for pair in pairs for tensors in pair.get(direction, ())]
+    is_exact = all(direction in pair for pair in pairs) and all(side.exact for side in sides)
     return _Size(sum(side.bytes for side in sides), is_exact)
 
 
@@ -195,12 +213,26 @@ def _summary(run: Run, scale: Scale) -> Table:
     table.totals = [
         [whole + mark, *cells("bytes", units.size)],
         ["  in bytes", *cells("bytes", units.count)],
-        ["  on the wire", *cells("wire_bytes", units.size)],
     ]
+    grounds = runs.grounds(run)
+    if not grounds.metered:
+        table.totals.append(["  on the wire", *cells("wire_bytes", units.size)])
+    if grounds.clients_from:
+        table.notes.append(f"{clients_in_words(run)}.")
+    if run.planned_rounds not in (None, run.rounds):
+        table.notes.append(f"The program plans {units.plural(run.planned_rounds or 0, 'round')}.")
     if runs.is_projected(run) and run.rehearsed_rounds:
         later = _rounds_text([(run.rehearsed_rounds + 1, run.rounds)])
         subject = f"Rounds {later} are" if "-" in later else f"Round {later} is"
         table.notes.append(f"{subject} projected: taken to be like round {run.rehearsed_rounds}.")
+    if (
+        sides[1]["wire_bytes"]
+        and grounds.spared_wire_bytes > _LEAST_SPARED * sides[1]["wire_bytes"]
+    ):
+        table.notes.append(
+            "Up on the wire is an upper bound: a SuperLink asks only for what it lacks, which may"
+            f" spare up to {units.size(grounds.spared_wire_bytes)}."
+        )
     if not run.complete:
         table.notes.append("The app couldn't go on, so every figure is a lower bound.")
     return table

@@ -4,15 +4,21 @@ from pathlib import Path
 from typing import Any
 
 from fedcount._comparing import changes
+from fedcount._core import run as runs
 from fedcount._core import units
 from fedcount._core.inventory import SCHEMA
 from fedcount._core.results import Outcome, Result
 from fedcount._core.tensor import Tensor, type_text, weight
 from fedcount._core.text import visible
+from fedcount._report.runs import clients_in_words
 from fedcount._report.table import Column, Table, numbers
 
 _OF_A_RESULT = ("key", "unit", "figure", "exact", "limit", "headroom", "passed")
-CSV_HEADER = ("budget", *_OF_A_RESULT, "left_out_bytes")
+_OF_A_RUN = (
+    *("clients", "clients_from", "clients_that_ran"),
+    *("rounds", "rehearsed_rounds", "planned_rounds", "data"),
+)
+CSV_HEADER = ("budget", *_OF_A_RESULT, "left_out_bytes", "projected", *_OF_A_RUN, "notes")
 _HEAVIEST = 5
 
 
@@ -20,7 +26,8 @@ def passed(outcomes: list[Outcome]) -> bool:
     return all(result.passed for outcome in outcomes for result in outcome.results)
 
 
-def tables(outcomes: list[Outcome]) -> list[Table]:
+def tables(outcomes: list[Outcome], notes: list[str]) -> list[Table]:
+    """`notes` are about the whole file."""
     columns = [
         Column("budget"),
         Column("check"),
@@ -40,12 +47,14 @@ def tables(outcomes: list[Outcome]) -> list[Table]:
                 heading = f"{outcome.name}: {_headline(result)}"
                 columns = [Column("tensor"), Column("type", is_detail=True)]
                 columns += numbers("growth" if _growth(result) else "size")
-                failures.append(Table(heading, columns, _culprits(result)))
+                culprits = _culprits(result)
+                failures.append(Table(heading, columns if culprits else [], culprits))
     count = units.plural(len(table.rows), "limit")
     closing = f"{len(failures)} of {count} broken." if failures else f"{count} held."
-    table.notes = [
-        f"{outcome.name}: {note}" for outcome in outcomes for note in _left_out(outcome.results)
-    ]
+    for outcome in outcomes:
+        told = (*_rests_on(outcome), *_left_out(outcome.results))
+        table.notes += [f"{outcome.name}: {note}" for note in told]
+    table.notes += [f"{note}." for note in notes]
     if any(
         result.key.endswith(("up", "down", "up)", "down)"))
         for o in outcomes
@@ -55,13 +64,36 @@ def tables(outcomes: list[Outcome]) -> list[Table]:
     return [table, *failures, Table("", notes=[closing])]
 
 
+def _rests_on(outcome: Outcome) -> list[str]:
+    """Returns a sentence on the run, if the source is one, and one for each note."""
+    sentences = list(outcome.notes)
+    if run := outcome.run:
+        basis = [clients_in_words(run), _rounds_in_words(run)]
+        sentences.insert(0, "; ".join(basis if run.data else [*basis, "without data"]))
+    return [f"{sentence}." for sentence in sentences]
+
+
+def _rounds_in_words(run: runs.Run) -> str:
+    words, is_cut = units.plural(run.rounds, "round"), run.stopped or runs.grounds(run).next_round
+    if run.planned_rounds not in (None, run.rounds):
+        words += f" (the program plans {run.planned_rounds:,})"
+    elif runs.is_projected(run) and run.planned_rounds:
+        words += " (as the program plans)"
+    elif runs.is_projected(run):
+        words += " (as given; the program's own number is unknown)" if is_cut else " (as given)"
+    if runs.is_projected(run):
+        return f"{words}, projected from the first {run.rehearsed_rounds:,}"
+    return f"{words}, stopped early" if is_cut else words
+
+
 def _written(result: Result) -> tuple[str, str]:
     """Writes the figure and the limit, in whole bytes where rounding would hide the gap."""
     if result.unit != "bytes":
         return units.count(result.figure, result.exact), units.count(result.limit)
+    mark = "≈ " if result.projected else ""
     if result.figure != result.limit and units.size(result.figure) == units.size(result.limit):
-        return f"{units.count(result.figure, result.exact)} B", f"{result.limit:,} B"
-    return units.size(result.figure, result.exact), units.size(result.limit)
+        return f"{mark}{units.count(result.figure, result.exact)} B", f"{result.limit:,} B"
+    return mark + units.size(result.figure, result.exact), units.size(result.limit)
 
 
 def _amount(result: Result, number: int) -> str:
@@ -77,7 +109,10 @@ def _headline(result: Result) -> str:
     elif excess > 0:
         by = units.bound(_amount(result, excess), result.exact)
         reason = f"{result.what} is {figure}, over the limit of {limit} by {by}; "
+        reason += f"{result.doubt}; " if result.doubt else ""
         reason += "what grew" if _growth(result) else "the heaviest"
+    elif result.doubt:
+        return f"{result.key}: {result.what} is {figure}, which proves nothing: {result.doubt}"
     else:
         reason = f"{result.what} is {figure}; an unknown size makes the limit of {limit} unprovable"
     return f"{result.key}: {reason}:"
@@ -85,6 +120,8 @@ def _headline(result: Result) -> str:
 
 def _culprits(result: Result) -> list[list[str]]:
     """Gives the path, type and size of the tensors to look at."""
+    if result.doubt and result.figure <= result.limit:
+        return []
     if grown := _growth(result):
         return grown
     shown = result.basis.heaviest(result.tensors)[: None if result.key == "secure" else _HEAVIEST]
@@ -123,15 +160,26 @@ def message(result: Result) -> str:
     return "\n".join([_headline(result), *lines, *_left_out([result])])
 
 
+def failure_text(outcome: Outcome) -> str:
+    """Returns an assertion's message: each limit that failed, and what the figures rest on."""
+    failures = [message(result) for result in outcome.results if not result.passed]
+    return "\n".join([*failures, *map(visible, _rests_on(outcome))])
+
+
 def _headroom(result: Result) -> str:
     if result.headroom is None:
         return "?"
     return ("-" if result.headroom < 0 else "") + _amount(result, abs(result.headroom))
 
 
-def records(outcomes: list[Outcome]) -> list[list[object]]:
+def records(outcomes: list[Outcome], notes: list[str]) -> list[list[object]]:
     return [
-        [outcome.name, *_fields(result).values()]
+        [
+            outcome.name,
+            *_fields(result).values(),
+            *(_of_run(outcome) or dict.fromkeys(_OF_A_RUN)).values(),
+            ". ".join(filter(None, (result.doubt, *outcome.notes, *notes))),
+        ]
         for outcome in outcomes
         for result in outcome.results
     ]
@@ -151,6 +199,8 @@ def to_dict(path: Path, outcomes: list[Outcome], warnings: list[str]) -> dict[st
                     _fields(result) | {"message": None if result.passed else message(result)}
                     for result in outcome.results
                 ],
+                "run": _of_run(outcome),
+                "notes": list(outcome.notes),
             }
             for outcome in outcomes
         ],
@@ -161,4 +211,12 @@ def to_dict(path: Path, outcomes: list[Outcome], warnings: list[str]) -> dict[st
 def _fields(result: Result) -> dict[str, Any]:
     size, is_known = result.left_out or (0, True)
     fields = {field: getattr(result, field) for field in _OF_A_RESULT}
-    return fields | {"left_out_bytes": size if is_known else None}
+    return fields | {"left_out_bytes": size if is_known else None, "projected": result.projected}
+
+
+def _of_run(outcome: Outcome) -> dict[str, Any] | None:
+    if (run := outcome.run) is None:
+        return None
+    clients = run.clients, runs.grounds(run).clients_from, runs.clients_that_ran(run)
+    rounds = run.rounds, run.rehearsed_rounds, run.planned_rounds
+    return dict(zip(_OF_A_RUN, (*clients, *rounds, run.data), strict=True))

@@ -1,18 +1,16 @@
 """What a run sends that its author may not expect, each with the bytes that it costs."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from fedcount._core import units
 from fedcount._core.errors import some
+from fedcount._core.paths import is_unnamed
 from fedcount._core.payload import Direction
-from fedcount._core.run import Run, is_projected, total
+from fedcount._core.run import Run, grounds, total
 from fedcount._core.tensor import Tensor
-from fedcount._runs.message_log import LoggedMessage, MessageLog
-
-# Rounds that differ by less than this share are taken for alike.
-_NOISE = 0.05
+from fedcount._runs.message_log import LoggedMessage
 
 
 class _Alike(NamedTuple):
@@ -22,15 +20,13 @@ class _Alike(NamedTuple):
     times: int
 
 
-def about(run: Run, log: MessageLog) -> list[str]:
+def about(run: Run, log: Sequence[LoggedMessage]) -> list[str]:
     """Returns a warning for each surprise."""
     found: dict[tuple[object, ...], _Alike] = {}
-    for sent in log.messages:
+    for sent in log:
         key = id(sent.tensors), sent.direction, sent.message_type, sent.unchanged
         first, times = found.get(key, (sent, 0))
-        is_last = sent.round == run.rehearsed_rounds > 0
-        repeats = run.rounds - run.rehearsed_rounds if is_last else 0
-        found[key] = _Alike(first, times + 1 + repeats)
+        found[key] = _Alike(first, times + repeats(run, sent))
     messages = list(found.values())
     return [
         *_widened(run, messages, "down"),
@@ -38,8 +34,12 @@ def about(run: Run, log: MessageLog) -> list[str]:
         *_evaluated(run, messages),
         *(_unchanged(run, messages) if run.data else []),
         *_in_the_clear(run, messages),
-        *(_unlike_the_last(run, log) if is_projected(run) else []),
     ]
+
+
+def repeats(run: Run, sent: LoggedMessage) -> int:
+    """Returns how often a message counts: one of the last round stands for the projected too."""
+    return 1 + run.rounds - run.rehearsed_rounds if sent.round == run.rehearsed_rounds > 0 else 1
 
 
 def _cost(run: Run, direction: Direction, size: int) -> str:
@@ -115,6 +115,11 @@ def _unchanged(run: Run, messages: list[_Alike]) -> Iterator[str]:
     paths = [path for path, cost in costs.most_common() if cost and path not in changed]
     if paths:
         cost = _cost(run, "up", sum(costs[path] for path in paths))
+        if spared := grounds(run).spared_wire_bytes:
+            cost += (
+                "; the size on the wire is then an upper bound, as a server that still has an"
+                f" array doesn't ask for it, which may spare up to {units.size(spared)}"
+            )
         verb = "comes" if len(paths) == 1 else "come"
         yield (
             f"{units.plural(len(paths), 'array')} {verb} back unchanged in every reply"
@@ -123,12 +128,16 @@ def _unchanged(run: Run, messages: list[_Alike]) -> Iterator[str]:
 
 
 def _in_the_clear(run: Run, messages: list[_Alike]) -> Iterator[str]:
+    """Names just what `secure = true` would refuse, in a run that has a secure sum."""
+    replies = _going(messages, "up")
+    if not any(t.secure and t.role == "model" for sent, _ in replies for t in sent.tensors):
+        return
     costs: collections.Counter[str] = collections.Counter()
-    for sent, times in _going(messages, "up"):
-        if any(tensor.secure and tensor.role == "model" for tensor in sent.tensors):
-            for tensor in sent.tensors:
-                if not tensor.secure and tensor.path not in sent.meaning.bookkeeping:
-                    costs[tensor.path] += (tensor.bytes or 0) * times
+    for sent, times in replies:
+        for tensor in sent.tensors:
+            is_exempt = tensor.secure or tensor.path in sent.meaning.bookkeeping
+            if not is_exempt and not is_unnamed(tensor):
+                costs[tensor.path] += (tensor.bytes or 0) * times
     if costs:
         paths = [path for path, _ in costs.most_common()]
         verb = "goes" if len(paths) == 1 else "go"
@@ -136,24 +145,3 @@ def _in_the_clear(run: Run, messages: list[_Alike]) -> Iterator[str]:
             f"beside the secure sum, {some(paths, 3)} {verb} up in the clear, which takes"
             f" {_cost(run, 'up', costs.total())}"
         )
-
-
-def _unlike_the_last(run: Run, log: MessageLog) -> Iterator[str]:
-    """A projection is low if its round is a light one, or if the rounds are still growing."""
-    sizes: collections.Counter[int] = collections.Counter()
-    for sent in log.messages:
-        if sent.round:
-            sizes[sent.round] += sent.tensors.bytes
-    if not sizes or not total(run, "down")["exact"] or not total(run, "up")["exact"]:
-        return
-    last = run.rehearsed_rounds
-    # Round 1 is often the lightest, so growth from there says nothing of later rounds.
-    before = [last - 1] if last > 2 else []
-    for other in (max(sizes, key=sizes.__getitem__), *before):
-        if abs(sizes[other] - sizes[last]) > _NOISE * sizes[last]:
-            yield (
-                f"the projection repeats round {last:,}, which moves {units.size(sizes[last])}, but"
-                f" round {other:,} moves {units.size(sizes[other])}; if later rounds differ too,"
-                " rehearse them all"
-            )
-            return

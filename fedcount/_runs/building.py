@@ -2,13 +2,14 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from fedcount._core import units
+from fedcount._core import projection, units
+from fedcount._core.grounds import Grounds, NextRound
 from fedcount._core.payload import Transfer
 from fedcount._core.run import Run, spans_of
 from fedcount._runs import advice
-from fedcount._runs.message_log import MessageLog
+from fedcount._runs.message_log import LoggedMessage, MessageLog
 
 _WITHOUT_DATA = (
     "rehearsed without data, which assumes that a call that was skipped changes no shape; the size"
@@ -16,51 +17,78 @@ _WITHOUT_DATA = (
 )
 
 
-def build_run(log: MessageLog, rounds: int | None = None, data: bool = True) -> Run:
-    rehearsed = log.messages[-1].round if log.messages else 0
+def build_run(
+    log: MessageLog, rounds: int | None = None, data: bool = True, *, to_planned: bool = False
+) -> Run:
+    """Returns the run, projected to `rounds`.
+
+    With `to_planned` and no `rounds`, one that was stopped is projected to the program's length.
+    """
+    messages = [sent for sent in log.messages if sent.is_sent]
+    rehearsed = messages[-1].round if messages else 0
+    planned = _planned_rounds(log, rehearsed)
+    if to_planned and log.stopped is not None:
+        rounds = rounds or planned
     run = Run(
-        spans_of(_by_round(log, data)),
+        spans_of(_by_round(messages, data)),
         rounds=max(rounds or 0, rehearsed),
         rehearsed_rounds=rehearsed,
+        planned_rounds=planned,
         clients=log.clients,
         data=data,
         complete=log.complete,
         stopped=log.stopped is not None and rounds is None,
     )
-    warnings = [] if data else [_WITHOUT_DATA]
-    if run.stopped:
+    # A server lets go of a message once its client has it, so a client alone is spared nothing.
+    spared = sum(sent.spared_bytes * advice.repeats(run, sent) for sent in messages)
+    grounds = Grounds(
+        log.clients_from, _next_round(log, rehearsed), spared if log.clients > 1 else 0
+    )
+    run = dataclasses.replace(run, _grounds=grounds)
+    costs = advice.about(run, messages)
+    warnings = [*_caveats(run, log, rounds), *costs, *projection.unlike_the_last(run)]
+    if log.clients_from == "default":
         warnings.append(
-            f"the app goes on after {units.plural(rehearsed, 'round')}, and the total is only of"
-            " those; give the run's length with --rounds"
+            f"nothing says how many nodes there are, so the run has the default of {run.clients:,};"
+            " give the number with --nodes, or with nodes in a budget"
         )
-    warnings += log.warnings
-    if rounds != rehearsed:
-        warnings += _growth(log)
-    warnings += advice.about(run, log)
-    return dataclasses.replace(run, warnings=tuple(dict.fromkeys(warnings)))
+    grounds = grounds._replace(advice=tuple(costs))
+    return dataclasses.replace(run, warnings=tuple(dict.fromkeys(warnings)), _grounds=grounds)
 
 
-def _growth(log: MessageLog) -> list[str]:
-    """The first message of the next round is seen as the app is stopped, and may be heavier."""
-    if log.stopped is None or not log.messages:
-        return []
-    last, (message_type, next_bytes) = log.messages[-1].round, log.stopped
-    before = [
-        sent.tensors
-        for sent in log.messages
-        if (sent.round, sent.direction, sent.message_type) == (last, "down", message_type)
-    ]
-    most = max((tensors.where(role="model").bytes for tensors in before), default=None)
-    if most is None or next_bytes <= most or not all(tensors.exact for tensors in before):
-        return []
-    return [
-        f"round {last + 1:,} was not rehearsed, but it opens with {units.size(next_bytes)} of"
-        f" arrays for a client, where round {last:,} had {units.size(most)}; raise --stop-after"
-    ]
+def _planned_rounds(log: MessageLog, rehearsed: int) -> int | None:
+    """A program that was stopped in its second loop, or past its first, may start any number."""
+    if not log.plans:
+        return None
+    is_open_ended = log.stopped is not None and (len(log.plans) > 1 or log.plans[-1] <= rehearsed)
+    return None if is_open_ended else log.plans[-1]
 
 
-def _by_round(log: MessageLog, data: bool) -> Iterator[tuple[int, int, dict[int, list[Transfer]]]]:
-    for number, messages in itertools.groupby(log.messages, lambda sent: sent.round):
+def _next_round(log: MessageLog, rehearsed: int) -> NextRound | None:
+    if log.stopped is None:
+        return None
+    unsent = {id(sent.tensors): sent for sent in log.messages if not sent.is_sent}.values()
+    opening = (Transfer("down", sent.message_type, 1, sent.tensors) for sent in unsent)
+    return NextRound(tuple(dict.fromkeys(opening)), max((rehearsed + 1, *log.plans)))
+
+
+def _caveats(run: Run, log: MessageLog, rounds: int | None) -> Iterator[str]:
+    if not run.data:
+        yield _WITHOUT_DATA
+    if run.stopped:
+        yield (
+            f"the app goes on after {units.plural(run.rounds, 'round')}, and the total is only of"
+            f" those; give the run's length with --rounds {run.planned_rounds or ''}".rstrip()
+        )
+    yield from log.warnings
+    if rounds != run.rehearsed_rounds and (heavier := projection.heavier_opening(run)):
+        yield f"{heavier}; raise --stop-after"
+
+
+def _by_round(
+    log: Sequence[LoggedMessage], data: bool
+) -> Iterator[tuple[int, int, dict[int, list[Transfer]]]]:
+    for number, messages in itertools.groupby(log, lambda sent: sent.round):
         by_client: dict[int, list[Transfer]] = {}
         for sent in messages:
             transfer = Transfer(

@@ -7,6 +7,7 @@ import json
 import typing
 from typing import Any, Literal, NamedTuple
 
+from fedcount._core.grounds import ClientsFrom
 from fedcount._core.tensor import Tensor
 from fedcount._runs.rounds import Doubt, Purpose
 
@@ -17,6 +18,18 @@ _TENSOR_FIELDS = ("path", "shape", "dtype", "bits", "secure", "placement", "role
 
 class ClientsMet(NamedTuple):
     clients: int
+
+
+class ClientsChosen(NamedTuple):
+    """Where the number of clients came from."""
+
+    source: ClientsFrom
+
+
+class Planned(NamedTuple):
+    """The program has started a framework's loop, which will end with the run's round `rounds`."""
+
+    rounds: int
 
 
 class RoundsFound(NamedTuple):
@@ -66,13 +79,22 @@ class Down(NamedTuple):
 
 
 class Up(NamedTuple):
-    """The reply to the `Down` of this number. `unchanged` has the arrays that are as they came."""
+    """The reply to the `Down` of this number.
+
+    Attributes:
+      unchanged: The paths of the arrays that are as they came.
+      error: What it says in place of content.
+      spared_bytes: How much of `wire_bytes` was in another message of the round.
+      was_received: False if the error is the transport's, and no client may have got the `Down`.
+    """
 
     exchange: int
     content: int
     wire_bytes: int | None
     unchanged: tuple[str, ...]
     error: str | None
+    spared_bytes: int = 0
+    was_received: bool = True
 
 
 class Warned(NamedTuple):
@@ -91,10 +113,9 @@ class Finished(NamedTuple):
 
 
 class Stopped(NamedTuple):
-    """The program has more rounds. The next would have opened with so many bytes of arrays."""
+    """The program has more rounds. Each `Down` of this one was measured, but not sent."""
 
-    message_type: str
-    model_bytes: int
+    round: int
 
 
 class Failed(NamedTuple):
@@ -125,7 +146,9 @@ class Refused(NamedTuple):
 
 
 End = Finished | Stopped | Failed | Refused
-Event = ClientsMet | RoundsFound | Content | Down | Up | Warned | Noted | End
+Event = (
+    ClientsMet | ClientsChosen | Planned | RoundsFound | Content | Down | Up | Warned | Noted | End
+)
 
 _BY_NAME = {kind.__name__: kind for kind in typing.get_args(Event)}
 # Python's start-up may print before the child takes stdout for itself.

@@ -20,12 +20,22 @@ class Measured(NamedTuple):
       tensors: With paths that lack the message's type.
       arrays: Each array's path, and what tells it from others: its key and its bytes.
       error: What a reply says in place of content.
+      objects: The name and size of each part that a server asks for only if it lacks it.
     """
 
     tensors: tuple[Tensor, ...]
     wire_bytes: int | None = None
     arrays: tuple[tuple[str, Hashable], ...] = ()
     error: str | None = None
+    objects: tuple[tuple[Hashable, int], ...] = ()
+
+
+class Loop(NamedTuple):
+    """A framework's loop, which was told to run `rounds` and is now in its round `current`."""
+
+    key: Hashable
+    rounds: int
+    current: int = 1
 
 
 class Exchange(NamedTuple):
@@ -46,6 +56,9 @@ class ExchangeCounter:
         self._clients: dict[int, int] = {}
         self._contents: dict[tuple[Placement, str, tuple[Tensor, ...]], int] = {}
         self._exchanges = 0
+        self._loop: Hashable = None
+        # The objects of this round's messages, which the server may still have.
+        self._held: set[Hashable] = set()
 
     @property
     def round(self) -> int:
@@ -62,11 +75,20 @@ class ExchangeCounter:
         """Finds the round of the messages of one call, and returns the batch's index."""
         with self._lock:
             self.meet(batch.clients)
-            purpose = self._meaning_of(batch.message_type, ()).purpose
+            purpose, before = self._meaning_of(batch.message_type, ()).purpose, self.round
             index, starts = self._rounds.add(batch, purpose), self._rounds.starts
+            if self.round != before:
+                self._held.clear()
             first, last = tuple(starts[:1]), tuple(starts[-1:])
             self._emit(events.RoundsFound(len(starts), first, last, self._rounds.doubt))
             return index
+
+    def plan(self, loop: Loop) -> None:
+        """Notes the loop that sent the last batch, unless it is known already."""
+        with self._lock:
+            if loop.key != self._loop:
+                self._loop = loop.key
+                self._emit(events.Planned(max(self.round - loop.current, 0) + loop.rounds))
 
     def down(self, batch: int, node: int, message_type: str, message: Measured) -> Exchange:
         with self._lock:
@@ -74,15 +96,19 @@ class ExchangeCounter:
             client = self._clients[node]
             self._emit(events.Down(batch, client, message_type, content, message.wire_bytes))
             self._exchanges += 1
+            self._held.update(name for name, _ in message.objects)
             arrays = frozenset(array for _, array in message.arrays)
             return Exchange(self._exchanges - 1, message_type, arrays)
 
-    def up(self, exchange: Exchange, reply: Measured) -> None:
+    def up(self, exchange: Exchange, reply: Measured, *, was_received: bool = True) -> None:
         name = exchange.message_type
         same = tuple(f"{name}/{path}" for path, array in reply.arrays if array in exchange.arrays)
         with self._lock:
             content = self._content("clients", name, reply.tensors)
-            self._emit(events.Up(exchange.number, content, reply.wire_bytes, same, reply.error))
+            spared = sum(size for part, size in reply.objects if part in self._held)
+            self._held.update(part for part, _ in reply.objects)
+            figures = content, reply.wire_bytes, same, reply.error, spared
+            self._emit(events.Up(exchange.number, *figures, was_received))
 
     def _content(self, sender: Placement, message_type: str, tensors: tuple[Tensor, ...]) -> int:
         key = sender, message_type, tensors

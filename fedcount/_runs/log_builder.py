@@ -2,11 +2,14 @@
 
 import bisect
 import collections
+import functools
+from collections.abc import Iterator
 
 from fedcount._core import units
 from fedcount._core.errors import FedcountError
+from fedcount._core.grounds import ClientsFrom
 from fedcount._core.inventory import Inventory
-from fedcount._core.tensor import Tensor
+from fedcount._core.tensor import Placement, Tensor
 from fedcount._runs import events
 from fedcount._runs.message_log import LoggedMessage, MessageLog
 from fedcount._runs.rounds import Doubt
@@ -27,6 +30,8 @@ class LogBuilder:
     def __init__(self) -> None:
         self.end: events.End | None = None
         self._clients = 0
+        self._clients_from: ClientsFrom | None = None
+        self._plans: list[int] = []
         self._starts: list[int] = []
         self._doubt: Doubt | None = None
         self._contents: list[tuple[Inventory, events.Meaning]] = []
@@ -47,6 +52,10 @@ class LogBuilder:
         match event:
             case events.ClientsMet():
                 self._clients = event.clients
+            case events.ClientsChosen():
+                self._clients_from = event.source
+            case events.Planned():
+                self._plans.append(event.rounds)
             case events.RoundsFound():
                 self._starts[max(event.rounds - 1, 0) :] = event.last
                 self._starts[:1] = event.first
@@ -68,45 +77,65 @@ class LogBuilder:
         """With `awaits_replies`, a reply that hasn't come is logged with an unknown size."""
         if isinstance(self.end, events.Refused):
             raise FedcountError(self.end.message)
-        messages = []
-        phases: collections.Counter[tuple[int, int]] = collections.Counter()
-        missing = 0
-        for exchange, down in enumerate(self._downs):
-            place = bisect.bisect_right(self._starts, down.batch), down.client
-            phases[place] += 1
-            name, at = down.message_type, (*place, phases[place])
-            tensors, meaning = self._contents[down.content]
-            messages.append(LoggedMessage(*at, "down", name, tensors, down.wire_bytes, (), meaning))
-            if up := self._ups.get(exchange):
-                tensors, meaning = self._contents[up.content]
-                messages.append(
-                    LoggedMessage(*at, "up", name, tensors, up.wire_bytes, up.unchanged, meaning)
-                )
-            elif awaits_replies:
-                missing += 1
-                unknown = Tensor(f"{name}/*", None, "uint8", placement="clients", role="state")
-                messages.append(LoggedMessage(*at, "up", name, Inventory([unknown])))
-        messages.sort(key=lambda sent: (sent.round, sent.client))
+        messages = sorted(
+            self._messages(awaits_replies), key=lambda sent: (sent.round, sent.client)
+        )
         end, last = self.end, messages[-1].round if messages else 0
         return MessageLog(
             tuple(messages),
             self._clients,
             stopped=end if isinstance(end, events.Stopped) else None,
             failure=end._replace(round=last) if isinstance(end, events.Failed) else None,
-            warnings=(*self._warnings(missing), *self._warned),
+            warnings=(*self._warnings(awaits_replies), *self._warned),
             notes=tuple(self._notes),
+            plans=tuple(self._plans),
+            clients_from=self._clients_from,
         )
 
-    def _warnings(self, missing: int) -> tuple[str, ...]:
-        warnings = [_DOUBTS[self._doubt]] if self._doubt else []
-        if errors := [up.error for up in self._ups.values() if up.error is not None]:
-            warnings.append(
-                f"{units.plural(len(errors), 'message')} got an error for a reply, which"
-                f" holds no tensor; the first says {errors[0]}"
+    def _messages(self, awaits_replies: bool) -> Iterator[LoggedMessage]:
+        phases: collections.Counter[tuple[int, int]] = collections.Counter()
+        for exchange, down in enumerate(self._downs):
+            number, name = bisect.bisect_right(self._starts, down.batch), down.message_type
+            phases[number, down.client] += 1
+            logged = functools.partial(
+                LoggedMessage, number, down.client, phases[number, down.client]
             )
-        if missing:
-            warnings.append(
+            up = self._ups.get(exchange)
+            if up and not up.was_received:
+                yield logged("down", name, _unknown(name, "server"))
+            else:
+                tensors, meaning = self._contents[down.content]
+                is_sent = not (isinstance(self.end, events.Stopped) and number >= self.end.round)
+                yield logged("down", name, tensors, down.wire_bytes, (), meaning, is_sent=is_sent)
+            if up and up.error is None:
+                tensors, meaning = self._contents[up.content]
+                yield logged(
+                    "up", name, tensors, up.wire_bytes, up.unchanged, meaning, up.spared_bytes
+                )
+            elif up or awaits_replies:
+                yield logged("up", name, _unknown(name, "clients"))
+
+    def _warnings(self, awaits_replies: bool) -> Iterator[str]:
+        if self._doubt:
+            yield _DOUBTS[self._doubt]
+        if errors := [up.error for up in self._ups.values() if up.error is not None]:
+            yield (
+                f"{units.plural(len(errors), 'message')} got an error for a reply, so what the"
+                f" client would have sent is unknown; the first says {errors[0]}"
+            )
+        if lost := sum(not up.was_received for up in self._ups.values()):
+            yield (
+                f"{units.plural(lost, 'message')} may have reached no client, so what went down is"
+                " a lower bound"
+            )
+        if awaits_replies and (missing := len(self._downs) - len(self._ups)):
+            yield (
                 f"the server has pulled no reply to {units.plural(missing, 'message')}, so what"
                 " went up is a lower bound"
             )
-        return tuple(warnings)
+
+
+@functools.lru_cache(maxsize=256)
+def _unknown(message_type: str, sender: Placement) -> Inventory:
+    """Returns what stands for a message of which not even the tensors' names are known."""
+    return Inventory([Tensor(f"{message_type}/*", None, "uint8", placement=sender, role="state")])

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from fedcount._core.grounds import ClientsFrom
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Direction
 from fedcount._runs.events import Failed, Meaning, Noted, Stopped
@@ -9,7 +10,13 @@ from fedcount._runs.events import Failed, Meaning, Noted, Stopped
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class LoggedMessage:
-    """One message. `unchanged` has the paths of a reply's arrays that are as they came."""
+    """One message.
+
+    Attributes:
+      unchanged: The paths of a reply's arrays that are as they came.
+      spared_bytes: How much of a reply's `wire_bytes` was in another message of the round.
+      is_sent: False if it opens the round at which the program was stopped.
+    """
 
     round: int
     client: int
@@ -20,6 +27,8 @@ class LoggedMessage:
     wire_bytes: int | None = None
     unchanged: tuple[str, ...] = ()
     meaning: Meaning = Meaning()  # noqa: RUF009
+    spared_bytes: int = 0
+    is_sent: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +38,7 @@ class MessageLog:
     Attributes:
       stopped: Set where `stop_after` ended a program that had more rounds.
       complete: False where the messages are only a part of what the program would send.
+      plans: For each loop that the program started, the round with which it was to end.
     """
 
     messages: tuple[LoggedMessage, ...]
@@ -38,3 +48,5 @@ class MessageLog:
     complete: bool = True
     warnings: tuple[str, ...] = ()
     notes: tuple[Noted, ...] = ()
+    plans: tuple[int, ...] = ()
+    clients_from: ClientsFrom | None = None

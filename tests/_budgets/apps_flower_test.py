@@ -47,6 +47,44 @@ class AppsTest(base.TestCase):
         )
         self.assertLen((self.folder / "tally").read_text(), 3 * 2)
 
+    def test_a_budget_follows_the_length_and_the_first_sign_of_a_heavier_round(self):
+        app = flower_apps.write(
+            self,
+            """
+            @server.main()
+            def main(grid, context):
+                start = ArrayRecord([np.ones(1000, "int8")])
+                FedAvg(fraction_evaluate=0.0).start(grid, start, num_rounds=1000)
+            @client.train()
+            def train(message, context):
+                return answer(message, np.full(1000, 2, "int8"))
+            """,
+            project="""
+            [[tool.fedcount.budget]]
+            app = "."
+            stop_after = 1
+            max_down = "2 kB"
+            [[tool.fedcount.budget]]
+            app = "."
+            stop_after = 2
+            baseline = "run.json"
+            max_growth = "0%"
+            """,
+        )
+        ran = self.run_command("check", app / "pyproject.toml", "--update", "--json")
+        first, second = json.loads(ran.out)["budgets"]
+        # The mean of int8 is float64, and each message has one number beside the array.
+        self.assertEqual((first["limits"][0]["figure"], first["passed"]), (8008, False))
+        total = 2 * (1008 + 999 * 8008 + 1000 * 1008)
+        self.assertEqual((second["limits"][2]["figure"], second["passed"]), (total, True))
+        stored = json.loads((app / "run.json").read_text())
+        self.assertEqual((stored["rounds"], stored["planned_rounds"]), (1000, 1000))
+
+    def test_a_hung_app_is_ended(self):
+        budget = '[[tool.fedcount.budget]]\napp = "."\nmax_up = 1\ntimeout = 0.3'
+        app = flower_apps.write(self, "time.sleep(200)", project=budget)
+        self.assert_refused("still running after", "check", app / "pyproject.toml")
+
 
 if __name__ == "__main__":
     absltest.main()

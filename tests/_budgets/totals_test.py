@@ -92,6 +92,7 @@ class TotalsTest(base.TestCase):
         ('source="round.pb"\nmax_up=1\nnodes=2', "nodes is only for a Flower app"),
         ('source="round.pb"\napp="."\nmax_up=1', "both a source and an app"),
         ('app="."\nmax_total=1\nclients=2', "set nodes"),
+        ('app="."\nmax_up=1\ntimeout=nan', "timeout: expected a number of seconds"),
         ('app="."\nmax_up=1\ndata="no"', "data: expected true or false"),
         ('source="round.pb"\nbaseline="round.pb"\nmax_growth=5', "with its sign"),
     )
@@ -122,18 +123,6 @@ class TotalsTest(base.TestCase):
         shorter = run_of(exchange(1, 0, "int8[100]", "int8[30]"))
         with self.assertRaisesRegex(AssertionError, r"^max_growth \(total\): .* is 360 B"):
             testing.assert_payload(uneven(), baseline=shorter, max_growth="5%")
-
-    def test_the_first_rounds_of_a_run_are_not_held_to_a_whole_one(self):
-        self.write("long.json", json.dumps(uneven(rounds=50).to_dict()))
-        for source, baseline, has_total in [
-            ("stopped", "long", False),
-            ("long", "stopped", False),
-            ("stopped", "stopped", True),
-        ]:
-            limits = self.limits(
-                f'source="{source}.json"\nbaseline="{baseline}.json"\nmax_growth="0%"'
-            )
-            self.assertEqual("max_growth (total)" in [one["key"] for one in limits], has_total)
 
     def test_an_assumed_size_holds_in_the_baseline_too(self):
         self.write("open.pb", layers(3, -1))

@@ -6,6 +6,7 @@ import numpy as np
 from absl.testing import absltest
 
 import fedcount
+from fedcount import testing
 from tests.support import base, flower_apps
 
 
@@ -74,6 +75,7 @@ class RehearsingTest(base.TestCase):
         run = fedcount.rehearse(app, stop_after=2, rounds=50)
         self.assertEqual((app / "fits").read_text(), "xxxx")
         self.assertEqual((run.rounds, run.rehearsed_rounds, run.clients), (50, 2, 2))
+        self.assertEqual(run.planned_rounds, 3)
         self.assertEqual(run.to_dict()["total"]["up"]["parameters"], 15 * (1 + 2 * 50))
         (first,) = (sent for (number, _), sent in run.payloads.items() if number == 0)
         self.assertEqual([t.intrinsic for t in first.transfers], ["get_parameters"] * 2)
@@ -168,6 +170,8 @@ class RehearsingTest(base.TestCase):
         self.assertRegex(
             run.warnings[0], "/age, .*/num_examples go up in the clear, which takes 48 B"
         )
+        with self.assertWarns(UserWarning):
+            testing.assert_payload(run, secure=True, exclude=["*/age", "*/num_examples"])
 
     def test_the_same_answer_twice(self):
         app = flower_apps.write(

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedcount._core import toml_files
-from fedcount._core.errors import FedcountError, MissingFileError, excerpt, naming, type_name
-from fedcount._rehearsal.flower import configs, releases, simulation
+from fedcount._core.errors import FedcountError, MissingFileError, naming, type_name
+from fedcount._rehearsal.flower import configs, nodes, releases, simulation
 from fedcount._rehearsal.request import Request
 from fedcount._rehearsal.session import Session
+from fedcount._runs.events import ClientsChosen
 
-_DEFAULT_NODES = 2
 _WHAT_AN_APP_IS = (
     "a Flower app is a folder whose pyproject.toml names a serverapp and a clientapp under"
     " [tool.flwr.app.components]"
@@ -22,7 +22,7 @@ class App(NamedTuple):
     folder: Path
     serverapp: str
     clientapp: str
-    nodes: int
+    federations: dict[str, Any]
 
 
 def claims(request: Request) -> bool:
@@ -31,9 +31,10 @@ def claims(request: Request) -> bool:
 
 def prepare(request: Request) -> Request:
     app = read(Path(request.folder, request.target))
-    folder, nodes = str(app.folder), request.nodes or app.nodes
-    details = {"ServerApp": app.serverapp, "ClientApp": app.clientapp}
-    return dataclasses.replace(request, target=folder, folder=folder, nodes=nodes, details=details)
+    count, source = (request.nodes, "given") if request.nodes else nodes.of_app(app.federations)
+    folder = str(app.folder)
+    details = {"ServerApp": app.serverapp, "ClientApp": app.clientapp, "nodes_from": source}
+    return dataclasses.replace(request, target=folder, folder=folder, nodes=count, details=details)
 
 
 def run(session: Session) -> None:
@@ -43,6 +44,7 @@ def run(session: Session) -> None:
     overrides = configs.parsed(request.run_config, "--run-config")
     node_config = configs.parsed(request.node_config, "--node-config")
     run_config = configs.run_config(folder, overrides)
+    session.channel.emit(ClientsChosen(request.details["nodes_from"]))
     session.enter(folder)
     simulation.simulate(
         _component("ServerApp", session),
@@ -64,12 +66,13 @@ def read(path: Path) -> App:
         cause = "it has no pyproject.toml" if folder.is_dir() else "it is a file"
         raise FedcountError(f"this is no Flower app, as {cause}; {_WHAT_AN_APP_IS}")
     with naming("pyproject.toml"):
-        flower = _table(toml_files.read(folder / "pyproject.toml"), "tool", "flwr")
-    components = _table(flower, "app", "components")
+        flower = toml_files.table(toml_files.read(folder / "pyproject.toml"), "tool", "flwr")
+    components = toml_files.table(flower, "app", "components")
     for name in ("serverapp", "clientapp"):
         if not isinstance(components.get(name), str):
             raise FedcountError(f"this is no Flower app, as it has no {name}; {_WHAT_AN_APP_IS}")
-    return App(folder.resolve(), components["serverapp"], components["clientapp"], _nodes(flower))
+    federations = toml_files.table(flower, "federations")
+    return App(folder.resolve(), components["serverapp"], components["clientapp"], federations)
 
 
 def is_app(path: str | os.PathLike[str]) -> bool:
@@ -92,25 +95,3 @@ def _component(class_name: str, session: Session) -> Any:
             f" but it is {type_name(component)}"
         )
     return component
-
-
-def _table(parent: dict[str, Any], *keys: Any) -> dict[str, Any]:
-    for key in keys:
-        child = parent.get(key) if isinstance(key, str) else None
-        parent = child if isinstance(child, dict) else {}
-    return parent
-
-
-def _nodes(flower: dict[str, Any]) -> int:
-    """Takes the default federation's setting, or else that of the first which has one."""
-    federations = _table(flower, "federations")
-    for name in (federations.get("default"), *federations):
-        nodes = _table(federations, name, "options").get("num-supernodes")
-        if nodes is None:
-            continue
-        if type(nodes) is not int or nodes < 1:
-            raise FedcountError(
-                f"pyproject.toml: num-supernodes must be 1 or more, not {excerpt(nodes)}"
-            )
-        return nodes
-    return _DEFAULT_NODES

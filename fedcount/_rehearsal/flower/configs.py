@@ -1,10 +1,12 @@
 """Reads the run config and the node config, with Flower's own parser."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
 
-from fedcount._core.errors import FedcountError, excerpt, suggestion
+from fedcount._core import toml_files
+from fedcount._core.errors import FedcountError, excerpt, naming, suggestion
 from fedcount._rehearsal.flower import releases
 from fedcount._rehearsal.request import Config
 
@@ -12,16 +14,22 @@ _SETTING = re.compile(r"""[^\s=]+=('[^']*'|"[^"]*"|\S+)""")
 
 
 def parsed(config: Config, option: str) -> dict[str, Any]:
+    """Returns the settings of a mapping, of texts such as "lr=0.1", or of one .toml file."""
+    if not isinstance(config, dict) and len(config) == 1 and config[0].endswith(".toml"):
+        with naming(option), naming(config[0]):
+            document = _as_flower_reads(Path(config[0]).expanduser())
+            try:
+                return dict(releases.find("flatten_dict")(document))
+            except ValueError as error:
+                raise FedcountError(str(error)) from None
     try:
         if isinstance(config, dict):
             return dict(releases.find("flatten_dict")(config))
         for text in config:
             # Flower would pass over what is left in silence.
-            if _SETTING.sub("", text).strip() and not text.endswith(".toml"):
+            if _SETTING.sub("", text).strip():
                 raise ValueError(text)
         return dict(releases.find("parse_config_args")(config))
-    except OSError as error:
-        raise FedcountError(f"{option}: {error.filename}: {error.strerror}") from None
     except Exception:
         shown = config if isinstance(config, dict) else " ".join(config)
         raise FedcountError(
@@ -31,6 +39,9 @@ def parsed(config: Config, option: str) -> dict[str, Any]:
 
 
 def run_config(app: Path, overrides: dict[str, Any]) -> dict[str, Any]:
+    """Returns the app's config with the overrides, each of which it must have a key for."""
+    with naming("pyproject.toml"):
+        _as_flower_reads(app / "pyproject.toml")
     fused = releases.find("get_fused_config_from_dir")
     try:
         defaults = fused(app, {})
@@ -43,3 +54,17 @@ def run_config(app: Path, overrides: dict[str, Any]) -> dict[str, Any]:
                 + suggestion(key, defaults)
             )
     return dict(fused(app, overrides))
+
+
+def _as_flower_reads(path: Path) -> dict[str, Any]:
+    """Reads a TOML file, and refuses an encoding that `flwr run` would fail on."""
+    document = toml_files.read(path)
+    encoding = json.detect_encoding(path.read_bytes())
+    if encoding != "utf-8":
+        cause = (
+            "starts with a byte-order mark" if encoding == "utf-8-sig" else f"is {encoding.upper()}"
+        )
+        raise FedcountError(
+            f"the file {cause}, which Flower can't read; save it as UTF-8 with no byte-order mark"
+        )
+    return document

@@ -6,7 +6,7 @@ from typing import Any
 
 from fedcount._core.errors import excerpt
 from fedcount._frameworks import flower_messages
-from fedcount._rehearsal.flower import releases
+from fedcount._rehearsal.flower import plans, releases
 from fedcount._runs.events import Event, Meaning
 from fedcount._runs.exchanges import Exchange, ExchangeCounter, Measured
 from fedcount._runs.rounds import Batch, Purpose
@@ -28,21 +28,29 @@ class MessageCounter:
         self.exchanges = ExchangeCounter(emit, meaning_of)
         self._has_values = has_values
         self._secure_bits: int | None = None
+        self._last_step: object = None
 
     def begin(self, messages: Sequence[Any]) -> int:
         """Finds the round of the messages of one call, and returns the batch's index."""
         nodes = frozenset(message.metadata.dst_node_id for message in messages)
         strategy, label = releases.strategy_round() or (None, _label(messages))
         message_type = min(message.metadata.message_type for message in messages)
-        return self.exchanges.begin(Batch(label, message_type, nodes, strategy))
+        index = self.exchanges.begin(Batch(label, message_type, nodes, strategy))
+        # The older API makes a call for each client, and one look at the stacks serves them all.
+        step = self.exchanges.round, label, message_type
+        if step != self._last_step and self.exchanges.round and (loop := plans.running_loop()):
+            self.exchanges.plan(loop)
+        self._last_step = step
+        return index
 
     def down(self, message: Any, batch: int) -> Exchange:
         self._secure_bits = flower_messages.secure_bits(message) or self._secure_bits
         node, message_type = message.metadata.dst_node_id, message.metadata.message_type
         return self.exchanges.down(batch, node, message_type, self._measured(message))
 
-    def up(self, reply: Any, exchange: Exchange) -> None:
-        self.exchanges.up(exchange, self._measured(reply))
+    def up(self, reply: Any, exchange: Exchange, *, was_received: bool = True) -> None:
+        """With `was_received` false, it isn't known that a node got the message."""
+        self.exchanges.up(exchange, self._measured(reply), was_received=was_received)
 
     def _measured(self, message: Any) -> Measured:
         tensors = tuple(flower_messages.content_tensors(message, self._secure_bits))
@@ -55,7 +63,9 @@ class MessageCounter:
             for key, array in record.items()
             if array.data
         )
-        return Measured(tensors, releases.wire_bytes(message), arrays, error)
+        objects = releases.wire_objects(message)
+        shared = tuple((hash(name), size) for name, size in objects.items() if name)
+        return Measured(tensors, sum(objects.values()), arrays, error, shared)
 
 
 def meaning_of(message_type: str, paths: Sequence[str]) -> Meaning:

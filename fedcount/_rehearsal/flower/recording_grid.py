@@ -2,10 +2,10 @@
 
 import threading
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from fedcount._core.run import Run
-from fedcount._rehearsal.flower import releases
+from fedcount._rehearsal.flower import delivery, releases
 from fedcount._rehearsal.flower.message_counter import MessageCounter
 from fedcount._runs import building
 from fedcount._runs.events import Event
@@ -13,6 +13,19 @@ from fedcount._runs.exchanges import Exchange
 from fedcount._runs.log_builder import LogBuilder
 
 _Grid: Any = releases.find("Grid")
+
+
+class _Copy(NamedTuple):
+    """A message as it was pushed, and the original's metadata, which the grid fills in."""
+
+    message: Any
+    metadata: Any
+
+
+def _copies(batch: Sequence[Any]) -> list[_Copy]:
+    """A simulation hands the very same objects to a client, which may change them."""
+    with releases.relying_on_internals():
+        return [_Copy(releases.delivered(message), message.metadata) for message in batch]
 
 
 class RecordingGrid(_Grid):  # type: ignore[misc]
@@ -27,7 +40,8 @@ class RecordingGrid(_Grid):  # type: ignore[misc]
         self._lock = threading.Lock()
         self._builder = LogBuilder()
         self._counter = MessageCounter(self._note)
-        self._awaited: dict[str, Exchange] = {}
+        # By its id: each message that awaits its reply, and its metadata.
+        self._awaited: dict[str, tuple[Exchange, Any]] = {}
 
     @property
     def recorded(self) -> Run:
@@ -62,9 +76,10 @@ class RecordingGrid(_Grid):  # type: ignore[misc]
 
     def push_messages(self, messages: Iterable[Any]) -> list[str]:
         batch = list(messages)
-        exchanges = self._sending(batch)
+        copies = _copies(batch)
         message_ids = list(self._grid.push_messages(batch))
-        self._await([message.metadata for message in batch], exchanges)
+        taken = set(message_ids)
+        self._count([one for one in copies if one.metadata.message_id in taken])
         return message_ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Any]:
@@ -74,32 +89,37 @@ class RecordingGrid(_Grid):  # type: ignore[misc]
         self, messages: Iterable[Any], *, timeout: float | None = None
     ) -> list[Any]:
         batch = list(messages)
-        exchanges = self._sending(batch)
-        metadata = [message.metadata for message in batch]
+        copies = _copies(batch)
         replies = list(self._grid.send_and_receive(batch, timeout=timeout))
-        self._await(metadata, exchanges)
+        answered = {reply.metadata.reply_to_message_id for reply in replies}
+        # The grid doesn't say which messages it took. With no timeout, it has answered all those.
+        may_be_late = timeout is not None and len(replies) < len(batch)
+        nodes = set(self._grid.get_node_ids()) if may_be_late else set()
+        self._count(
+            [
+                one
+                for one in copies
+                if one.metadata.message_id in answered or one.metadata.dst_node_id in nodes
+            ]
+        )
         return self._received(replies)
 
-    def _sending(self, batch: Sequence[Any]) -> list[Exchange]:
-        """Counts first, as a simulation hands the very same objects to a client."""
-        if not batch:
-            return []
+    def _count(self, taken: Sequence[_Copy]) -> None:
+        if not taken:
+            return
         with releases.relying_on_internals():
-            index = self._counter.begin(batch)
-            return [self._counter.down(message, index) for message in batch]
-
-    def _await(self, metadata: Sequence[Any], exchanges: Sequence[Exchange]) -> None:
-        """A message has its id only once the grid has taken it."""
-        for sent, exchange in zip(metadata, exchanges, strict=True):
-            self._awaited[sent.message_id] = exchange
+            index = self._counter.begin([one.message for one in taken])
+            for message, metadata in taken:
+                self._awaited[metadata.message_id] = self._counter.down(message, index), metadata
 
     def _received(self, replies: Iterable[Any]) -> list[Any]:
         received = list(replies)
         with releases.relying_on_internals():
             for reply in received:
-                exchange = self._awaited.pop(reply.metadata.reply_to_message_id, None)
-                if exchange is not None:
-                    self._counter.up(reply, exchange)
+                if awaited := self._awaited.pop(reply.metadata.reply_to_message_id, None):
+                    exchange, sent = awaited
+                    was_received = sent.delivered_at or not delivery.is_from_the_superlink(reply)
+                    self._counter.up(reply, exchange, was_received=bool(was_received))
         return received
 
     def _note(self, event: Event) -> None:

@@ -20,6 +20,9 @@ _HOMES = {
     "ArrayRecord": ["flwr.app"],
     "ConfigRecord": ["flwr.app"],
     "Context": ["flwr.app"],
+    "Error": ["flwr.app"],
+    "ErrorCode": ["flwr.common.constant"],
+    "Metadata": ["flwr.app"],
     "Message": ["flwr.app"],
     "RecordDict": ["flwr.app"],
     "ClientApp": ["flwr.clientapp"],
@@ -135,20 +138,20 @@ def _copied(array: Any) -> Any:
     return twin
 
 
-def wire_bytes(message: Any) -> int:
-    """Adds up the objects that Flower makes of a message. It names them by their content.
+def wire_objects(message: Any) -> dict[str, int]:
+    """Returns the size of each object that Flower makes of a message, by the hash of its content.
 
-    Its own `get_all_nested_objects` finds the same ones, but hashes every array again.
+    The message's own object is under "". Flower's `get_all_nested_objects` finds the same ones,
+    but hashes every array again.
     """
-    size, seen, pending = 0, set(), [message]
+    sizes: dict[str, int] = {}
+    pending = [("", message)]
     while pending:
-        part = pending.pop()
-        size += len(part.deflate())
-        for name, child in (part.children or {}).items():
-            if name not in seen:
-                seen.add(name)
-                pending.append(child)
-    return size
+        name, part = pending.pop()
+        if name not in sizes:
+            sizes[name] = len(part.deflate())
+            pending += (part.children or {}).items()
+    return sizes
 
 
 def fingerprint(array: Any) -> Hashable:

@@ -6,23 +6,10 @@ from unittest import mock
 from absl.testing import absltest, parameterized
 
 import fedcount
-from fedcount._rehearsal.flower import apps
 from tests.support import base, flower_apps
 
 
 class AppsTest(base.TestCase):
-    @parameterized.parameters(
-        ("", 2),
-        ("[tool.flwr.federations.a]\noptions.num-supernodes = 7", 7),
-        (
-            "[tool.flwr.federations]\ndefault = 'b'\na.options.num-supernodes = 7\n"
-            "b.options.num-supernodes = 9",
-            9,
-        ),
-    )
-    def test_nodes_default_to_the_apps_own(self, project, nodes):
-        self.assertEqual(apps.read(flower_apps.write(self, project=project)).nodes, nodes)
-
     @parameterized.parameters(
         ({}, "no such folder; a Flower app is"),
         ({"x": ""}, "as it is a file"),
