@@ -12,7 +12,7 @@ from typing import Any
 
 from fedcount._core.app_files import AppFiles
 from fedcount._core.errors import FedcountError
-from fedcount._rehearsal import programs
+from fedcount._rehearsal import programs, workspace
 from fedcount._rehearsal.channel import Channel
 from fedcount._rehearsal.request import Request
 from fedcount._rehearsal.session import Session
@@ -39,7 +39,10 @@ class _Parent:
         self._output = os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
-        fields, self._clean_up = json.loads(self._input.readline())
+        fields, space, self._clean_up = json.loads(self._input.readline())
+        if space:  # This has to come before the first thread.
+            copies = workspace.enter(workspace.Workspace(*space))
+            fields["folder"], *fields["other_folders"] = copies
         self.request = Request(**fields)
         self._may_end = threading.Event()
         threading.Thread(target=self._listen, daemon=True).start()

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import IO, Any
 
-from fedcount._rehearsal import failures, processes
+from fedcount._rehearsal import failures, processes, workspace
 from fedcount._rehearsal.launching import Launcher, Process
 from fedcount._rehearsal.request import Request
 from fedcount._runs import events
@@ -40,7 +40,14 @@ class ChildRunner:
         self._is_cancelled = True
 
     def run(self, request: Request) -> MessageLog:
-        reports, child = _Reports(), self._launch(request)
+        if request.without_data is None:
+            return self._run(request, None)
+        with workspace.created(request.folder, *request.other_folders) as space:
+            return self._run(request, space)
+
+    def _run(self, request: Request, space: workspace.Workspace | None) -> MessageLog:
+        reports = _Reports(space.with_real_paths if space else bytes)
+        child = self._launch(request)
         assert child.stdin
         readers = [
             threading.Thread(target=reports.read_events, args=[child.stdout], daemon=True),
@@ -49,7 +56,7 @@ class ChildRunner:
         try:
             for reader in readers:
                 reader.start()
-            _tell(child, json.dumps([vars(request), [sys.executable, processes.__file__]]))
+            _tell(child, json.dumps([vars(request), space, [sys.executable, processes.__file__]]))
             is_in_time = self._wait(child, reports)
         finally:
             if child.poll() is None:
@@ -92,14 +99,15 @@ def _tell(child: Process, line: str) -> None:
 class _Reports:
     """What the child has said so far."""
 
-    def __init__(self) -> None:
+    def __init__(self, with_real_paths: Callable[[bytes], bytes]) -> None:
+        self._with_real_paths = with_real_paths
         self.builder = LogBuilder()
         self.has_ended = threading.Event()
         self._output = b""
 
     def read_events(self, stream: IO[bytes]) -> None:
         with stream:
-            for event in map(events.decode, stream):
+            for event in map(events.decode, map(self._with_real_paths, stream)):
                 if event is not None:
                     self.builder.add(event)
                 if self.builder.end is not None:
@@ -112,7 +120,7 @@ class _Reports:
                 self._output = (self._output + block)[-_OUTPUT_BYTES:]
 
     def output(self) -> str:
-        return self._output.decode(errors="replace")
+        return self._with_real_paths(self._output).decode(errors="replace")
 
     def log(self, status: int) -> MessageLog:
         if self.builder.end is None:

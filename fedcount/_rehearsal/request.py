@@ -17,6 +17,7 @@ class Request:
       kind: The row in `programs.KINDS`, which `programs.prepared` fills in.
       details: What that kind's `prepare` tells its `run`.
       without_data: The setting for `_no_data`, or None to run with data.
+      other_folders: The program's own folders that may lie outside `folder`, as a script's does.
     """
 
     target: str
@@ -28,3 +29,4 @@ class Request:
     run_config: Config = ()
     node_config: Config = ()
     without_data: dict[str, Any] | None = None
+    other_folders: Sequence[str] = ()
