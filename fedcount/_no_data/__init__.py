@@ -54,7 +54,10 @@ class _Outcome:
 
 
 def rehearse_without_data(
-    app: Path, loaders: tuple[str, ...], run: Callable[[dict[str, Any]], MessageLog]
+    app: Path,
+    loaders: tuple[str, ...],
+    run: Callable[[dict[str, Any]], MessageLog],
+    stubs: tuple[str, ...] = (),
 ) -> MessageLog:
     """`run` runs the app in a new process, which hands the setting to `child.install`."""
     for loader in loaders:
@@ -65,7 +68,8 @@ def rehearse_without_data(
 
     def run_scenario(guess: _Guess) -> _Outcome:
         with tempfile.TemporaryDirectory(prefix="fedcount-") as scratch:
-            return _Outcome(guess, run({"loaders": loaders, "scratch": scratch, **vars(guess)}))
+            setting = {"loaders": loaders, "stubs": stubs, "scratch": scratch, **vars(guess)}
+            return _Outcome(guess, run(setting))
 
     outcomes: list[_Outcome] = []
     guesses = [_Guess(False, {}), _Guess(True, {})]

@@ -40,7 +40,7 @@ def install(
     WORLD.hooks = types.SimpleNamespace(**{hook.__name__: hook for hook in _HOOKS})
     WORLD.builtins = {
         **vars(builtins),
-        "__import__": stand_ins.importer(own.folders[0]),
+        "__import__": stand_ins.importer(own, setting["stubs"]),
         rewrite.HOOKS: WORLD.hooks,
     }
     sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), _Finder(own))

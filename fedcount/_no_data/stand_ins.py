@@ -4,10 +4,14 @@ Other libraries still import the real ones, so none of them takes a stand-in for
 """
 
 import builtins
-from collections.abc import Sequence
+import dis
+import sys
+import types
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from fedcount._core.app_files import AppFiles
 from fedcount._no_data.unknown import Kind, Unknown, unknown
 
 _DATA = """flwr_datasets datasets tensorflow_datasets medmnist albumentations torchvision.datasets
@@ -45,8 +49,9 @@ class _Package:
         return getattr(builtins.__import__(self.__name__, fromlist=[name]), name)
 
 
-def importer(app: Path) -> Any:
-    """Returns the `__import__` of the app's own modules."""
+def importer(own: AppFiles, stubs: Sequence[str]) -> Any:
+    """Returns the `__import__` of the app's own modules, which stands in for `stubs` too."""
+    _KINDS.update(dict.fromkeys(stubs, "result"))
 
     def import_(
         name: str,
@@ -58,14 +63,31 @@ def importer(app: Path) -> Any:
         top = name.partition(".")[0]
         parts = [name, *(f"{name}.{part}" for part in fromlist or ())]
         stood_in = name in _LAZY or any(for_module(part) is not None for part in parts)
-        if level or not stood_in or _is_the_apps_own(app, top):
+        is_stub = any(f"{part}.".startswith(f"{stub}.") for part in parts for stub in stubs)
+        if level or not stood_in or (not is_stub and _is_the_apps_own(own, top)):
             return builtins.__import__(name, globals, locals, fromlist or (), level)
         wanted = name if fromlist else top
         stand_in = for_module(wanted)
-        return _Package(wanted) if stand_in is None else stand_in
+        module = _Package(wanted) if stand_in is None else stand_in
+        if "*" not in (fromlist or ()):
+            return module
+        # A stand-in has every name, so it gives those that the importing module still lacks.
+        names = {*_global_names(sys._getframe(1).f_code)} - {*globals, *vars(builtins)}
+        found = {one: getattr(module, one) for one in names if hasattr(module, one)}
+        return types.SimpleNamespace(**found)
 
     return import_
 
 
-def _is_the_apps_own(app: Path, name: str) -> bool:
-    return (app / f"{name}.py").is_file() or any((app / name).glob("*.py"))
+def _global_names(code: types.CodeType) -> Iterator[str]:
+    for step in dis.get_instructions(code):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            yield step.argval
+        elif isinstance(step.argval, types.CodeType):
+            yield from _global_names(step.argval)
+
+
+def _is_the_apps_own(own: AppFiles, name: str) -> bool:
+    patterns = (f"{name}.py", f"{name}/*.py")
+    files = (file for entry in sys.path for one in patterns for file in Path(entry).glob(one))
+    return any(own.is_own(str(file)) for file in files)

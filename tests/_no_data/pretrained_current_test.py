@@ -3,6 +3,7 @@
 import json
 import resource
 
+import tokenizers
 from absl.testing import absltest
 
 import fedcount
@@ -20,6 +21,7 @@ _CONFIG = {
 _CASES = """
 import lightning, peft, torch, transformers, trl
 from datasets import load_dataset
+from torchvision.transforms import *
 def load(**options):
     return transformers.AutoModelForCausalLM.from_pretrained("base", **options).to("cuda")
 def saved_dtype():
@@ -38,6 +40,29 @@ def resized():
     model = load()
     model.resize_token_embeddings(len(transformers.AutoTokenizer.from_pretrained("base")))
     return model
+def resized_to_its_tokenizer():
+    model, tokenizer = load(), transformers.AutoTokenizer.from_pretrained("words")
+    tokenizer(load_dataset("a")["text"])
+    tokenizer.add_special_tokens({"pad_token": "[PAD]"})
+    model.resize_token_embeddings(len(tokenizer))
+    return model
+def resized_to_the_datas_words():
+    model, tokenizer = load(), transformers.AutoTokenizer.from_pretrained("words")
+    tokenizer.add_tokens(load_dataset("a")["text"])
+    model.resize_token_embeddings(len(tokenizer))
+    return model
+def dora():
+    adapters = peft.LoraConfig(r=2, target_modules=["c_attn"], fan_in_fan_out=True, use_dora=True)
+    model = peft.get_peft_model(load(load_in_4bit=True), adapters)
+    return peft.get_peft_model_state_dict(model)
+def adalora():
+    adapters = peft.AdaLoraConfig(target_modules=["c_attn"], fan_in_fan_out=True, total_step=9)
+    model = peft.get_peft_model(load(), adapters)
+    trl.SFTTrainer(model, train_dataset=load_dataset("a"), callbacks=[print]).train()
+    return peft.get_peft_model_state_dict(model)
+def with_a_stub():
+    Compose([ToTensor()])(load_dataset("a"))
+    return torch.nn.Linear(2, 1).to("cuda" if torch.cuda.is_available() else "cpu")
 class Lit(lightning.LightningModule):
     def __init__(self, width):
         super().__init__()
@@ -52,7 +77,9 @@ def main(grid, context):
 @client.train()
 def train(message, context):
     cases = (saved_dtype, with_adapters, quantized, quantized_by_a_missing_library, resized, lit)
+    cases += (resized_to_its_tokenizer, resized_to_the_datas_words, with_a_stub)
     content = {case.__name__: ArrayRecord(case().state_dict()) for case in cases}
+    content |= {case.__name__: ArrayRecord(case()) for case in (dora, adalora)}
     return Message(RecordDict(content), reply_to=message)
 """
 
@@ -61,6 +88,10 @@ class PretrainedTest(base.TestCase):
     def test_models_are_built_as_they_would_be_loaded(self):
         app = flower_apps.write(self, _CASES)
         self.write("trial/base/config.json", json.dumps(_CONFIG))
+        words = tokenizers.models.WordLevel({word: at for at, word in enumerate("abcdefghijkl")})
+        self.write("trial/words/tokenizer.json", tokenizers.Tokenizer(words).to_str())
+        kind = {"tokenizer_class": "PreTrainedTokenizerFast"}
+        self.write("trial/words/tokenizer_config.json", json.dumps(kind))
         run = fedcount.rehearse(app, nodes=1, data=False)
         self.assertTrue(run.complete, run.warnings)
         found = {}
@@ -70,8 +101,13 @@ class PretrainedTest(base.TestCase):
         # Three norms, attention in and out, the MLP in and out, positions, and the table twice.
         elements = 3 * 16 + 9 * 24 + 9 * 8 + 9 * 32 + 33 * 8 + 4 * 8 + 2 * 10 * 8
         expected = {"saved_dtype": 2 * elements, "with_adapters": 4 * 2 * (8 + 24), "lit": 4 * 4}
-        unknown = dict.fromkeys(["quantized", "quantized_by_a_missing_library", "resized"])
-        self.assertEqual(totals, expected | unknown)
+        # Twelve words and the padding, in place of ten. DoRA adds a norm for each of 24 rows.
+        expected["resized_to_its_tokenizer"] = 2 * (elements + 2 * 3 * 8)
+        expected |= {"dora": 4 * (2 * (8 + 24) + 24), "with_a_stub": 4 * 3}
+        unknown = ["quantized", "quantized_by_a_missing_library", "adalora"]
+        unknown += ["resized", "resized_to_the_datas_words"]
+        self.assertEqual(totals, expected | dict.fromkeys(unknown))
+        self.assertIn("asks whether there is a GPU", " ".join(run.warnings))
 
     def test_lora_on_seven_billion_weights_is_held_to_its_budget(self):
         project = base.ROOT / "examples" / "flower_lora" / "pyproject.toml"

@@ -1,9 +1,10 @@
 """The libraries whose calls have rules, in the order in which they are asked."""
 
 from fedcount._no_data import files, layers
-from fedcount._no_data.libraries import jax, keras, numpy, python, sklearn, torch, transformers
+from fedcount._no_data.libraries import gpu, jax, keras, numpy, python, sklearn, torch, transformers
 
 RULES = (
+    gpu.rule,
     files.rule,
     transformers.rule,
     torch.rule,

@@ -3,19 +3,18 @@
 import contextlib
 import functools
 import importlib
+import inspect
 import re
 import sys
 import types
 from collections.abc import Iterator
 from typing import Any
 
+from fedcount._core.loaded import is_a
 from fedcount._no_data import layers, skipping, weights
 from fedcount._no_data.libraries.torch import converted, is_trainer
 from fedcount._no_data.skipping import Action, Call
-from fedcount._no_data.unknown import (
-    is_unknown,
-    unknown,
-)
+from fedcount._no_data.unknown import is_unknown, unknown
 from fedcount._no_data.world import WORLD, NeedsDataError
 
 _PREPROCESSORS = re.compile(r"Tokenizer|Processor|FeatureExtractor")
@@ -23,11 +22,21 @@ _PREPROCESSORS = re.compile(r"Tokenizer|Processor|FeatureExtractor")
 _HOW_TO_LOAD = """device_map low_cpu_mem_usage use_safetensors ignore_mismatched_sizes max_memory
     offload_folder weights_only variant attn_implementation quantization_config load_in_4bit
     load_in_8bit torch_dtype dtype""".split()
+_OF_VOCABULARY = re.compile(r"add_|get_(added_)?vocab|__len__")
 _LARGE = 1_000_000
 
 
 def rule(call: Call) -> Action | None:
     name, library = call.name, call.library
+    if library == "peft":
+        _spare_dora_its_norms()
+    if is_a(call.owner, "transformers.tokenization_utils_base", "PreTrainedTokenizerBase"):
+        # Only its vocabulary is real. The tokens of a fixed prompt would set the model running.
+        return None if _OF_VOCABULARY.match(name) else lambda: unknown("result")
+    if name == "resize_token_embeddings" and not call.unknowns:
+        return functools.partial(_resized, call)
+    if name == "get_peft_model_state_dict" and WORLD.in_client and _prunes(call):
+        return lambda: unknown("many")
     if name == "from_pretrained" and library != "torch":
         return functools.partial(_from_pretrained, call)
     if name == "SentenceTransformer" or (library, name) == ("transformers", "pipeline"):
@@ -40,6 +49,43 @@ def rule(call: Call) -> Action | None:
         WORLD.meet_data()
         return lambda: skipping.skip(call)
     return None
+
+
+@functools.cache
+def _spare_dora_its_norms() -> None:
+    """DoRA starts from a norm for each row of a weight, which may be packed, or too large."""
+    layer = getattr(sys.modules.get("peft.tuners.lora.dora"), "DoraLinearLayer", None)
+    if layer is None:
+        return
+    real = layer.update_layer
+
+    def update_layer(self: Any, *, base_layer: Any, lora_B: Any, **others: Any) -> None:
+        if lora_B.ndim > 2:  # A convolution is neither.
+            real(self, base_layer=base_layer, lora_B=lora_B, **others)
+        else:
+            self.weight = sys.modules["torch"].nn.Parameter(base_layer.weight.new_ones(len(lora_B)))
+
+    layer.update_layer = update_layer
+
+
+def _prunes(call: Call) -> bool:
+    """AdaLoRA leaves out the ranks that training found needless, also under a skipped trainer."""
+    configs = getattr(call.argument(0, "model"), "peft_config", None)
+    return type(configs) is dict and any(one.peft_type == "ADALORA" for one in configs.values())
+
+
+def _resized(call: Call) -> Any:
+    """Resizes on the meta device, as the tables of a huge model would fill the memory."""
+    model = call.owner
+    for table in filter(None, (model.get_input_embeddings(), model.get_output_embeddings())):
+        table.to("meta")
+    takes_mean = "mean_resizing" in inspect.signature(call.function).parameters
+    resized = call.run(mean_resizing=False) if takes_mean else call.run()
+    for table in filter(None, (model.get_input_embeddings(), model.get_output_embeddings())):
+        table.to_empty(device="cpu")
+    model.tie_weights()
+    _fill(model)
+    return resized
 
 
 def _quantization_config(call: Call) -> Any:
@@ -58,7 +104,7 @@ def _from_pretrained(call: Call) -> Any:
     kind = call.owner
     if _PREPROCESSORS.search(kind.__name__):
         WORLD.meet_data()
-        return unknown("result")
+        return _tokenizer_at_hand(call)
     if kind.__name__.endswith("Config"):
         return call.function(*call.args, **layers.guessed(call.kwargs))
     if call.library == "peft" and call.args and weights.is_torch_model(call.args[0]):
@@ -73,6 +119,19 @@ def _from_pretrained(call: Call) -> Any:
     model = _from_config(kind, call.argument(0, "pretrained_model_name_or_path"), call.kwargs)
     WORLD.meet_data()
     return model
+
+
+def _tokenizer_at_hand(call: Call) -> Any:
+    """Returns the real tokenizer if its files are in a folder or the cache, or else an unknown."""
+    if "Tokenizer" in call.owner.__name__ and not call.unknowns:
+        with contextlib.suppress(Exception):  # Each release fails in its own ways.
+            tokenizer = call.run(local_files_only=True)
+            # Without its files, release 5 makes an empty one.
+            has_file = sys.modules["transformers.utils"].has_file
+            files = ("tokenizer.json", *tokenizer.vocab_files_names.values())
+            if any(has_file(tokenizer.name_or_path, one, local_files_only=True) for one in files):
+                return tokenizer
+    return unknown("result")
 
 
 def _from_config(kind: Any, name: Any, asked: dict[str, Any]) -> Any:

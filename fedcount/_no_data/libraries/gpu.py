@@ -1,0 +1,22 @@
+"""Warns where the app asks whether there is a GPU, in any framework."""
+
+import re
+
+from fedcount._no_data.skipping import Call
+from fedcount._no_data.world import WORLD
+
+_QUESTIONS = re.compile(
+    r"torch\.(backends\.)?(cuda|mps|xpu|accelerator)\.(is_available|is_bf16_supported|device_count)"
+    r"|tensorflow\..*\.(list_(physical|logical)_devices|is_gpu_available|gpu_device_name)"
+    r"|jax\..*\.((local_)?devices|default_backend)"
+    r"|transformers\..*\.is_torch_(cuda|bf16|bf16_gpu|mps)_available"
+)
+
+
+def rule(call: Call) -> None:
+    if _QUESTIONS.fullmatch(f"{call.module}.{call.name}"):
+        WORLD.note(
+            "assumed",
+            "the app asks whether there is a GPU, and got this machine's answer; if its dtype"
+            " follows the answer, it sends other sizes elsewhere",
+        )
