@@ -55,6 +55,12 @@ def dora():
     adapters = peft.LoraConfig(r=2, target_modules=["c_attn"], fan_in_fan_out=True, use_dora=True)
     model = peft.get_peft_model(load(load_in_4bit=True), adapters)
     return peft.get_peft_model_state_dict(model)
+def narrow_adapters():
+    bits = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_compute_dtype="float16")
+    adapters = peft.LoraConfig(r=2, target_modules=["c_attn"], fan_in_fan_out=True)
+    base = load(quantization_config=bits)
+    model = peft.get_peft_model(base, adapters, autocast_adapter_dtype=False)
+    return peft.get_peft_model_state_dict(model)
 def adalora():
     adapters = peft.AdaLoraConfig(target_modules=["c_attn"], fan_in_fan_out=True, total_step=9)
     model = peft.get_peft_model(load(), adapters)
@@ -79,7 +85,7 @@ def train(message, context):
     cases = (saved_dtype, with_adapters, quantized, quantized_by_a_missing_library, resized, lit)
     cases += (resized_to_its_tokenizer, resized_to_the_datas_words, with_a_stub)
     content = {case.__name__: ArrayRecord(case().state_dict()) for case in cases}
-    content |= {case.__name__: ArrayRecord(case()) for case in (dora, adalora)}
+    content |= {case.__name__: ArrayRecord(case()) for case in (dora, narrow_adapters, adalora)}
     return Message(RecordDict(content), reply_to=message)
 """
 
@@ -104,6 +110,7 @@ class PretrainedTest(base.TestCase):
         # Twelve words and the padding, in place of ten. DoRA adds a norm for each of 24 rows.
         expected["resized_to_its_tokenizer"] = 2 * (elements + 2 * 3 * 8)
         expected |= {"dora": 4 * (2 * (8 + 24) + 24), "with_a_stub": 4 * 3}
+        expected["narrow_adapters"] = 2 * 2 * (8 + 24)
         unknown = ["quantized", "quantized_by_a_missing_library", "adalora"]
         unknown += ["resized", "resized_to_the_datas_words"]
         self.assertEqual(totals, expected | dict.fromkeys(unknown))

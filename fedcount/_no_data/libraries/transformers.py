@@ -148,10 +148,9 @@ def _from_config(kind: Any, name: Any, asked: dict[str, Any]) -> Any:
         if dtype is None:
             WORLD.note("assumed", f"the config of {name} names no dtype; it is taken as float32")
     dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype or torch.float32
-    quantized = any(
-        asked.get(key) for key in ("quantization_config", "load_in_4bit", "load_in_8bit")
-    )
-    quantized = vars(config).pop("quantization_config", None) is not None or quantized
+    packing = vars(config).pop("quantization_config", None) or asked.get("quantization_config")
+    if not packing and (asked.get("load_in_4bit") or asked.get("load_in_8bit")):
+        packing = asked
     keyword = "dtype" if "dtype" in vars(config) else "torch_dtype"
     options = {keyword: dtype}
     if hasattr(kind, "from_config") and "trust_remote_code" in asked:
@@ -159,8 +158,8 @@ def _from_config(kind: Any, name: Any, asked: dict[str, Any]) -> Any:
     with _no_initial_values():
         model = (getattr(kind, "from_config", None) or kind._from_config)(config, **options)
     model.tie_weights()
-    if quantized:
-        _pack(model)
+    if packing:
+        _pack(model, packing if isinstance(packing, dict) else vars(packing))
     _fill(model)
     return model.eval()
 
@@ -175,10 +174,16 @@ def _no_initial_values() -> Iterator[None]:
         yield
 
 
-def _pack(model: Any) -> None:
+def _pack(model: Any, packing: dict[str, Any]) -> None:
     """Quantized weights are packed in a way of their own, so sending one is of unknown size."""
     torch, head = sys.modules["torch"], model.get_output_embeddings()
+    is_4_bits = packing.get("load_in_4bit") or packing.get("_load_in_4bit")
+    dtype = (is_4_bits and packing.get("bnb_4bit_compute_dtype")) or "float32"
+    model.fedcount_packed = True
     for layer in model.modules():
+        if type(layer).__name__ in ("Linear", "Conv1D") and layer is not head:
+            # peft makes the layer's adapters in this dtype, and by default widens them later.
+            layer.compute_dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype
         if type(layer).__name__ == "Linear" and layer is not head:
             layer.weight = torch.nn.Parameter(weights.placeholder_tensor(), requires_grad=False)
         elif type(layer).__name__ == "Conv1D":
@@ -190,7 +195,8 @@ def _pack(model: Any) -> None:
 def _fill(model: Any) -> None:
     """Gives values to the weights, which were left as whatever their memory held."""
     parameters = list(model.parameters())
-    huge = sum(parameter.numel() for parameter in parameters) > weights.MOST_ELEMENTS / 2
+    elements = sum(parameter.numel() for parameter in parameters)
+    huge = elements > weights.MOST_ELEMENTS / 2 or hasattr(model, "fedcount_packed")
     for parameter in parameters:
         if huge and parameter.numel() > _LARGE:
             parameter.fedcount_untouched = True
