@@ -11,7 +11,7 @@ from fedcount._core.paths import is_unnamed
 from fedcount._core.payload import DIRECTIONS
 from fedcount._core.results import LeftOut, Result
 from fedcount._core.run import Run, add_up, is_projected
-from fedcount._core.tensor import Tensor
+from fedcount._core.tensor import Tensor, weight
 from fedcount._frameworks import flower_messages
 
 
@@ -65,6 +65,10 @@ def _of_whole_run(value: Value, parts: list[Part], budget: Budget) -> Result:
             return add_up(value, lambda payload: sizes[id(payload)])
         return sizes.total() * (budget.clients or 1) * (budget.rounds or 1)
 
+    heaviest: dict[str, Tensor] = {}
+    for tensor in (tensor for part in parts for tensor in part.kept):
+        other = heaviest.get(tensor.path, tensor)
+        heaviest[tensor.path] = max(other, tensor, key=lambda one: weight(one.bytes))
     extent = "the whole run"
     if isinstance(value, Run) and value.stopped:
         extent = f"the run up to round {value.rounds:,}"
@@ -76,7 +80,7 @@ def _of_whole_run(value: Value, parts: list[Part], budget: Budget) -> Result:
         in_all(lambda part: part.kept),
         all(part.kept.exact for part in parts),
         0,
-        _distinct(tensor for part in parts for tensor in part.kept),
+        Inventory(heaviest.values()),
         basis,
         left_out if any(part.left_out for part in parts) else None,
         projected=isinstance(value, Run) and is_projected(value),

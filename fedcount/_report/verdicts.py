@@ -42,7 +42,9 @@ def tables(outcomes: list[Outcome], notes: list[str]) -> list[Table]:
                 "ok" if result.passed else "BROKEN" if result.figure > result.limit else "UNKNOWN"
             )
             key = result.basis.marked(result.key, "{}, packed")
-            table.rows.append([outcome.name, key, *_written(result), _headroom(result), verdict])
+            figure, limit = _written(result)
+            figure = f"≈ {figure}" if result.projected else figure
+            table.rows.append([outcome.name, key, figure, limit, _headroom(result), verdict])
             if not result.passed:
                 heading = f"{outcome.name}: {_headline(result)}"
                 columns = [Column("tensor"), Column("type", is_detail=True)]
@@ -82,7 +84,7 @@ def _rounds_in_words(run: runs.Run) -> str:
     elif runs.is_projected(run):
         words += " (as given; the program's own number is unknown)" if is_cut else " (as given)"
     if runs.is_projected(run):
-        return f"{words}, projected from the first {run.rehearsed_rounds:,}"
+        return f"{words}, projected (≈) from the first {run.rehearsed_rounds:,}"
     return f"{words}, stopped early" if is_cut else words
 
 
@@ -90,10 +92,9 @@ def _written(result: Result) -> tuple[str, str]:
     """Writes the figure and the limit, in whole bytes where rounding would hide the gap."""
     if result.unit != "bytes":
         return units.count(result.figure, result.exact), units.count(result.limit)
-    mark = "≈ " if result.projected else ""
     if result.figure != result.limit and units.size(result.figure) == units.size(result.limit):
-        return f"{mark}{units.count(result.figure, result.exact)} B", f"{result.limit:,} B"
-    return mark + units.size(result.figure, result.exact), units.size(result.limit)
+        return f"{units.count(result.figure, result.exact)} B", f"{result.limit:,} B"
+    return units.size(result.figure, result.exact), units.size(result.limit)
 
 
 def _amount(result: Result, number: int) -> str:

@@ -41,7 +41,7 @@ class Fixture(base.TestCase):
             settings += '\nbaseline = "base.json"\nmax_growth = "5%"'
         self.write("fedcount.toml", f'[[budget]]\nsource = "run.json"\n{settings}\n')
 
-    def assert_verdicts(self, expected, words=""):
+    def assert_verdicts(self, expected, words="2 nodes"):
         ran = self.run_command("check", "--markdown")
         rows = [line.split(" | ") for line in ran.out.splitlines() if line.startswith("| run")]
         self.assertEqual({row[1]: row[-1].rstrip(" |") for row in rows}, expected, ran.err)
@@ -90,7 +90,7 @@ class RunsTest(Fixture):
         self.assert_verdicts({"max_down": "ok", "max_total": "UNKNOWN"}, "round 3 was not")
 
     @parameterized.named_parameters(
-        ("alike", {}, {}, "ok", ""),
+        ("alike", {}, {}, "ok", "3 rounds"),
         ("more_nodes", {}, {"clients": 100}, "UNKNOWN", "has 2 clients .* baseline 100 clients"),
         ("longer", {}, {"length": 50}, "UNKNOWN", "3 rounds, and the baseline .* 50 rounds"),
         ("shorter", {"length": 50}, {}, "BROKEN", "50 rounds, and the baseline .* 3 rounds"),
@@ -134,7 +134,8 @@ class RunsTest(Fixture):
                 [
                     "1.98 kB",
                     "5 nodes (only the default), of which only 2 took part",
-                    "9 rounds (as the program plans), projected from the first 1; without data.",
+                    "9 rounds (as the program plans), projected (≈) from the first 1",
+                    "without data",
                     "nothing says how many nodes",
                 ],
                 " ".join(self.output("check", *form).split()),
