@@ -8,6 +8,7 @@ __all__ = [
     "Comparison",
     "FedcountError",
     "Inventory",
+    "Meter",
     "Payload",
     "Run",
     "Tensor",
@@ -31,6 +32,7 @@ _HOMES = {
     "Comparison": "_comparing.comparison",
     "FedcountError": "_core.errors",
     "Inventory": "_core.inventory",
+    "Meter": "_meter",
     "Payload": "_core.payload",
     "Run": "_core.run",
     "Tensor": "_core.tensor",
@@ -68,6 +70,7 @@ if TYPE_CHECKING:
     from fedcount._core.payload import Payload, Transfer
     from fedcount._core.run import Run
     from fedcount._core.tensor import Tensor
+    from fedcount._meter import Meter
     from fedcount._signatures.counting import count_tensors_in_type
 else:
 

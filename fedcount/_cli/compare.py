@@ -5,10 +5,8 @@ from pathlib import Path
 
 import click
 
-from fedcount._cli import options, output
-from fedcount._comparing.comparison import Comparison, warnings_of
-from fedcount._core.errors import naming
-from fedcount._report import amounts, charts, comparison_columns, comparisons
+from fedcount._cli import comparison_output, options
+from fedcount._comparing.comparison import Comparison
 from fedcount._sources import resolve, value_types
 
 _LONGEST_LABEL = 60
@@ -25,16 +23,7 @@ _LONGEST_LABEL = 60
 )
 @options.rounds()
 @options.links()
-@click.option(
-    "--columns",
-    metavar="A,B,...",
-    help=f"The table's columns, in order. Of rounds: {', '.join(comparison_columns.OF_ROUNDS)}."
-    f" Of models: {', '.join(comparison_columns.OF_MODELS)}.",
-)
-@click.option("--unit", metavar="UNIT", help="One unit for every size, such as MB, MiB or Gbit.")
-@options.top("tensors that differ")
-@options.chart()
-@options.forms()
+@comparison_output.layout_options
 def command(
     sources: tuple[str, ...],
     labels: tuple[str, ...],
@@ -63,12 +52,7 @@ def command(
     if labels and not len(sources) == len(labels) == len(set(labels)):
         raise click.UsageError(f"give each of the {len(sources)} sources a --label of its own")
     options.rates(downlink, uplink)  # Building a source may take a minute.
-    with naming("--columns"):
-        keys = comparison_columns.parsed(columns)
-    with naming("--unit"):
-        amounts.check_unit(unit)
-    if chart:
-        charts.check_can_draw(chart)
+    layout = comparison_output.checked(form, columns, unit, top, chart)
     found = [resolve.command_line(source) for source in sources]
     if value_type is not None and not any(one.needs_value_type for one in found):
         raise click.UsageError("--value-type is for an aggregator factory, and no source is one")
@@ -84,19 +68,7 @@ def command(
         uplink=uplink,
         downlink=downlink,
     )
-    summary = comparisons.summary(comparison, keys, unit)
-    notes = charts.draw_comparison(chart, comparison, keys, unit) if chart else []
-    output.show(
-        form,
-        document=comparison.to_dict,
-        tables=lambda: (
-            [summary] if form == "latex" else comparisons.tables(comparison, top, keys, unit)
-        ),
-        records=lambda: comparisons.as_records(comparison),
-    )
-    if form in ("json", "csv") and (keys or unit) and not chart:
-        notes.append(f"{form.upper()} has every figure in bytes, whatever --columns and --unit say")
-    output.warn([*warnings_of(comparison), *notes])
+    comparison_output.show(comparison, layout)
 
 
 def _names(sources: tuple[str, ...]) -> list[str]:

@@ -3,19 +3,21 @@
 import dataclasses
 import functools
 import types
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
 from fedcount._comparing import comparison_entries
 from fedcount._comparing.changes import Change, between, heaviest_first
 from fedcount._comparing.figures import Compared, Sender
+from fedcount._comparing.trials import Swept, Trial
 from fedcount._core import quantities, units
 from fedcount._core.display import Displayed, report
 from fedcount._core.errors import FedcountError, WrongKindError, naming, type_name
 from fedcount._core.inventory import SCHEMA, Inventory
 from fedcount._core.payload import Payload, sides
 from fedcount._core.run import Run
+from fedcount._core.sources import METER
 from fedcount._core.tensor import as_count, row_of
 from fedcount._core.traffic import Scale
 
@@ -25,10 +27,11 @@ _Columns = str | list[str] | tuple[str, ...] | None
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Comparison(Displayed):
-    """What `compare` returns.
+    """What `compare` and `sweep` return.
 
     Attributes:
-      entries: Each name's `Inventory`, `Payload` or `Run`. The first is the baseline.
+      entries: Each name's `Inventory`, `Payload` or `Run`. The first is the baseline. A
+        setting of a sweep that failed is in `errors` instead.
       clients, rounds, uplink, downlink: As they were given to `compare`.
     """
 
@@ -38,14 +41,16 @@ class Comparison(Displayed):
     rounds: int | None = None
     uplink: str | None = None
     downlink: str | None = None
+    _swept: Swept = Swept()  # noqa: RUF009
 
     def __post_init__(self) -> None:
-        check_names(self.entries)
+        if not self._swept.trials:
+            check_names(self.entries)
         _check_kinds(self.entries)
         object.__setattr__(self, "entries", types.MappingProxyType(dict(self.entries)))
-        if self._scale != Scale() and not senders(self):
+        if self._scale != Scale() and models(self):
             raise FedcountError(
-                "clients, rounds and links scale rounds, and these are models or types"
+                f"clients, rounds and links scale rounds, and these are models or types; {METER}"
             )
 
     # A read-only mapping can be neither hashed nor pickled.
@@ -53,7 +58,7 @@ class Comparison(Displayed):
         return hash(frozenset(self.entries.items()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        given = {key: getattr(self, key) for key in ("clients", "rounds", "uplink", "downlink")}
+        given = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)[1:]}
         return functools.partial(Comparison, **given), (dict(self.entries),)
 
     @functools.cached_property
@@ -79,6 +84,29 @@ class Comparison(Displayed):
             for change in between(before[direction], after[direction], direction)
         )
 
+    @property
+    def settings(self) -> dict[str, dict[str, Any]]:
+        """Of a sweep, the settings of each row by its name, those that failed included."""
+        return {trial.name: dict(trial.settings) for trial in self._swept.trials}
+
+    @property
+    def errors(self) -> dict[str, str]:
+        """Of a sweep, the error of each row that failed."""
+        return {trial.name: trial.error for trial in self._swept.trials if trial.error}
+
+    @property
+    def fits(self) -> dict[str, bool]:
+        """Of a sweep with a limit, whether each row is known to be within it."""
+        return {trial.name: trial.fits for trial in self._swept.trials if trial.fits is not None}
+
+    @property
+    def largest(self) -> dict[str, Any] | None:
+        """Of a sweep with a limit, the largest settings that fit.
+
+        It is `None` if none fits, or if a search found that size doesn't grow with the setting.
+        """
+        return dict(self._swept.largest.settings) if self._swept.largest else None
+
     def to_markdown(self, *, columns: _Columns = None, unit: str | None = None) -> str:
         """Returns what `--markdown` prints. The arguments are `--columns` and `--unit`."""
         return str(report().as_markdown(self, columns, unit))
@@ -89,14 +117,19 @@ class Comparison(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         """Returns what `fedcount compare --json` prints."""
+        entries = [
+            *comparison_entries.of_models(models(self)),
+            *comparison_entries.of_rounds(senders(self), self._scale),
+        ]
+        if self._swept.trials:
+            rows = in_order_of_trials(self, entries)
+            entries = [row | trial.to_dict() for trial, row in rows]
         return {
             "schema": SCHEMA,
             "kind": "comparison",
-            "of": "payload" if senders(self) else "inventory",
-            "entries": [
-                *comparison_entries.of_models(models(self)),
-                *comparison_entries.of_rounds(senders(self), self._scale),
-            ],
+            "of": "inventory" if models(self) else "payload",
+            "entries": entries,
+            **self._swept.to_dict(),
             "changes": [
                 {
                     "direction": change.direction,
@@ -106,7 +139,10 @@ class Comparison(Displayed):
                 }
                 for change in self.changes
             ],
-            "warnings": warnings_of(self),
+            "warnings": [
+                *(f"{name}: {warning}" for name, warning in _warnings_by_name(self)),
+                *self._swept.warnings,
+            ],
         }
 
 
@@ -135,6 +171,22 @@ def scale_of(comparison: Comparison) -> Scale:
     return comparison._scale
 
 
+def swept(comparison: Comparison) -> Swept:
+    return comparison._swept
+
+
+def in_order_of_trials(
+    comparison: Comparison, records: Sequence[dict[str, Any]]
+) -> list[tuple[Trial, dict[str, Any]]]:
+    """Pairs each trial with its entry's record. One that failed gets the same keys, unknown."""
+    by_name = {record["name"]: record for record in records}
+    unknown = dict.fromkeys(records[0] if records else ())
+    return [
+        (trial, by_name.get(trial.name) or unknown | {"name": trial.name})
+        for trial in comparison._swept.trials
+    ]
+
+
 def senders(comparison: Comparison) -> dict[str, Sender]:
     """Returns the entries if they are rounds or runs, and else none."""
     return {name: v for name, v in comparison.entries.items() if not isinstance(v, Inventory)}
@@ -149,18 +201,36 @@ def runs_in(comparison: Comparison) -> dict[str, Run]:
 
 
 def warnings_of(comparison: Comparison) -> list[str]:
-    warnings = [
-        f"{name}: {warning}"
-        for name, value in comparison.entries.items()
-        for warning in value.warnings
-    ]
+    """Returns each warning once, after the names of the entries that have it."""
+    shared = by_text(comparison, _warnings_by_name(comparison))
+    return [*(f"{names}: {text}" for text, names in shared.items()), *comparison._swept.warnings]
+
+
+def by_text(comparison: Comparison, remarks: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Takes (name, text), and returns for each text the rows that it is about, in words."""
+    names: dict[str, list[str]] = {}
+    for name, text in remarks:
+        names.setdefault(text, []).append(name)
+    rows = len(comparison._swept.trials or comparison.entries)
+    # A sweep's own names have commas in them.
+    joint = "; " if any("," in name for name in comparison.entries) else ", "
+    return {
+        text: "every row" if len(found) == rows > 1 else joint.join(found)
+        for text, found in names.items()
+    }
+
+
+def _warnings_by_name(comparison: Comparison) -> Iterator[tuple[str, str]]:
+    for name, value in comparison.entries.items():
+        yield from ((name, warning) for warning in value.warnings)
     scale = scale_of(comparison)
-    return warnings + [
-        f"{name}: its totals are its own, of {extent(run)}, whatever clients and rounds are given"
-        " here; to change them, rehearse it with --nodes and --rounds"
-        for name, run in runs_in(comparison).items()
-        if scale.clients not in (None, run.clients) or scale.rounds not in (None, run.rounds)
-    ]
+    for name, run in runs_in(comparison).items():
+        if scale.clients not in (None, run.clients) or scale.rounds not in (None, run.rounds):
+            warning = (
+                f"its totals are its own, of {extent(run)}, whatever clients and rounds are given"
+                " here; to change them, rehearse it with --nodes and --rounds"
+            )
+            yield name, warning
 
 
 def extent(run: Run | Scale) -> str:
@@ -190,8 +260,8 @@ def _rate(name: str, value: object) -> Fraction | None:
 
 
 def _check_kinds(entries: Mapping[str, Compared]) -> None:
-    first_name, first = next(iter(entries.items()))
     for name, value in entries.items():
+        first_name, first = next(iter(entries.items()))
         if not isinstance(value, Compared):
             raise WrongKindError(
                 f"{name!r} must be an Inventory, a Payload or a Run, not {type_name(value)};"

@@ -34,6 +34,8 @@ def of_rounds(entries: Mapping[str, Sender], scale: Scale) -> Iterator[dict[str,
             "up": totals(sent.up),
             "phases": sent.phases,
             "ratio": _ratios(figures.of_round(value), figures.of_round(first)) | {"run": run_ratio},
+            "parameters": {way: figures.parameters(value, way).amount for way in DIRECTIONS},
+            "wire_bytes": {way: figures.amount(figures.wire(value, way)) for way in DIRECTIONS},
             **(_traffic_of(value, scale) if isinstance(value, Run) else scale.to_dict(sent)),
         }
 
@@ -48,6 +50,9 @@ def _traffic_of(run: Run, scale: Scale) -> dict[str, Any]:
         "projected": is_projected(run),
         "stopped": run.stopped,
     }
+    fewest, most = figures.clients_per_round(run, scale) or (None, None)
+    traffic["clients_per_round"] = {"min": fewest, "max": most}
+    traffic["run_wire_bytes"] = figures.amount(figures.whole_run_wire(run, scale))
     for scope in SCOPES:
         own = figures.of_run(run, scope)
         traffic[scope] = {direction: own[direction].amount for direction in DIRECTIONS}

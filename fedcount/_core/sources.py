@@ -20,6 +20,7 @@ if TYPE_CHECKING:  # Counting a model needs neither, and starts sooner without t
     from fedcount._core.run import Run
 
 A_ROUND = "a process, a computation, an aggregator factory or the path of a saved computation"
+METER = "to count what a loop of your own sends, use `fedcount.Meter`"
 
 
 class Source(abc.ABC):
@@ -76,9 +77,9 @@ class Holder(Source):
         if self.name:
             raise FedcountError(
                 f"{self.name}: holds tensors, but no round; `count` lists them, and it can be"
-                " the value type of an aggregator factory"
+                f" the value type of an aggregator factory; {METER}"
             )
-        raise WrongKindError(f"expected {A_ROUND}, not {self.kind}")
+        raise WrongKindError(f"expected {A_ROUND}, not {self.kind}; {METER}")
 
 
 class Listed(Holder):

@@ -23,6 +23,8 @@ class Adapter:
       revise: Sees all the tensors of a nest in which `expand` met something, and returns them
         with any roles that only their names or their neighbours tell.
       build: Calls a function that may build one of its models, so that nothing is left behind.
+      sent: Says what an object is in a `Meter`'s message, where that isn't what `expand` says.
+        It is given the `Nest` too.
       trace: Gives the round of a program, for the arguments that the user gave with it.
     """
 
@@ -30,4 +32,5 @@ class Adapter:
     expand: Callable[[Any, Any], Leaf | Branch | None] | None = None
     revise: Callable[[list[Tensor], Any], list[Tensor]] | None = None
     build: Callable[[Callable[[], Any]], Any] | None = None
+    sent: Callable[[Any, Any], Branch | None] | None = None
     trace: Callable[[Any, Any], Round | None] | None = None

@@ -36,6 +36,17 @@ def _expand(value: Any, nest: nests.Nest) -> walk.Leaf | None:
     return nest.once(nests.leaf_of(value)._replace(trainable=value.trainable), value)
 
 
+def _sent(value: Any, nest: nests.Nest) -> walk.Branch | None:
+    """A model is sent as its weights, without its metrics."""
+    if not is_keras(value):
+        return None
+    held = _weights(value)
+    nest.warnings += held.warnings
+    variables = {id(v): v for v in value.weights if hasattr(v, "dtype")}.values()
+    pairs = zip(held, variables, strict=True)
+    return walk.Branch((tensor.path, v) for tensor, v in pairs if tensor.role != "state")
+
+
 def is_keras(model: object) -> bool:
     return any(is_a(model, name, "layers.Layer") for name in _KERAS_MODULES)
 
@@ -96,4 +107,4 @@ def of_variables(
     return with_origin(inventory, "model")
 
 
-ADAPTER = Adapter(claim=_claim, expand=_expand)
+ADAPTER = Adapter(claim=_claim, expand=_expand, sent=_sent)

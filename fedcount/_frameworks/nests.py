@@ -85,7 +85,8 @@ def _is_setting(value: object) -> bool:
 def leaf_of(array: Any) -> Leaf:
     # A sparse array counts what it stores in this. Its shape is the dense array's.
     is_sparse = hasattr(array, "nnz")
-    return Leaf(dtypes.name_of(array.dtype), None if is_sparse else shape_of(array.shape))
+    shape = None if is_sparse else shape_of(array.shape)
+    return Leaf(dtypes.name_of(array.dtype), shape, array=array)
 
 
 class Nest:

@@ -36,6 +36,7 @@ _STYLE: dict[Any, Any] = {
 # A figure: its legend, its fill and its hatching.
 _SERIES = {
     "down": ("down (server to client)", "0.82", ""),
+    "packed_down": ("down, packed", "1.0", "...."),
     "up": ("up (client to server)", "0.25", ""),
     "packed_up": ("up, packed", "1.0", "////"),
     "bytes": ("weights", "0.55", ""),
@@ -61,13 +62,14 @@ def check_can_draw(path: Path) -> None:
 
 
 def draw_histogram(
-    path: Path, edges: Sequence[float], counts: Sequence[int], title: str, caption: Sequence[str]
+    path: Path, edges: Sequence[float], counts: Sequence[int], title: str, lines: Sequence[str]
 ) -> list[str]:
     notes: list[str] = []
-    with _chart(path, 3.6, notes) as axes:
+    with canvas(path, 3.6, notes) as sheet:
+        axes = sheet.add_subplot()
         axes.stairs(counts, edges, fill=True, facecolor="0.55", edgecolor="0.1", linewidth=0.8)
-        axes.set_title(_label(title, 70))
-        axes.set_xlabel("weight\n\n" + "\n".join(caption))
+        axes.set_title(label(title, 70))
+        axes.set_xlabel("weight\n\n" + "\n".join(lines))
         axes.set_ylabel("number of weights")
         axes.yaxis.get_major_locator().set_params(integer=True)
         axes.yaxis.set_major_formatter("{x:,.0f}")
@@ -82,26 +84,24 @@ def draw_comparison(
     unit: str | None = None,
 ) -> list[str]:
     """Draws the widest total that `columns` has, or else the widest that was asked for."""
-    scope = _scope(comparison, columns)
-    entries = _figures(comparison, scope)
-    series = [key for key in _SERIES if key in entries[0]]
-    if all(entry.get("packed_up") == entry.get("up") for entry in entries):
-        series = [key for key in series if key != "packed_up"]
+    scope = scope_of(comparison, columns)
+    entries = sizes(comparison, scope)
+    series = series_of(entries)
     largest = max(entry[key].amount for entry in entries for key in series)
-    power = min((len(str(largest)) - 1) // 3, len(units.BYTE_UNITS) - 1)
-    axis_unit = unit or units.BYTE_UNITS[power]
+    axis_unit = unit or unit_for(largest)
     step = amounts.UNITS[axis_unit]
     notes: list[str] = []
-    with _chart(path, min(1.1 + len(entries) * (0.14 + 0.2 * len(series)), 60), notes) as axes:
+    with canvas(path, min(1.1 + len(entries) * (0.14 + 0.2 * len(series)), 60), notes) as sheet:
+        axes = sheet.add_subplot()
         thickness = 0.8 / len(series)
         for at, key in enumerate(series):
-            label, fill, hatch = _SERIES[key]
+            legend, fill, hatch = _SERIES[key]
             scaled = [entry[key] for entry in entries]
             bars = axes.barh(
                 [row + (at - (len(series) - 1) / 2) * thickness for row in range(len(entries))],
                 [float(figure.amount / step) for figure in scaled],
                 thickness,
-                label=label,
+                label=legend,
                 color=fill,
                 hatch=hatch,
                 edgecolor="0.1",
@@ -114,21 +114,38 @@ def draw_comparison(
         axes.tick_params(axis="y", length=0)
         axes.invert_yaxis()
         axes.set_xlim(0, float((largest or 1) / step) * 1.15)
-        axes.set_xlabel(f"{axis_unit} {_caption(comparison, scope)}")
+        axes.set_xlabel(f"{axis_unit} {caption(comparison, scope)}")
         axes.grid(axis="x", color="0.9")
         if len(series) > 1:
             axes.figure.legend(loc="outside upper center", ncols=len(series), frameon=False)
     return notes
 
 
-def _scope(comparison: Comparison, columns: Sequence[str] | None) -> Scope | None:
+def series_of(entries: Sequence[dict[str, Figure]]) -> list[str]:
+    """Returns the figures to draw, which include a packed one only where it differs."""
+    return [
+        key
+        for key in _SERIES
+        if key in entries[0]
+        and not (
+            key.startswith("packed_")
+            and all(entry[key] == entry[key.removeprefix("packed_")] for entry in entries)
+        )
+    ]
+
+
+def unit_for(largest: int) -> str:
+    return units.BYTE_UNITS[min((len(str(largest)) - 1) // 3, len(units.BYTE_UNITS) - 1)]
+
+
+def scope_of(comparison: Comparison, columns: Sequence[str] | None) -> Scope | None:
     asked: Collection[Scope | None] = scale_of(comparison).scopes()
     if columns is not None:
         asked = [kind.scope for kind in comparison_columns.chosen(comparison, columns).values()]
     return next((scope for scope in reversed(SCOPES) if scope in asked), None)
 
 
-def _figures(comparison: Comparison, scope: Scope | None) -> list[dict[str, Figure]]:
+def sizes(comparison: Comparison, scope: Scope | None) -> list[dict[str, Figure]]:
     entries = [figures.of_model(model) for model in models(comparison).values()]
     for name, value in senders(comparison).items():
         found = figures.in_scope(value, scope, scale_of(comparison))
@@ -142,7 +159,7 @@ def _names(comparison: Comparison, scope: Scope | None) -> Iterator[str]:
     """Beside a run, each total may be of other clients and rounds, so its name says which."""
     scale = scale_of(comparison)
     for name, value in comparison.entries.items():
-        lines = [_label(name, 26)]
+        lines = [label(name, 26)]
         if isinstance(value, Run) and scope is None:
             lines.append("(heaviest)")
         elif isinstance(value, Run):
@@ -153,7 +170,7 @@ def _names(comparison: Comparison, scope: Scope | None) -> Iterator[str]:
         yield "\n".join(lines)
 
 
-def _caption(comparison: Comparison, scope: Scope | None) -> str:
+def caption(comparison: Comparison, scope: Scope | None) -> str:
     if scope is None:
         return "of weights" if models(comparison) else "per client and round"
     if runs_in(comparison):
@@ -166,13 +183,13 @@ def _head(path: Path) -> bytes:
         return file.read(4096)
 
 
-def _label(text: str, width: int) -> str:
+def label(text: str, width: int) -> str:
     return "\n".join(textwrap.wrap(visible(text), width))
 
 
 @contextlib.contextmanager
-def _chart(path: Path, height: float, notes: list[str]) -> Iterator[Any]:
-    """Yields axes to draw on, then saves them, and adds any warnings to `notes`."""
+def canvas(path: Path, height: float, notes: list[str]) -> Iterator[Any]:
+    """Yields a figure to draw on, then saves it, and adds any warnings to `notes`."""
     check_can_draw(path)
     import matplotlib
     import matplotlib.figure
@@ -181,7 +198,7 @@ def _chart(path: Path, height: float, notes: list[str]) -> Iterator[Any]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         figure = matplotlib.figure.Figure(figsize=(6.4, height), layout="constrained")
-        yield figure.add_subplot()
+        yield figure
         figure.savefig(
             output, format=kind, dpi=200, metadata={"Date": None} if kind == "svg" else None
         )

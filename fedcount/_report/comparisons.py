@@ -6,19 +6,22 @@ from typing import Any
 from fedcount._comparing import figures
 from fedcount._comparing.comparison import (
     Comparison,
+    by_text,
     extent,
+    in_order_of_trials,
     models,
     runs_in,
     scale_of,
     senders,
+    swept,
 )
 from fedcount._comparing.figures import Figure, Sender, whole_run
-from fedcount._core import secure_protocol, units
-from fedcount._core.errors import some
-from fedcount._core.run import Run, is_projected
-from fedcount._core.tensor import MODEL_ROLES
+from fedcount._comparing.trials import Trial
+from fedcount._core import secure_protocol
+from fedcount._core.payload import DIRECTIONS
+from fedcount._core.run import Run
 from fedcount._core.traffic import Scale, Scope
-from fedcount._report import amounts, changes, comparison_columns
+from fedcount._report import amounts, changes, comparison_columns, comparison_notes
 from fedcount._report.table import Table
 
 _Columns = str | Iterable[str] | None
@@ -31,8 +34,9 @@ def tables(
     columns: _Columns = None,
     unit: str | None = None,
 ) -> list[Table]:
-    """Whoever chooses the columns wants that table alone, unless they ask for `top` too."""
-    has_listing = len(comparison.entries) == 2 and (columns is None or top is not None)
+    """With `columns`, or of a sweep, the tensors that differ are listed only if `top` asks."""
+    is_plain = columns is None and not swept(comparison).trials
+    has_listing = len(comparison.entries) == 2 and (is_plain or top is not None)
     listing = [changes.table(comparison, top)] if has_listing else []
     return [summary(comparison, columns, unit), *listing]
 
@@ -43,23 +47,34 @@ def summary(comparison: Comparison, columns: _Columns = None, unit: str | None =
     kinds = comparison_columns.chosen(comparison, comparison_columns.parsed(columns))
     table = comparison_columns.table(comparison, kinds, unit)
     if models(comparison):
-        table.notes += _model_notes(comparison)
-        return table
-    scopes = {kind.scope for kind in kinds.values()}
-    table.title = _title(comparison, scopes)
-    if runs_in(comparison) and any(scopes) and not {"clients", "rounds"} <= kinds.keys():
-        table.notes.append(_extents(comparison))
-    table.notes += [*_run_notes(comparison, scopes), *_column_notes(comparison, kinds)]
-    for name, value in senders(comparison).items():
-        if paths := list(dict.fromkeys(one.path for one in figures.one_round(value).assumed)):
-            table.notes.append(f"The figures of {name} rest on assumed sizes of {some(paths)}.")
+        table.notes += comparison_notes.of_models(comparison)
+    elif comparison.entries:
+        table.title = _title(comparison, {kind.scope for kind in kinds.values()})
+        table.notes += comparison_notes.of_rounds(comparison, kinds)
+    failures = by_text(comparison, comparison.errors.items())
+    table.notes += [f"Error in {names}: {error}" for error, names in failures.items()]
+    table.notes += swept(comparison).findings
     return table
 
 
 def as_records(comparison: Comparison) -> tuple[list[str], list[list[object]]]:
     """Returns a header and a row for each entry. Programs read by position, so add only last."""
     records = [*_model_records(comparison), *_round_records(comparison)]
+    if swept(comparison).trials:
+        records = [_with_trial(*row) for row in in_order_of_trials(comparison, records)]
     return list(records[0]), [list(record.values()) for record in records]
+
+
+def _with_trial(trial: Trial, record: dict[str, Any]) -> dict[str, Any]:
+    """Adds a column for each setting. One that is named like a figure is `setting_NAME`."""
+    outcome = trial.to_dict()
+    record = dict(record)
+    for key, value in outcome.pop("settings").items():
+        title = key
+        while title in record or title in outcome:
+            title = f"setting_{title}"
+        record[title] = str(value) if isinstance(value, list) else value
+    return record | outcome
 
 
 def _title(comparison: Comparison, scopes: Collection[Scope | None]) -> str:
@@ -74,65 +89,6 @@ def _title(comparison: Comparison, scopes: Collection[Scope | None]) -> str:
         parts.append("the whole run" + ("" if runs_in(comparison) else f" of {extent(scale)}"))
     title = ", and ".join(parts)
     return title[0].upper() + title[1:]
-
-
-def _extents(comparison: Comparison) -> str:
-    """Says what the totals are of, where no column does."""
-    extents = {
-        name: extent(value if isinstance(value, Run) else scale_of(comparison))
-        for name, value in senders(comparison).items()
-    }
-    if len(alike := set(extents.values())) == 1:
-        return f"Each run has {alike.pop()}."
-    known = [f"{name} has {text}" for name, text in extents.items() if text]
-    return f"The runs differ: {', and '.join(known)}."
-
-
-def _model_notes(comparison: Comparison) -> Iterator[str]:
-    for name, model in models(comparison).items():
-        if buffers := model.where(role="buffer"):
-            size = units.size(buffers.bytes, buffers.exact)
-            yield f"The bytes of {name} include {size} of buffers, which are no parameters."
-        if rest := model.where(lambda tensor: tensor.role not in MODEL_ROLES):
-            size = units.size(rest.bytes, rest.exact)
-            yield f"{name} also holds {size} of optimizer, state or duplicates."
-
-
-def _run_notes(comparison: Comparison, scopes: Collection[Scope | None]) -> Iterator[str]:
-    runs, scale = runs_in(comparison), scale_of(comparison)
-    if runs and None in scopes:
-        yield "A Flower run's down and up are the most that any client moved in any round."
-    if runs and {"server_per_round", "client_per_run"} & set(scopes):
-        yield "A Flower run's total is of its own heaviest round, or its own heaviest client."
-    if not {"client_per_run", "server_per_run"} & set(scopes):
-        return
-    for name, run in runs.items():
-        if is_projected(run):
-            yield (
-                f"{name} is projected (≈): {run.rehearsed_rounds:,} of its"
-                f" {units.plural(run.rounds, 'round')} ran, and the rest are taken to be like"
-                " the last."
-            )
-        if run.stopped:
-            yield f"{name} was stopped after {units.plural(run.rounds, 'round')}, and has more."
-    if "server_per_run" in scopes:
-        unknown = [name for name, v in senders(comparison).items() if not whole_run(v, scale)]
-        if unknown:
-            yield f"The whole run of {', '.join(unknown)} needs the number of clients and rounds."
-
-
-def _column_notes(comparison: Comparison, columns: Collection[str]) -> Iterator[str]:
-    if "protocol" in columns and comparison.clients:
-        yield (
-            "The protocol's cost is an estimate, after Bonawitz et al. 2017, of what one of"
-            f" {units.plural(comparison.clients, 'client')} moves both ways for its secure sums,"
-            " the masked inputs included. No other column includes it."
-            + (" A Flower run's messages hold their own protocol." if runs_in(comparison) else "")
-        )
-    if "time" in columns:
-        links = {"down": comparison.downlink, "up": comparison.uplink}
-        rates = " and ".join(f"{rate} {side}" for side, rate in links.items() if rate)
-        yield f"The time is one client's in one round, at {rates}."
 
 
 def _with_ratios(
@@ -173,7 +129,19 @@ def _round_records(comparison: Comparison) -> Iterator[dict[str, Any]]:
             record["secure_protocol_bytes"] = secure_protocol.estimated_bytes(sent, scale.clients)
         if scale.uplink or scale.downlink:
             record |= {f"{side}_seconds": time for side, time in scale.seconds(sent).items()}
-        yield record
+        yield record | _paper_record(value, scale)
+
+
+def _paper_record(value: Sender, scale: Scale) -> dict[str, Any]:
+    fewest, most = figures.clients_per_round(value, scale) or (None, None)
+    return {
+        **{f"{way}_parameters": figures.parameters(value, way).amount for way in DIRECTIONS},
+        **{f"{way}_wire_bytes": figures.amount(figures.wire(value, way)) for way in DIRECTIONS},
+        "run_wire_bytes": figures.amount(figures.whole_run_wire(value, scale)),
+        "min_clients_per_round": fewest,
+        "max_clients_per_round": most,
+        "packed_down_bytes": figures.of_round(value)["packed_down"].amount,
+    }
 
 
 def _run_record(value: Sender, first: Sender, scale: Scale) -> dict[str, Any]:

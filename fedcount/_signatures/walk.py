@@ -25,6 +25,7 @@ class Leaf(NamedTuple):
     trainable: bool | None = None
     label: str | None = None
     tie: Hashable = None
+    array: Any = None  # The live object, where it is not the node that was expanded.
 
 
 class Branch(NamedTuple):

@@ -187,9 +187,9 @@ class RunsTest(TestCase):
         self.assertEqual(
             ["|".join(row) for row in self.table("round", "run", *flags)],
             [
-                "name|down|up|both|ratio|clients|rounds|whole run|ratio",
+                "name|down|up|both|ratio|clients a round|rounds|whole run|whole run ratio",
                 "round|100 B|20 B|120 B|1.00×|10|13|15.60 kB|1.00×",
-                "run|200 B|50 B|250 B|2.08×|2|2|520 B|0.03×",
+                "run|200 B|50 B|250 B|2.08×|1 to 2 of 2|2|520 B|0.03×",
             ],
         )
         report = self.json("compare", "round", "run", *flags)
@@ -245,6 +245,52 @@ class RunsTest(TestCase):
         self.store("other", stopped=True)
         entries = self.json("compare", "run", "other")["entries"]
         self.assertEqual([entry["traffic"]["exact"] for entry in entries], [True, False])
+
+    def sampled(self, name, size):
+        pairs = [(1, 0), (1, 1), (2, 7), (2, 9)]
+        run = run_of(*(exchange(*at, size, "int8[10]") for at in pairs), clients=20, rounds=10)
+        self.write(name, json.dumps(run.to_dict()))
+        return name
+
+    def notes(self, *arguments):
+        return re.findall("^% (.*)", self.output("compare", *arguments, "--latex"), re.M)[1:]
+
+    def test_a_row_multiplies_out(self):
+        names = self.sampled("a", "int8[90]"), self.sampled("b", "int8[40]")
+        header, row, _ = self.table(*names)
+        self.assertLen(set(header), len(header))
+        self.assertEqual([row[3], *row[5:8]], ["100 B", "2 of 20", "10", "≈ 2.00 kB"])
+        _, projected = self.notes(*names)
+        self.assertStartsWith(projected, "The total of every row is projected")
+        self.assertIn(
+            "In every row, a round has 2 of the 20 clients.",
+            self.notes(*names, "--columns=both,clients,rounds,run"),
+        )
+
+    def test_a_row_says_why_it_does_not_multiply_out(self):
+        before = exchange(0, 0, "int8[5]", "int8[5]"), exchange(1, 0, "int8[5]", "int8[5]")
+        self.write("early", json.dumps(run_of(*before).to_dict()))
+        self.assertRegex(
+            "\n".join(self.notes("run", "early", self.sampled("even", "int8[1]"))),
+            "of run doesn't multiply .* clients differs between rounds, and some .* less than.*\n"
+            ".* of early doesn't multiply out, as messages before the first round count.*\n"
+            "The total of even is projected[^\n]*$",
+        )
+
+    def test_parameters_and_serialized_sizes(self):
+        meter = fedcount.Meter()
+        meter.up({"w": fedcount.describe("int8[7]"), "loss": [0.1, 0.2]}, round=1, client=1)
+        self.write("loop", json.dumps(meter.recorded.to_dict()))
+        flags = "run", "loop", "--columns=down_parameters,up_parameters,up_wire,wire,run_wire"
+        self.assertEqual(
+            self.table(*flags)[1:],
+            [["run", "200", "50", "100 B", "200 B", "600 B"], ["loop", "0", "7", "?", "?", "?"]],
+        )
+        self.assertRegex(self.notes(*flags)[-1], "No serialized size is known for loop")
+        run, loop = self.records("run", "loop")
+        keys = "up_parameters", "up_wire_bytes", "run_wire_bytes", "min_clients_per_round"
+        self.assertEqual([run[key] for key in keys], ["50", "100", "600", "1"])
+        self.assertEqual([loop[key] for key in keys], ["7", "", "", "1"])
 
     def test_the_changes_between_two_runs(self):
         runs = {"a": run_of(*self.exchanges), "b": run_of(*self.exchanges[:2])}

@@ -13,7 +13,7 @@ from fedcount._core.sources import Holder
 from fedcount._core.tensor import Role, Tensor
 from fedcount._frameworks import nests
 from fedcount._frameworks.adapter import Adapter
-from fedcount._frameworks.torch import modules, ordinary, tensors
+from fedcount._frameworks.torch import modules, ordinary, sent, tensors
 from fedcount._roles import pytorch as rules
 from fedcount._signatures.walk import Branch, Leaf
 
@@ -147,4 +147,4 @@ def _revise(found: list[Tensor], nest: nests.Nest) -> list[Tensor]:
     return revised
 
 
-ADAPTER = Adapter(claim=_claim, expand=_expand, revise=_revise)
+ADAPTER = Adapter(claim=_claim, expand=_expand, revise=_revise, sent=sent.branch)

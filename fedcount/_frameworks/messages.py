@@ -1,0 +1,142 @@
+"""What a live object holds as a message, in which numbers, text and bytes count too."""
+
+from collections import deque
+from collections.abc import Iterator, Set, ValuesView
+from typing import Any, NoReturn
+
+from fedcount._core import dtypes
+from fedcount._core.display import Displayed
+from fedcount._core.errors import WrongKindError, type_name
+from fedcount._core.inventory import Inventory, is_module
+from fedcount._core.loaded import is_a
+from fedcount._core.sources import Holder, Source
+from fedcount._core.tensor import Tensor
+from fedcount._frameworks import nests, objects, sparse
+from fedcount._signatures.walk import LONE_PATH, Branch, Leaf
+
+# A list of numbers has the last of these dtypes that any of its items needs.
+_NUMBERS = ((bool, "bool"), (int, "int64"), (float, "float64"), (complex, "complex128"))
+_TEXTS = (str, bytes, bytearray, memoryview)
+_COLLECTIONS = (Set, ValuesView, deque, range)
+
+
+def tensors_of(message: object, as_sparse: bool) -> Inventory:
+    """Lists all of `message`. Only with `as_sparse` is any tensor's value read.
+
+    Raises:
+      WrongKindError: If a part of it has no size that fedcount knows.
+    """
+    nest = _Message()
+    try:
+        return _listed(message, nest, as_sparse)
+    finally:
+        vars(nest).clear()  # It is in a cycle, and would hold the tensors until a collection.
+
+
+def _listed(message: object, nest: "_Message", as_sparse: bool) -> Inventory:
+    source = objects.built(message, objects.call_without_trace, nest.holder)
+    if not isinstance(source, Source):
+        nest.leave_out(source)
+    whole = source.inventory()
+    if not as_sparse and not whole.unspecified_tensors:
+        return whole
+    tensors: list[Tensor] = []
+    for tensor in whole:
+        array = nest.arrays.get(tensor.path)
+        if tensor.shape is None:
+            tensors += sparse.as_stored(tensor, array)
+        elif as_sparse and tensor.path not in nest.plain:
+            tensors += sparse.as_nonzeros(tensor, array)
+        else:
+            tensors.append(tensor)
+    return Inventory(tensors, warnings=whole.warnings)
+
+
+def _sent_part(inventory: Inventory) -> Inventory:
+    """Returns the tensors that are sent, which of a module are those of its `state_dict()`."""
+    return inventory.where(lambda t: t.role != "state") if is_module(inventory) else inventory
+
+
+class _Message(nests.Nest):
+    """A walk that leaves nothing out.
+
+    Attributes:
+      arrays: The live object of each tensor, by its path.
+      plain: The paths of the numbers, texts and bytes.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.arrays: dict[str, Any] = {}
+        self.plain: set[str] = set()
+
+    def holder(self, value: object) -> Holder | None:
+        """Returns `None` for what isn't a message itself, such as a type or a function."""
+        if isinstance(value, Inventory):
+            return Holder(lambda: _sent_part(value), type_name(value))
+        if isinstance(value, Displayed):
+            self.leave_out(value)
+        try:
+            root = self._expand(value)
+        except WrongKindError:
+            return None
+        return Holder(lambda: self.inventory(root), type_name(value))
+
+    def leave_out(self, setting: object) -> NoReturn:
+        raise WrongKindError(
+            f"{self.path or 'the message'} is {type_name(setting)}, whose size as a message is not"
+            " known; pass its tensors, numbers or text, or the bytes that you serialize it to"
+        )
+
+    def _expand(self, value: Any) -> Leaf | Branch:
+        node = self._node(value)
+        if isinstance(node, Leaf):
+            array = value if node.array is None else node.array
+            self.arrays.setdefault(self.path or LONE_PATH, array)
+        return node
+
+    def _node(self, value: Any) -> Leaf | Branch:
+        if isinstance(value, Leaf | Branch):
+            return value
+        if leaf := _plain_leaf(value):
+            self.plain.add(self.path or LONE_PATH)
+            return leaf
+        if isinstance(value, _COLLECTIONS):
+            return Branch([(None, list(value))])
+        if isinstance(value, Inventory):
+            return Branch((t.path, Leaf(t.dtype, t.shape, t.role)) for t in _sent_part(value))
+        if isinstance(value, Iterator):
+            raise WrongKindError(
+                f"{self.path} is an iterator, which counting would use up; make it a list"
+            )
+        for adapter in self._adapters:
+            if adapter.sent and (branch := adapter.sent(value, self)) is not None:
+                return branch
+        return super()._expand(value)
+
+
+def _plain_leaf(value: Any) -> Leaf | None:
+    """Sizes a number or a text, or a list of either, as Flower's records hold them."""
+    is_list = type(value) in (list, tuple) and bool(value)
+    items = value if is_list else [value]
+    if isinstance(items[0], _TEXTS) and all(isinstance(item, _TEXTS) for item in items):
+        return Leaf("uint8", (sum(map(_length, items)),), "state")
+    if is_a(value, "numpy", "generic"):
+        return Leaf(dtypes.name_of(value.dtype), (), "state")
+    needed = None
+    for kind in set(map(type, items)):
+        at = next((at for at, row in enumerate(_NUMBERS) if issubclass(kind, row[0])), None)
+        if at is None:
+            return None
+        needed = max(at, needed or 0)
+    dtype = _NUMBERS[needed or 0][1]
+    if dtype == "int64" and not -(1 << 63) <= min(items) <= max(items) < 1 << 64:
+        # Such as the ciphertexts of homomorphic encryption.
+        return Leaf("uint8", (sum(max(8, (n.bit_length() + 7) // 8) for n in items),), "state")
+    return Leaf(dtype, (len(items),) if is_list else (), "state")
+
+
+def _length(text: Any) -> int:
+    if isinstance(text, str):
+        return len(text.encode(errors="surrogatepass"))
+    return memoryview(text).nbytes
