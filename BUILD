@@ -55,6 +55,7 @@ py_library(
     data = ["README.md"] + glob([
         "docs/*",
         "examples/**",
+        "tests/_no_data/sizes/*",
         "tests/releases/**",
     ]),
     deps = [":fedcount_lib"],

@@ -14,7 +14,8 @@ demo:
 		"$$env/bin/fedcount" rehearse examples/flower_pytorch --nodes 4
 
 test:
-	@for name in --best language current flower-oldest oldest newest; do $(ENV) $$name >/dev/null || exit; done
+	@for name in --best language current flower-oldest flower-1.5 flower-1.9 oldest newest; do \
+		$(ENV) $$name >/dev/null || exit; done
 	@$(MAKE) --no-print-directory -k -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) \
 		test-tff test-current test-language test-flower-oldest test-oldest test-newest
 
@@ -35,7 +36,8 @@ test-current:
 		"$$env/bin/python" -m pytest tests --suite=current
 
 test-flower-oldest:
-	@env=$$($(ENV) flower-oldest) && echo "== Flower 1.22" && \
+	@$(ENV) flower-1.5 >/dev/null && $(ENV) flower-1.9 >/dev/null
+	@env=$$($(ENV) flower-oldest) && echo "== Flower 1.22, and scripts on 1.5 and 1.9" && \
 		"$$env/bin/python" -m pytest tests --suite=flower-oldest
 
 test-oldest test-newest: test-%:
@@ -51,9 +53,11 @@ bench:
 	@if $(ENV) --has-tff; then env=$$($(ENV) tff) && "$$env/bin/python" -m benchmarks tff $(BENCH); fi
 	@env=$$($(ENV) current) && "$$env/bin/python" -m benchmarks current $(BENCH)
 
-# This one starts a real SuperLink and SuperNode, on loopback.
+# These start real Flower servers and clients, on loopback.
 bench-flower:
 	@env=$$($(ENV) current) && "$$env/bin/python" -m benchmarks.wire
+	@env=$$($(ENV) current) && old=$$($(ENV) flower-1.5) && \
+		"$$env/bin/python" -m benchmarks.script_wire "$$old/bin/python"
 
 fuzz:
 	@env=$$($(ENV) fuzz) && "$$env/bin/python" -m fuzz $(FUZZ_SECONDS) $(FUZZ)

@@ -244,16 +244,25 @@ def rehearse(
     node_config: Mapping[str, Any] | str | None = None,
     data: bool = True,
     loaders: Iterable[str] = (),
+    args: Iterable[str] | str = (),
+    client: Iterable[str] | str = (),
+    run: int = 1,
+    python: _Path | None = None,
+    stubs: Iterable[str] = (),
+    model: Any = None,
+    timeout: float | None = None,
 ) -> Run:
-    """Runs a Flower app in a child process, with no server, and says what it sends.
+    """Runs a Flower program in a child process, with no server, and says what it sends.
 
         >>> run = fedcount.rehearse("examples/flower_pytorch", nodes=4, stop_after=1)
         >>> run.heaviest.up.parameters
         74650
 
     Args:
-      app: The folder with the app's pyproject.toml.
-      nodes: How many clients. The default is the app's `num-supernodes`, or else 2.
+      app: The folder with an app's pyproject.toml, or a script, a module or a notebook that
+        starts Flower. A script runs in the current folder.
+      nodes: How many clients. The default is the app's `num-supernodes`, or else 2. A
+        simulation's script sets its own.
       rounds: The length of the run. Rounds that weren't rehearsed are taken to be like the
         last one that was.
       stop_after: How many rounds to rehearse. The default is all of the app's.
@@ -261,13 +270,21 @@ def rehearse(
       node_config: What to add to the config of every node, likewise.
       data: With False, no dataset and no weights are loaded, and nothing is trained.
       loaders: Without data, the app's own functions that load it, each as "module:function".
+      args: A script's own arguments.
+      client: For a server's script, the client's script or module with its arguments, in which
+        `{i}` counts from 0. Give one with `nodes`, or one for each client.
+      run: Which of a script's runs to count, from 1.
+      python: The interpreter or environment to run in. It needn't have fedcount.
+      stubs: Without data, the modules to stand in for, such as one that the machine lacks.
+      model: A model or its file, whose names label the arrays that have only numbers.
+      timeout: The seconds after which the program is ended, with an error.
 
     Raises:
-      FedcountError: If Flower isn't installed, the folder is no app, or the app fails.
+      FedcountError: If Flower isn't installed, the target is no program, or the program fails.
     """
-    from fedcount._rehearsal import rehearsing
+    from fedcount._sources import programs
 
-    return rehearsing.rehearse(
+    return programs.rehearse(
         app,
         nodes=nodes,
         rounds=rounds,
@@ -276,6 +293,13 @@ def rehearse(
         node_config=node_config,
         data=data,
         loaders=loaders,
+        args=args,
+        client=client,
+        run=run,
+        python=python,
+        stubs=stubs,
+        model=model,
+        timeout=timeout,
     )
 
 

@@ -29,6 +29,7 @@ class Environment(NamedTuple):
     pins: str
     minors: tuple[int, ...]  # Of Python 3, in order of preference.
     has_torch: bool = False
+    has_fedcount: bool = True
 
 
 ENVIRONMENTS = {
@@ -36,6 +37,8 @@ ENVIRONMENTS = {
     "language": Environment("language.txt", (13, 12, 11, 10)),
     "current": Environment("current.txt", (11, 12, 13), has_torch=True),
     "flower-oldest": Environment("flower-oldest.txt", (11, 12), has_torch=True),
+    "flower-1.5": Environment("flower-1.5.txt", (10, 11, 12), has_fedcount=False),
+    "flower-1.9": Environment("flower-1.9.txt", (11, 12, 10), has_fedcount=False),
     "oldest": Environment("bare.txt", (10, 11, 12, 13)),
     "newest": Environment("bare.txt", (13, 12, 11, 10)),
     "lint": Environment("lint.txt", (11, 12, 13, 10)),
@@ -121,7 +124,8 @@ def build(name: str) -> Path:
     with_pip = ["--seed"] if has_torch else []
     run(uv(), "--no-config", "venv", "-q", "--clear", *with_pip, "--python", python, folder)
     install = ("--no-config", "pip", "install", "-q", "--no-deps")
-    run(uv(), *install, "--python", folder / "bin/python", "-r", pins, "-e", ROOT)
+    project = ("-e", ROOT) if ENVIRONMENTS[name].has_fedcount else ()
+    run(uv(), *install, "--python", folder / "bin/python", "-r", pins, *project)
     if has_torch:
         # With pip, whose settings may name a CPU build. What torch needs depends on its build.
         run(folder / "bin/python", "-m", "pip", "install", "-q", "--no-compile", "-r", TORCH_PIN)

@@ -12,6 +12,10 @@ pin() {
 
 pin tff --python-version 3.10 --python-platform x86_64-manylinux_2_31 \
   --override requirements/tff-overrides.txt
+for name in flower-1.5 flower-1.9; do
+  "$uv" --no-config pip compile --quiet --upgrade --no-header --no-annotate --universal \
+    "requirements/$name.in" --output-file "requirements/$name.txt" --python-version 3.10
+done
 pin fuzz --python-version 3.11
 for name in language bare lint; do
   pin "$name" --python-version 3.10 --universal

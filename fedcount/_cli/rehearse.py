@@ -1,98 +1,50 @@
 """`fedcount rehearse`."""
 
-import math
+from typing import Any
 
 import click
 
-from fedcount._cli import options, output, rehearsal_progress
+from fedcount._cli import options, output, rehearsal_options, rehearsal_progress
+from fedcount._core.errors import FedcountError
 from fedcount._core.traffic import Scale
-from fedcount._rehearsal import rehearsing
 from fedcount._report import runs
+from fedcount._sources import programs
 
 
 @click.command("rehearse")
-@click.argument("app")
-@click.option(
-    "--nodes",
-    type=options.POSITIVE,
-    metavar="N",
-    help="How many clients. The default is the app's num-supernodes, or else 2.",
-)
-@click.option(
-    "--run-config",
-    multiple=True,
-    metavar="TEXT",
-    help="Override the app's config as `flwr run` does, such as 'lr=0.1 model=\"small\"'.",
-)
-@click.option(
-    "--node-config", multiple=True, metavar="TEXT", help="Add to the config of every node."
-)
-@click.option(
-    "--stop-after", type=options.POSITIVE, metavar="K", help="Rehearse only the first K rounds."
-)
-@click.option(
-    "--rounds",
-    type=options.POSITIVE,
-    metavar="R",
-    help="Rounds in the run. Those not rehearsed are taken to be like the last that was.",
-)
-@click.option("--no-data", is_flag=True, help="Load no dataset and no weights, and don't train.")
-@click.option(
-    "--loader",
-    "loaders",
-    multiple=True,
-    metavar="MODULE:FUNCTION",
-    help="With --no-data, a function of the app that loads its data. Repeatable.",
-)
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, min_open=True),
-    metavar="SECONDS",
-    help="End the app, and fail, after this long.",
-)
+@click.argument("app", metavar="TARGET")
+@rehearsal_options.all_of_them
 @options.links()
 @options.top("tensors each way")
 @options.forms()
 def command(
     app: str,
-    nodes: int | None,
-    run_config: tuple[str, ...],
-    node_config: tuple[str, ...],
-    stop_after: int | None,
-    rounds: int | None,
     no_data: bool,
-    loaders: tuple[str, ...],
-    timeout: float | None,
     uplink: str | None,
     downlink: str | None,
     top: int | None,
     form: str,
+    **given: Any,
 ) -> None:
-    """Run a Flower app with no server, and say what it sends.
+    """Run a Flower program with no server, and say what it sends.
 
-    APP is the folder with the app's pyproject.toml. This runs the app's code.
+    TARGET is an app's folder, or a script, a module or a notebook that starts Flower. This runs
+    its code. What follows -- is the script's own arguments.
 
     \b
       fedcount rehearse . --nodes 10
       fedcount rehearse . --no-data --stop-after 2 --rounds 200
+      fedcount rehearse main.py -- --rounds 3
+      fedcount rehearse server.py --client 'client.py --id {i}' --nodes 3
     """
-    if timeout is not None and math.isnan(timeout):
-        raise click.BadParameter("nan is not a number of seconds.", param_hint="--timeout")
     down, up = options.rates(downlink, uplink)
     scale = Scale(downlink=down, uplink=up)
     with rehearsal_progress.shown() as progress:
-        run = rehearsing.rehearse(
-            app,
-            nodes=nodes,
-            rounds=rounds,
-            stop_after=stop_after,
-            run_config=run_config,
-            node_config=node_config,
-            data=not no_data,
-            loaders=loaders,
-            timeout=timeout,
-            progress=progress,
-        )
+        run = programs.rehearse(app, data=not no_data, progress=progress, **given)
+    if not run.complete and not run.heaviest.down.bytes + run.heaviest.up.bytes:
+        error = FedcountError(f"{app}: nothing was counted: {run.warnings[1]}")
+        vars(error)["__notes__"] = [line for text in run.warnings[2:] for line in text.split("\n")]
+        raise error
     output.show(
         form,
         document=lambda: run.to_dict() | scale.to_dict(run.heaviest),

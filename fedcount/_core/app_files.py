@@ -23,6 +23,11 @@ class AppFiles:
         self._standard = Path(sysconfig.get_path("stdlib")).resolve()
         self.is_own = functools.cache(self._is_own)
 
+    def include(self, folder: str) -> None:
+        """Takes a further folder for the app's, such as its package where that is installed."""
+        self.folders += (Path(folder).resolve(),)
+        self.is_own.cache_clear()
+
     def name(self, file: str) -> str:
         """Returns the path as the user knows it, from the first folder where it lies in that."""
         path = Path(os.path.abspath(file))

@@ -4,37 +4,45 @@ An early end is an exit on the spot. An exception wouldn't do, as strategies cat
 """
 
 import contextlib
+import copy
 import os
 import sys
-import threading
 import traceback
 from collections.abc import Callable, Iterator
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import NoReturn
 
 from fedcount._core.app_files import AppFiles
-from fedcount._runs.events import End, Event, Failed, FailureKind
+from fedcount._runs.events import End, Event, Failed, FailureKind, Noted
 
 _MOST_CHARACTERS = 1000
 
 
 class Channel:
-    """`send` takes each event. After the last, it returns once the app's processes are ended."""
+    """`send` takes each event. After the last, it returns once the app's processes are ended.
+
+    Attributes:
+      on_error: Is told of an exception that ends the program, before the parent is.
+    """
 
     def __init__(self, send: Callable[[Event], None], files: AppFiles) -> None:
-        self.send, self._files = send, files
-        self._lock = threading.RLock()
+        self.emit, self._files = send, files
+        self.on_error: Callable[[BaseException], None] = lambda error: None
 
-    def emit(self, event: Event) -> None:
-        with self._lock:
-            self.send(event)
+    def for_failures_only(self) -> "Channel":
+        def emit(event: Event) -> None:
+            if isinstance(event, End | Noted):
+                self.emit(event)
+
+        quiet = copy.copy(self)
+        quiet.emit = emit
+        return quiet
 
     def exit(self, event: End) -> NoReturn:
         try:
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(Exception):
                     stream.flush()
-            self._lock.acquire()
             self.emit(event)
         finally:
             os._exit(0)
@@ -42,6 +50,7 @@ class Channel:
     def raised(
         self, kind: FailureKind, error: BaseException, client: int | None = None
     ) -> NoReturn:
+        self.on_error(error)
         where, code = self._files.innermost(_lines(error))
         text = type(error).__name__
         with contextlib.suppress(Exception):  # An exception's `__str__` may raise too.
@@ -77,7 +86,11 @@ def _stack(innermost: FrameType | None) -> Iterator[tuple[str, int]]:
 
 def _missing_module(error: BaseException) -> str | None:
     """A module of Flower's that lacks a name is as good as missing: it is another release's."""
-    if not isinstance(error, ImportError):
+    if isinstance(error, AttributeError) and isinstance(error.obj, ModuleType):
+        name = error.obj.__name__
+    elif isinstance(error, ImportError):
+        name = error.name or ""
+    else:
         return None
-    is_flowers = (error.name or "").startswith("flwr.")
-    return error.name if is_flowers or isinstance(error, ModuleNotFoundError) else None
+    is_flowers = name.partition(".")[0] == "flwr"
+    return name if is_flowers or isinstance(error, ModuleNotFoundError) else None

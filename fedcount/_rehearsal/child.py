@@ -7,6 +7,7 @@ import importlib.machinery
 import json
 import os
 import subprocess
+import tempfile
 import threading
 from typing import Any
 
@@ -21,11 +22,13 @@ from fedcount._runs import events
 
 def main() -> None:
     parent = _Parent()
-    files = AppFiles(parent.request.folder)
+    files = AppFiles(parent.request.folder, *parent.request.other_folders)
     _write_no_bytecode(files)
     channel = Channel(parent.send, files)
     try:
-        programs.KINDS[parent.request.kind].run(Session(parent.request, files, channel))
+        programs.KINDS[parent.request.kind].run(
+            Session(parent.request, files, channel, parent.helper)
+        )
     except FedcountError as error:
         channel.exit(events.Refused(str(error)))
     channel.emit(events.Finished())
@@ -36,30 +39,47 @@ class _Parent:
 
     def __init__(self) -> None:
         self._input = os.fdopen(os.dup(0), "rb", buffering=0)
-        self._output = os.fdopen(os.dup(1), "wb")
+        self._output = os.dup(1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
-        fields, space, self._clean_up = json.loads(self._input.readline())
+        fields, space, helper = json.loads(self._input.readline())
+        self.helper = [*helper, str(os.getpid())]
         if space:  # This has to come before the first thread.
             copies = workspace.enter(workspace.Workspace(*space))
             fields["folder"], *fields["other_folders"] = copies
         self.request = Request(**fields)
         self._may_end = threading.Event()
+        self._new_lock()
+        self._lock_file = tempfile.TemporaryFile()  # noqa: SIM115
+        if hasattr(os, "fork"):
+            os.register_at_fork(after_in_child=self._new_lock)
         threading.Thread(target=self._listen, daemon=True).start()
 
     def send(self, event: events.Event) -> None:
-        self._output.write(events.encode(event))
-        self._output.flush()
-        if isinstance(event, events.End):
-            # Once this process is gone, the parent could no longer find its descendants.
-            self._may_end.wait()
+        """Any thread of this process or of its forks may call this."""
+        line = memoryview(events.encode(event))
+        with self._lock:
+            self._lock_out_forks(True)
+            while line:
+                line = line[os.write(self._output, line) :]
+            if isinstance(event, events.End):
+                # Once this process is gone, the parent could no longer find its descendants.
+                self._may_end.wait()
+            self._lock_out_forks(False)
+
+    def _new_lock(self) -> None:
+        self._lock = threading.RLock()
+
+    def _lock_out_forks(self, is_wanted: bool) -> None:
+        if hasattr(os, "fork"):
+            os.lockf(self._lock_file.fileno(), os.F_LOCK if is_wanted else os.F_ULOCK, 0)
 
     def _listen(self) -> None:
         """The pipe closes however the parent ends, by SIGKILL too."""
         while self._input.read(1):
             self._may_end.set()
         try:
-            subprocess.run([*self._clean_up, str(os.getpid())], check=False)
+            subprocess.run([*self.helper, "end"], check=False)
         finally:
             os._exit(1)
 

@@ -1,9 +1,12 @@
 """Words an app's failure: what went wrong, where, and what to do."""
 
 import re
+from pathlib import Path
 
 from fedcount._core import units
 from fedcount._core.errors import FedcountError
+from fedcount._rehearsal.flower import suggestions
+from fedcount._rehearsal.request import Request
 from fedcount._runs.events import Failed
 
 _OUTPUT_LINES = 12
@@ -16,27 +19,44 @@ _TOO_FEW = re.compile(
 _DATA_LIBRARIES = ("flwr_datasets", "datasets", "torchvision", "tensorflow_datasets", "wandb")
 
 
-def error_of(failure: Failed, nodes: int, has_data: bool) -> FedcountError:
+def error_of(failure: Failed, request: Request, nodes: int, has_data: bool) -> FedcountError:
+    is_app = request.kind == "app"
+    server, program = ("the ServerApp", "app") if is_app else ("the server", request.kind)
     place = f" at {failure.where}" if failure.where else ""
     code = f" (`{failure.code[:_LINE_CHARACTERS]}`)" if failure.code else ""
     when = f" in round {failure.round:,}" if failure.round else ""
+    client = f"client {failure.client}"
+    if failure.client is not None and failure.client < len(request.clients):
+        client += f" (`{request.clients[failure.client]}`)"
     if failure.kind == "nodes":
-        return _with_output(
-            f"the ServerApp waits for {failure.error}{place}, and the rehearsal has {nodes:,};"
-            " give it more with --nodes",
-            "",
+        return FedcountError(
+            f"{server} waits for {failure.error}{place}, and the rehearsal has {nodes:,};"
+            f" give it more {more_nodes(request)}"
         )
     if failure.kind == "crash":
         hint = "; it may have run out of memory" if failure.error == "SIGKILL" else ""
-        message = f"the app's process ended with {failure.error}{when}{hint}"
-        return _with_output(message, failure.output)
-    subject = {
-        "client": f"client {failure.client} failed{when}",
-        "server": f"the ServerApp failed{when}",
-        "import": "the app can't be imported",
-    }[failure.kind]
-    message = f"{subject}{place}{code}: {failure.error}{_advice(failure, nodes, has_data)}"
+        message = f"the {program}'s process ended with {failure.error}{when}{hint}"
+    elif failure.kind == "unconnected":
+        message = (
+            f"{client} {failure.error} without connecting, which it does by calling start_client"
+            " or start_numpy_client; check its arguments, and that it waits for no open port"
+        )
+    else:
+        subject = {
+            "client": f"{client} failed{when}",
+            "server": f"{server} failed{when}",
+            "import": "the app can't be imported" if is_app else f"the {program} failed",
+        }[failure.kind]
+        advice = _advice(failure, request, nodes, has_data)
+        message = f"{subject}{place}{code}: {failure.error}{advice}"
     return _with_output(message, failure.output)
+
+
+def more_nodes(request: Request) -> str:
+    """Says how this program gets more clients."""
+    if request.kind == "app" or len(request.clients) in (1, request.nodes):
+        return "with --nodes"
+    return "with a further --client" if request.clients else "with its own arguments or settings"
 
 
 def timed_out(seconds: float, number: int, output: str) -> FedcountError:
@@ -48,18 +68,33 @@ def timed_out(seconds: float, number: int, output: str) -> FedcountError:
     )
 
 
-def _advice(failure: Failed, nodes: int, has_data: bool) -> str:
-    if (failure.missing_module or "").startswith("flwr."):
-        return "; install the release of Flower that the app was written for"
-    if failure.missing_module:
-        advice = "; install the app's dependencies where fedcount is installed"
-        if has_data and failure.missing_module.partition(".")[0] in _DATA_LIBRARIES:
+def _advice(failure: Failed, request: Request, nodes: int, has_data: bool) -> str:
+    missing = (failure.missing_module or "").partition(".")[0]
+    if missing == "flwr":
+        return (
+            "; install the release of Flower that the app was written for, or name an environment"
+            " that has it with --python"
+        )
+    if missing and Path(request.folder, missing).is_dir() and request.kind == "script":
+        return f"; it is a module{suggestions.for_script(request, of_itself=True)}"
+    if missing:
+        advice = "; install the app's dependencies, or name its own environment with --python"
+        if has_data and missing in _DATA_LIBRARIES:
             return f"{advice}, or rehearse with --no-data"
-        return advice
+        return (
+            f"{advice}, or stand in for it with {'--no-data ' if has_data else ''}--stub {missing}"
+        )
     if failure.error.startswith("KeyError") and "node_config" in (failure.code or ""):
-        return "; give the nodes that key with --node-config"
+        return "; give the nodes that key with --node-config" if request.kind == "app" else ""
     if failure.kind == "server" and _TOO_FEW.search(failure.error):
-        return f"; the rehearsal has {units.plural(nodes, 'node')}, so it may need more --nodes"
+        has = f"; the rehearsal has {units.plural(nodes, 'node')}"
+        return f"{has}, so it may need more, {more_nodes(request)}"
+    if failure.error == "SystemExit: 2":  # As argparse ends.
+        return "; give it its arguments " + (
+            "in --client" if failure.kind == "client" else "after --"
+        )
+    if "attempted relative import" in failure.error:
+        return f"; it is a module{suggestions.for_script(request, of_itself=True)}"
     return ""
 
 

@@ -1,17 +1,33 @@
 """Starts a process that calls `child.main`."""
 
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import IO, Protocol
 
+from fedcount._core.errors import FedcountError, MissingFileError
 from fedcount._rehearsal.request import Request
+from fedcount._runs import events
 
-_START = (
-    "import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:];"
-    " from fedcount._rehearsal.child import main; main()"
-)
+# Any Python can read this. It loads fedcount alone from its folder, so that none of the packages
+# beside it hides one of that Python's own.
+_START = """\
+import sys
+if sys.version_info < (3, 10):
+    sys.stdout.write({too_old!r} % sys.version_info[:2])
+    sys.exit()
+import importlib.util
+sys.path[:] = sys.argv[1:] or [path for path in sys.path if path]
+del sys.argv[1:]
+spec = importlib.util.spec_from_file_location("fedcount", {package!r})
+sys.modules["fedcount"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["fedcount"])
+{statement}
+"""
+_TOO_OLD = "--python: Python %d.%d is too old, as a rehearsal needs Python 3.10 or later"
 _SETTINGS = {
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",
@@ -41,18 +57,43 @@ Launcher = Callable[[Request], Process]
 
 
 def new_interpreter(request: Request) -> Process:
-    return subprocess.Popen(
-        [sys.executable, "-c", _START, *search_path(request)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        env=environment(),
-        start_new_session=True,
+    try:
+        return subprocess.Popen(
+            command(request, "from fedcount._rehearsal.child import main; main()"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=environment(request),
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise FedcountError(f"{error.filename} can't be started: {error.strerror}") from None
+
+
+def interpreter(name: str, folder: str) -> str:
+    """Finds the Python that a path, an environment's folder or a command's name stands for."""
+    path = os.path.join(folder, os.path.expanduser(name))
+    places = [path, os.path.join(path, "bin", "python"), os.path.join(path, "Scripts", "python")]
+    for place in filter(None, map(shutil.which, [*places, name])):
+        return os.path.abspath(place)  # A link is left, as it tells Python its environment.
+    raise MissingFileError(f"--python: {name} is no program, and no environment's folder")
+
+
+def command(request: Request, statement: str) -> list[str]:
+    """Returns the command that runs `statement` in the request's Python, with fedcount loaded."""
+    start = _START.format(
+        too_old=events.encode(events.Refused(_TOO_OLD)).decode(),
+        package=str(Path(__file__).parent.with_name("__init__.py")),
+        statement=statement,
     )
+    paths = [] if request.python else search_path(request)
+    return [request.python or sys.executable, "-c", start, *paths]
 
 
-def environment() -> dict[str, str]:
-    return _DEFAULTS | os.environ | _SETTINGS
+def environment(request: Request) -> dict[str, str]:
+    # Two runs without data go side by side, and PyTorch's threads would compete for the cores.
+    threads = {} if request.without_data is None else {"OMP_NUM_THREADS": "1"}
+    return _DEFAULTS | threads | os.environ | _SETTINGS
 
 
 def search_path(request: Request) -> list[str]:

@@ -57,7 +57,7 @@ class ChildRunner:
             for reader in readers:
                 reader.start()
             _tell(child, json.dumps([vars(request), space, [sys.executable, processes.__file__]]))
-            is_in_time = self._wait(child, reports)
+            is_in_time = self._wait(child, reports, request)
         finally:
             if child.poll() is None:
                 processes.end_descendants(child.pid)
@@ -72,7 +72,7 @@ class ChildRunner:
             raise failures.timed_out(self._timeout or 0, reports.builder.round, reports.output())
         return reports.log(status)
 
-    def _wait(self, child: Process, reports: "_Reports") -> bool:
+    def _wait(self, child: Process, reports: "_Reports", request: Request) -> bool:
         """Returns whether the child ended in time."""
         while not reports.has_ended.wait(_TICK_SECONDS):
             if child.poll() is not None:
@@ -82,7 +82,9 @@ class ChildRunner:
                 return False
             if self._progress:
                 self._progress(reports.builder.round, reports.builder.messages)
-        processes.end_descendants(child.pid)
+        has_finished = isinstance(reports.builder.end, events.Finished)
+        may_wind_down = has_finished and not request.ends_with_its_run
+        processes.end_descendants(child.pid, and_itself=not may_wind_down)
         _tell(child, "")
         with contextlib.suppress(subprocess.TimeoutExpired):
             child.wait(_GRACE_SECONDS)

@@ -1,11 +1,18 @@
 """The kinds of program that can be rehearsed. Each is a module, and a row in `KINDS`."""
 
 import dataclasses
+from pathlib import Path
 from typing import Protocol
 
-from fedcount._rehearsal.flower import apps
+from fedcount._core.errors import FedcountError, MissingFileError
+from fedcount._rehearsal.flower import apps, notebooks, scripts, suggestions
 from fedcount._rehearsal.request import Request
 from fedcount._rehearsal.session import Session
+
+_TARGETS = (
+    "a target is a script, a module or a notebook that starts Flower, or an app, which is a folder"
+    " whose pyproject.toml names a serverapp and a clientapp under [tool.flwr.app.components]"
+)
 
 
 class Kind(Protocol):
@@ -22,9 +29,33 @@ class Kind(Protocol):
 
 
 # The first that claims a target has it.
-KINDS: dict[str, Kind] = {"app": apps}
+KINDS: dict[str, Kind] = {"notebook": notebooks, "script": scripts, "app": apps}
+
+
+def kind_of(target: str, folder: str, python: str | None = None) -> str | None:
+    """Returns the kind of program that the target is, or None if it is none."""
+    request = Request(target, folder, python=python)
+    name = next(name for name, kind in KINDS.items() if kind.claims(request))
+    return name if name != "app" or apps.is_app(Path(folder, target)) else None
 
 
 def prepared(request: Request) -> Request:
-    name = next(name for name, kind in KINDS.items() if kind.claims(request))
-    return KINDS[name].prepare(dataclasses.replace(request, kind=name))
+    """Returns the request for the child. For a folder that is no app, the error has a command."""
+    path = Path(request.folder, request.target)
+    name = kind_of(request.target, request.folder, request.python)
+    if name is None and not path.exists():
+        raise MissingFileError(f"there is no such folder, file or module; {_TARGETS}")
+    if name is None:
+        try:
+            apps.read(path)
+        except FedcountError as error:
+            folder = path if path.is_dir() else path.parent
+            found = suggestions.for_folder(folder, Path(request.folder))
+            cause = str(error).partition("; ")[0]
+            raise FedcountError(cause + (found or f"; {_TARGETS}")) from None
+    if name == "app" and (request.args or request.clients or request.run != 1):
+        raise FedcountError(
+            "arguments, --client and --run are for a script; give an app its settings with"
+            " --run-config"
+        )
+    return KINDS[name or "app"].prepare(dataclasses.replace(request, kind=name or "app"))

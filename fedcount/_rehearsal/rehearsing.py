@@ -1,15 +1,15 @@
-"""Rehearses a Flower app: checks what is asked, runs the app, and returns the `Run`."""
+"""Rehearses a Flower program: checks what is asked, runs the program, and returns the `Run`."""
 
 import dataclasses
-import importlib
-import importlib.util
 import json
 import numbers
 import os
+import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from fedcount._core import units
 from fedcount._core.errors import FedcountError, WrongKindError, excerpt, naming, type_name
 from fedcount._core.run import Run
 from fedcount._core.tensor import as_count
@@ -17,6 +17,7 @@ from fedcount._rehearsal import failures, launching, programs
 from fedcount._rehearsal.parent import ChildRunner, Progress
 from fedcount._rehearsal.request import Config, Request
 from fedcount._runs import building
+from fedcount._runs.message_log import MessageLog
 
 GivenConfig = Mapping[str, Any] | str | Iterable[str] | None
 
@@ -33,13 +34,29 @@ def rehearse(
     node_config: GivenConfig = None,
     data: bool = True,
     loaders: Iterable[str] = (),
+    args: Iterable[Any] | str = (),
+    client: Iterable[str] | str = (),
+    run: int = 1,
+    python: str | os.PathLike[str] | None = None,
+    stubs: Iterable[str] = (),
     timeout: float | None = None,
+    folder: str | os.PathLike[str] = ".",
+    settings: Mapping[str, Any] | None = None,
     to_planned: bool = False,
     progress: Progress | None = None,
     launch: launching.Launcher = launching.new_interpreter,
 ) -> Run:
+    """Takes the options of `fedcount.rehearse` but `model`, and these.
+
+    Args:
+      folder: The working folder, from which `app` and `python` are found.
+      settings: What a sweep sets in an app's run config.
+      to_planned: Whether a run that is stopped early is projected to its planned length.
+    """
     if not isinstance(app, str | os.PathLike):
-        raise WrongKindError(f"app must be the path of a Flower app's folder, not {type_name(app)}")
+        raise WrongKindError(
+            f"app must be the path of a Flower app or script, not {type_name(app)}"
+        )
     nodes, rounds = _positive("nodes", nodes), _positive("rounds", rounds)
     stop_after = _positive("stop_after", stop_after)
     if nodes and nodes > _MOST_NODES:
@@ -47,44 +64,91 @@ def rehearse(
     if not isinstance(data, bool):
         raise WrongKindError(f"data must be True or False, not {type_name(data)}")
     functions = _texts(loaders, "loaders must be texts such as 'my_app.task:load_data'")
-    if functions and data:
-        raise FedcountError("a loader is stood in for only without data; add --no-data")
+    modules = _texts(stubs, "stubs must be the names of modules")
+    for module in modules:
+        if not all(map(str.isidentifier, module.split("."))):
+            raise FedcountError(f"a stub is a module's name, as in cuml, not {excerpt(module)}")
+    if (functions or modules) and data:
+        what = "a loader" if functions else "a module"
+        raise FedcountError(f"{what} is stood in for only without data; add --no-data")
+    folder = os.path.realpath(folder)
     request = Request(
         os.fspath(app),
-        os.getcwd(),
+        folder,
         nodes=nodes,
         stop_after=min(filter(None, (stop_after, rounds)), default=None),
         run_config=_config(run_config, "run_config"),
         node_config=_config(node_config, "node_config"),
+        args=_arguments(args),
+        clients=_texts(client, "client must be a text such as 'client.py --id {i}', or several"),
+        run=_positive("run", run) or 1,
+        python=_interpreter(python, folder),
+        settings=json.loads(json.dumps(settings or {}, default=_plain)),
     )
+    runner = ChildRunner(launch, _seconds(timeout), progress)
     with naming(os.fspath(app)):
         request = programs.prepared(request)
-        if importlib.util.find_spec("flwr") is None:
-            raise FedcountError(
-                "a rehearsal needs Flower; run `pip install flwr` where fedcount is installed"
-            )
-        runner = ChildRunner(launch, timeout, progress)
         try:
-            if data:
-                log = runner.run(request)
-            else:
-                log = importlib.import_module("fedcount._no_data").rehearse_without_data(
-                    Path(request.folder),
-                    functions,
-                    lambda setting: runner.run(dataclasses.replace(request, without_data=setting)),
-                )
+            log = (
+                runner.run(request) if data else _without_data(request, functions, modules, runner)
+            )
         finally:
             runner.cancel()
-        nodes = request.nodes or log.clients
+        nodes = log.clients or request.nodes or 0
         if log.failure:
-            raise failures.error_of(log.failure, nodes, data)
+            raise failures.error_of(log.failure, request, nodes, data)
         if log.complete and not any(sent.round for sent in log.messages):
+            server, settings_name = (
+                ("ServerApp", "the run config")
+                if request.kind == "app"
+                else ("run", "its settings")
+            )
             raise FedcountError(
-                "the ServerApp ended before its first round; check the run config, and whether it"
-                f" needs more than {nodes:,} --nodes"
+                f"the {server} ended before its first round; check {settings_name}, and whether it"
+                f" needs more than {units.plural(nodes, 'node')}, {failures.more_nodes(request)}"
                 + "".join(f"; {warning}" for warning in log.warnings)
             )
     return building.build_run(log, rounds, data, to_planned=to_planned)
+
+
+def _without_data(
+    request: Request, loaders: tuple[str, ...], stubs: tuple[str, ...], runner: ChildRunner
+) -> MessageLog:
+    from fedcount import _no_data
+
+    def run(setting: dict[str, Any]) -> MessageLog:
+        return runner.run(dataclasses.replace(request, without_data=setting))
+
+    return _no_data.rehearse_without_data(Path(request.folder), loaders, run, stubs)
+
+
+def _arguments(args: object) -> tuple[str, ...]:
+    if isinstance(args, str):
+        try:
+            return tuple(shlex.split(args))
+        except ValueError as error:
+            raise FedcountError(f"args: can't read {excerpt(args)}: {error}") from None
+    if isinstance(args, Iterable):
+        args = [str(one) if isinstance(one, numbers.Real | os.PathLike) else one for one in args]
+    return _texts(args, "args must be a list of texts, such as ['--rounds', '3']")
+
+
+def _interpreter(python: object, folder: str) -> str | None:
+    if python is None:
+        return None
+    if not isinstance(python, str | os.PathLike):
+        raise WrongKindError(f"python must be the path of an interpreter, not {type_name(python)}")
+    return launching.interpreter(os.fspath(python), folder)
+
+
+def _seconds(timeout: object) -> float | None:
+    if timeout is None:
+        return None
+    if isinstance(timeout, bool) or not isinstance(timeout, numbers.Real):
+        raise WrongKindError(f"timeout must be a number of seconds, not {type_name(timeout)}")
+    if not float(timeout) > 0:
+        raise FedcountError(f"timeout must be more than 0 seconds, not {timeout}")
+    return float(timeout)
 
 
 def _positive(name: str, given: object) -> int | None:

@@ -18,6 +18,10 @@ class Request:
       details: What that kind's `prepare` tells its `run`.
       without_data: The setting for `_no_data`, or None to run with data.
       other_folders: The program's own folders that may lie outside `folder`, as a script's does.
+      run: Which of a script's runs counts, from 1.
+      python: The interpreter, if it isn't this one.
+      settings: What a sweep sets in an app's run config.
+      ends_with_its_run: Whether the program gets no time to go on once its run has finished.
     """
 
     target: str
@@ -30,3 +34,9 @@ class Request:
     node_config: Config = ()
     without_data: dict[str, Any] | None = None
     other_folders: Sequence[str] = ()
+    args: Sequence[str] = ()
+    clients: Sequence[str] = ()
+    run: int = 1
+    python: str | None = None
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    ends_with_its_run: bool = False

@@ -7,8 +7,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fedcount._rehearsal import after_import
+
 # What NumPy seeds a generator from where the app gives no seed, as in `default_rng()`.
 _entropy = random.Random()
+
+
+def seed_from_now_on() -> None:
+    """Also seeds PyTorch when it is imported, which leaves a script's own seeds as it sets them."""
+    seed()
+    after_import.call("torch".__eq__, lambda torch: torch.default_generator.manual_seed(0))
 
 
 def seed(number: int = 0) -> None:

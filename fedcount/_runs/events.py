@@ -11,7 +11,7 @@ from fedcount._core.grounds import ClientsFrom
 from fedcount._core.tensor import Tensor
 from fedcount._runs.rounds import Doubt, Purpose
 
-FailureKind = Literal["client", "server", "import", "nodes", "crash"]
+FailureKind = Literal["client", "server", "import", "nodes", "unconnected", "crash"]
 
 _TENSOR_FIELDS = ("path", "shape", "dtype", "bits", "secure", "placement", "role")
 

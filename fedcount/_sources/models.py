@@ -18,13 +18,22 @@ def labelled(payload: Payload, model: object) -> Payload:
     """Labels `payload` from a live model, a path, a `Source`, or whatever `describe` takes."""
     if model is None:
         return payload
+    holder = _holder(model)
+    with naming(holder.name) if holder.name else contextlib.nullcontext():
+        return weight_labels.labelled(payload, weights_of(holder))
+
+
+def weights_of(model: object) -> list[Weight]:
+    holder = _holder(model)
+    return list(map(Weight, holder.inventory(), _ranks(holder)))
+
+
+def _holder(model: object) -> Holder:
     is_path = isinstance(model, str) and not type_text.looks_like_a_type(model)
     holder = resolve.file(model) if is_path else resolve.holding(model, _NO_MODEL)
     if not isinstance(holder, Holder):
         raise WrongKindError(_NO_MODEL.format("a round or an aggregator factory"))
-    weights = list(map(Weight, holder.inventory(), _ranks(holder)))
-    with naming(holder.name) if holder.name else contextlib.nullcontext():
-        return weight_labels.labelled(payload, weights)
+    return holder
 
 
 def _ranks(holder: Holder) -> list[Rank]:

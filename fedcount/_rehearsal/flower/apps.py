@@ -40,7 +40,7 @@ def prepare(request: Request) -> Request:
 def run(session: Session) -> None:
     request, folder = session.request, Path(session.request.folder)
     watch = simulation.import_flower(session)
-    simulation.check_release()
+    simulation.check_release("an app's folder")
     overrides = configs.parsed(request.run_config, "--run-config")
     node_config = configs.parsed(request.node_config, "--node-config")
     run_config = configs.run_config(folder, overrides)

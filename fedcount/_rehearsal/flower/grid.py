@@ -126,11 +126,7 @@ class LocalGrid(_Grid):  # type: ignore[misc]
     def serve(self) -> None:
         """Runs the clients until `stop_serving` is called."""
         while True:
-            try:
-                call = self._calls.get(timeout=NodeWatch.INTERVAL)
-            except queue.Empty:
-                self._watch.look()
-                continue
+            call = self._calls.get()
             if call is None:
                 return
             self._answers.put(self._answer(*call))

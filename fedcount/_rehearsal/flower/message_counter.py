@@ -1,7 +1,7 @@
 """Measures Flower's messages, and finds the round that they name."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from fedcount._core.errors import excerpt
@@ -93,8 +93,10 @@ def _group_number(message: Any) -> int | None:
 
 
 def _config_number(message: Any) -> int | None:
-    for record in releases.records(message, "ConfigRecord").values():
-        for key, value in record.items():
-            if type(value) is int and _ROUND_KEY.fullmatch(key):
-                return value
-    return None
+    numbers = map(round_in, releases.records(message, "ConfigRecord").values())
+    return next((number for number in numbers if number is not None), None)
+
+
+def round_in(config: Mapping[str, Any]) -> int | None:
+    named = (value for key, value in config.items() if _ROUND_KEY.fullmatch(str(key)))
+    return next((value for value in named if type(value) is int), None)

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import importlib
+import re
 import sys
 from collections.abc import Hashable, Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 from fedcount._core.errors import FedcountError
 
 OLDEST, NEWEST = (1, 22), (1, 42)
+OLDEST_FOR_SCRIPTS = (1, 0)
 SERVER_NODE_ID = RUN_ID = TASK_ID = 1
 
 # Each name's homes, the newest first.
@@ -49,6 +51,15 @@ def find(name: str) -> Any:
 
 def version() -> str:
     return str(getattr(sys.modules.get("flwr"), "__version__", "of an unknown version"))
+
+
+def check_is_at_least(oldest: tuple[int, int], program: str) -> None:
+    numbers = tuple(map(int, re.findall(r"\d+", version())[:2]))
+    if numbers and numbers < oldest:
+        raise FedcountError(
+            f"flwr {version()} is too old: {program} is rehearsed on flwr {oldest[0]}.{oldest[1]}"
+            " or later; upgrade it, or name an environment that has a newer one with --python"
+        )
 
 
 def mismatch(cause: str) -> str:

@@ -1,14 +1,15 @@
 """Runs a ServerApp against a ClientApp's nodes, all in this process."""
 
+import contextlib
 import gc
 import importlib
 import logging
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from fedcount._core.errors import FedcountError
-from fedcount._rehearsal import seeds
 from fedcount._rehearsal.flower import releases
 from fedcount._rehearsal.flower.message_counter import MessageCounter
 from fedcount._rehearsal.flower.waiting import NodeWatch
@@ -23,16 +24,22 @@ def import_flower(session: Session) -> NodeWatch:
     try:
         importlib.import_module("flwr")
     except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "flwr":
+            raise FedcountError(
+                f"a rehearsal needs Flower, which {sys.executable} lacks; run `pip install flwr`"
+                " there, or name the program's own environment with --python"
+            ) from None
         raise FedcountError(
             f"flwr can't be imported ({type(error).__name__}: {error}); install it again"
         ) from None
     return watch
 
 
-def check_release() -> None:
+def check_release(program: str) -> None:
     """Meets a release that differs before the app runs, so that the app isn't blamed for it."""
     import numpy as np
 
+    releases.check_is_at_least(releases.OLDEST, program)
     with releases.relying_on_internals():
         releases.prepare()
         flower = importlib.import_module("flwr.app")
@@ -53,10 +60,11 @@ def simulate(
     server_app: Any, client_app: Any, session: Session, watch: NodeWatch, **given: Any
 ) -> None:
     """Returns when the ServerApp has. `given` has the fields of `grid.Settings`."""
+    from fedcount._rehearsal import seeds
     from fedcount._rehearsal.flower import grid
 
-    settings, channel = grid.Settings(**given), session.channel
-    seeds.seed()  # The app may have imported PyTorch.
+    settings = grid.Settings(**given)
+    seeds.seed()  # The app's modules may have drawn from the generators.
     gc.freeze()  # So that the grid's collections pass over all that was imported.
     watch.nodes = settings.nodes
     with releases.relying_on_internals():
@@ -64,24 +72,40 @@ def simulate(
         context = releases.context(releases.SERVER_NODE_ID, {}, settings.run_config)
 
     def run_server() -> None:
-        watch.watch_this_thread()
         try:
-            server_app(nodes, context)
+            with watch.watching_this_thread():
+                server_app(nodes, context)
         except BaseException as error:
             if not isinstance(error, SystemExit) or error.code not in (0, None):
-                channel.raised("server", error)
+                session.channel.raised("server", error)
         nodes.stop_serving()
+
+    report_thread_errors(session)
+    with reporting_logged_errors(session):
+        threading.Thread(target=run_server, name="ServerApp").start()
+        nodes.serve()
+
+
+def report_thread_errors(session: Session) -> None:
+    """An exception that ends one of the program's threads ends the rehearsal."""
 
     def thread_raised(thread: threading.ExceptHookArgs) -> None:
         error = thread.exc_value
-        if isinstance(error, Exception) and channel.passes_through_app(error):
-            channel.raised("server", error)
+        if isinstance(error, Exception) and session.channel.passes_through_app(error):
+            session.channel.raised("server", error)
         print_exception(thread)
 
     print_exception, threading.excepthook = threading.excepthook, thread_raised
-    logging.getLogger("flwr").addHandler(_FirstError(channel.emit))
-    threading.Thread(target=run_server, name="ServerApp").start()
-    nodes.serve()
+
+
+@contextlib.contextmanager
+def reporting_logged_errors(session: Session) -> Iterator[None]:
+    logger, handler = logging.getLogger("flwr"), _FirstError(session.channel.emit)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 class _FirstError(logging.Handler):

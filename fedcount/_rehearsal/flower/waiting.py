@@ -1,13 +1,15 @@
 """Notices a server that waits for more nodes than there are, which would never end."""
 
+import contextlib
 import logging
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import NoReturn
 
+from fedcount._core.app_files import AppFiles
 from fedcount._rehearsal.flower import releases
 
 _PATIENCE_SECONDS = 4.0
@@ -17,6 +19,8 @@ _IDLE_CPU_SECONDS = 0.01
 _BUSY_POLLS = 10_000
 # Flower fills the older API's client manager every five seconds.
 _MANAGER_PATIENCE_SECONDS = 7.0
+# A script's longest sleep, and how many of its server's in a row are a wait that never ends.
+_OWN_SLEEP_SECONDS, _MOST_OWN_SLEEPS = 0.2, 40
 
 
 class NodeWatch(logging.Handler):
@@ -44,12 +48,44 @@ class NodeWatch(logging.Handler):
 
         time.sleep = shortened  # type: ignore[assignment]
 
-    def watch_this_thread(self) -> None:
+    def shorten_own_sleeps(self, files: AppFiles) -> None:
+        """A script sleeps to let its server or clients come up, which here is not needed."""
+        sleep = time.sleep
+
+        def shortened(seconds: float, /) -> None:
+            frames = releases.frames(sys._getframe(1))
+            caller = next(f for f in frames if not f.f_globals["__name__"].startswith("fedcount."))
+            if files.is_own(caller.f_code.co_filename):
+                seconds = min(seconds, _OWN_SLEEP_SECONDS)
+                if threading.get_ident() == self._server and seconds == _OWN_SLEEP_SECONDS:
+                    self._own_sleeps += 1
+                if self._own_sleeps > _MOST_OWN_SLEEPS:
+                    self._give_up(None, caller)
+            sleep(seconds)
+
+        time.sleep = shortened  # type: ignore[assignment]
+
+    @contextlib.contextmanager
+    def watching_this_thread(self) -> Iterator[None]:
+        """Takes this thread for the server's."""
+        logger, is_over = logging.getLogger("flwr"), threading.Event()
+
+        def look_on() -> None:
+            while not is_over.wait(self.INTERVAL):
+                self._look()
+
         self._server = threading.get_ident()
-        logging.getLogger("flwr").addHandler(self)
+        logger.addHandler(self)
+        threading.Thread(target=look_on, daemon=True).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            logger.removeHandler(self)
+            self._server = None
 
     def sent(self) -> None:
-        self._polls = self._idle_polls = 0
+        self._polls = self._idle_polls = self._own_sleeps = 0
         self._since = self._last = time.monotonic()
         self._last_cpu, self._has_slept = 0.0, False
 
@@ -73,7 +109,7 @@ class NodeWatch(logging.Handler):
         if is_waiting and now - self._since >= _PATIENCE_SECONDS:
             self._give_up(None, frame)
 
-    def look(self) -> None:
+    def _look(self) -> None:
         """The older API's client managers wait on a condition, and ask the grid nothing."""
         frame = sys._current_frames().get(self._server or 0)
         if (

@@ -1,8 +1,5 @@
 """What is refused before an app runs."""
 
-import sys
-from unittest import mock
-
 from absl.testing import absltest, parameterized
 
 import fedcount
@@ -11,7 +8,7 @@ from tests.support import base, flower_apps
 
 class AppsTest(base.TestCase):
     @parameterized.parameters(
-        ({}, "no such folder; a Flower app is"),
+        ({}, "no such folder, file or module; a target is"),
         ({"x": ""}, "as it is a file"),
         ({"x/app.py": ""}, "has no pyproject.toml"),
         ({"x/pyproject.toml": "tool = 3"}, "has no serverapp; .*tool.flwr.app.components"),
@@ -25,10 +22,6 @@ class AppsTest(base.TestCase):
     @parameterized.parameters("count", "payload")
     def test_another_command_points_to_rehearse(self, command):
         self.assert_refused("Flower app.*fedcount rehearse", command, flower_apps.write(self))
-
-    def test_no_flower(self):
-        with mock.patch.dict(sys.modules, flwr=None):
-            self.assert_refused("pip install flwr", "rehearse", flower_apps.write(self))
 
     @parameterized.parameters(
         ({"nodes": 0}, fedcount.FedcountError, "nodes must be 1 or more"),

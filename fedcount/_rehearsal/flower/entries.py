@@ -1,0 +1,200 @@
+"""Takes the place of the five functions with which a script starts Flower."""
+
+import contextlib
+import copy
+import functools
+import os
+import sys
+import types
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec, module_from_spec
+from typing import Any
+
+from fedcount._core import units
+from fedcount._core.errors import FedcountError
+from fedcount._rehearsal import after_import, seeds
+from fedcount._rehearsal.flower import proxies, releases, simulation, suggestions
+from fedcount._rehearsal.flower.clients import Node
+from fedcount._rehearsal.flower.connections import Connections
+from fedcount._rehearsal.flower.instructions import Method
+from fedcount._rehearsal.flower.waiting import NodeWatch
+from fedcount._rehearsal.fresh_state import FreshState
+from fedcount._rehearsal.session import Session
+from fedcount._runs import events
+
+
+class Entries:
+    """The runs before the one that is asked for take their course, and aren't counted.
+
+    Attributes:
+      runs: How many the script has started.
+    """
+
+    def __init__(self, session: Session, watch: NodeWatch) -> None:
+        self.runs = 0
+        self._session, self._watch = session, watch
+        self._connections = Connections(session) if hasattr(os, "fork") else None
+
+    @property
+    def connections(self) -> Connections:
+        if self._connections is None:
+            raise FedcountError("a server with its clients is rehearsed only on Linux and macOS")
+        return self._connections
+
+    def install(self) -> None:
+        """Replaces them in each of Flower's modules, so by whichever name they are imported."""
+
+        def replace(module: types.ModuleType) -> None:
+            for name in suggestions.ENTRIES:
+                if isinstance(vars(module).get(name), types.FunctionType):
+                    vars(module)[name] = stand_ins[name]
+
+        stand_ins = {name: self._stand_in(name) for name in suggestions.ENTRIES}
+        after_import.call(lambda name: name.startswith("flwr."), replace)
+        if spec := "flwr.simulation" not in sys.modules and find_spec("flwr.simulation"):
+            package = module_from_spec(spec)
+            package.__class__ = _UnloadedPackage
+            vars(package).update({name: stand_ins[name] for name in suggestions.SIMULATIONS})
+            sys.modules[spec.name] = vars(sys.modules["flwr"])["simulation"] = package
+
+    def start_simulation(
+        self,
+        *,
+        client_fn: Callable[[Any], Any],
+        num_clients: int | None = None,
+        clients_ids: Any = None,
+        **given: Any,
+    ) -> Any:
+        if num_clients is None and clients_ids is None:
+            raise TypeError("start_simulation needs num_clients")
+        with self._run() as session:
+            count = session.count(num_clients if clients_ids is None else clients_ids, "clients")
+            cids = range(count) if clients_ids is None else clients_ids
+            clients = _SimulatedClients(session, client_fn, list(map(str, cids)))
+            _check_own_clients(session, len(clients.cids))
+            transport = proxies.Transport(clients.cids, clients.ask)
+            return proxies.run_server(session, self._watch, transport, **given)
+
+    def run_simulation(
+        self, server_app: Any, client_app: Any, num_supernodes: int, *_: Any, **__: Any
+    ) -> None:
+        with self._run() as session:
+            simulation.check_release("`run_simulation`")
+            nodes = session.count(num_supernodes, "clients")
+            _check_own_clients(session, nodes)
+            state = FreshState(client_app, session.hooks and session.hooks.copied)
+
+            def fresh_client_app(message: Any, context: Any) -> Any:
+                with state.copied() as app:
+                    return app(message, context)
+
+            configs: Any = {"run_config": {}, "overrides": {}, "node_config": {}}
+            apps = server_app, fresh_client_app
+            simulation.simulate(*apps, session, self._watch, nodes=nodes, **configs)
+
+    def start_server(self, **given: Any) -> Any:
+        with self._run() as session:
+            transport = self.connections.gather()
+            session.channel.emit(events.ClientsChosen(session.request.details["nodes_from"]))
+            history = proxies.run_server(session, self._watch, transport, **given)
+        self.connections.disconnect()
+        return history
+
+    def start_client(self, *, client: Any = None, client_fn: Any = None, **_: Any) -> None:
+        if (client is None) == (client_fn is None):
+            raise ValueError("a client is started with either `client` or `client_fn`")
+        self.connections.serve(client_fn or (lambda cid: client))
+
+    start_numpy_client = start_client
+
+    def _stand_in(self, name: str) -> Callable[..., Any]:
+        def stand_in(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return getattr(self, name)(*args, **kwargs)
+            except FedcountError as error:  # The script might catch it.
+                self._session.channel.exit(events.Refused(str(error)))
+
+        stand_in.__name__ = stand_in.__qualname__ = name
+        return stand_in
+
+    @contextlib.contextmanager
+    def _run(self) -> Iterator[Session]:
+        """Yields the session of the next run. The one that is asked for ends the script."""
+        self.runs += 1
+        is_counted = self.runs == self._session.request.run
+        session = self._session if is_counted else self._session.uncounted()
+        session.channel.emit(events.Warned(self._ending_notice()))
+        try:
+            yield session
+        except FedcountError:
+            raise
+        except BaseException as error:
+            if not isinstance(error, SystemExit) or error.code not in (0, None):
+                session.channel.raised("server", error)
+            if not is_counted:
+                raise
+        if is_counted:
+            session.channel.exit(events.Finished())
+
+    def _ending_notice(self) -> str:
+        frames = releases.frames(sys._getframe())
+        where, _ = self._session.files.innermost((f.f_code.co_filename, f.f_lineno) for f in frames)
+        which = "its run" if self.runs == 1 else f"its run {self.runs:,}"
+        return (
+            f"the script ends with {which}{f' at {where}' if where else ''}, so what follows never"
+            f" happens; if it starts another, --run {self.runs + 1} takes that one"
+        )
+
+
+class _UnloadedPackage(types.ModuleType):
+    """`flwr.simulation` takes longer to load than all the rest, and a script wants two names."""
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and self.__spec__ and self.__spec__.loader:
+            self.__class__ = types.ModuleType  # type: ignore[assignment]
+            self.__spec__.loader.exec_module(self)
+        return self.__getattribute__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Importing its module `run_simulation` would hide the function."""
+        if not (name in suggestions.SIMULATIONS and isinstance(value, types.ModuleType)):
+            super().__setattr__(name, value)
+
+
+class _SimulatedClients:
+    """As under Ray, each call gets a fresh `client_fn`, and only a client's context lasts."""
+
+    def __init__(self, session: Session, client_fn: Any, cids: list[str]) -> None:
+        self.cids, self._session = cids, session
+        self._state = FreshState(client_fn, session.hooks and session.hooks.copied)
+        self._turns = [0] * len(cids)
+        self._node = functools.cache(self._new_node)
+
+    def _new_node(self, index: int) -> Node:
+        node_config = {"partition-id": self.cids[index], "num-partitions": str(len(self.cids))}
+        return Node(self.cids[index], index, node_config)
+
+    def ask(self, index: int, method: Method, ins: Any, marks: Any) -> tuple[Any, Any]:
+        session, received = self._session, copy.deepcopy(ins)
+        self._turns[index] += 1
+        try:
+            with seeds.of_client(index, self._turns[index]), session.turn(index):
+                session.receiving(received, marks)
+                with self._state.copied() as client_fn:
+                    reply, marks = self._node(index).answer(session, client_fn, method, received)
+            return copy.deepcopy(reply), marks
+        except BaseException as error:
+            session.channel.raised("client", error, index)
+
+
+def _check_own_clients(session: Session, count: int) -> None:
+    """A simulation makes its clients, and a script splits its data by their number."""
+    request = session.request
+    if request.clients:
+        raise FedcountError("this starts a simulation, which makes its own clients; drop --client")
+    if request.nodes not in (None, count):
+        raise FedcountError(
+            f"the script asks for {units.plural(count, 'client')}, not {request.nodes:,}; drop"
+            " --nodes, and change that number with the script's own arguments, after --"
+        )
+    session.channel.emit(events.ClientsChosen("program"))

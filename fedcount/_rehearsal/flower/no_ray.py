@@ -1,0 +1,69 @@
+"""Stands in for Ray, whether or not it is installed, so that nothing can start it.
+
+Flower and many scripts import Ray, and set it up. Work that a script itself hands to Ray would
+give made-up results, so that raises.
+"""
+
+import importlib.machinery
+import importlib.util
+import sys
+import types
+from typing import Any
+
+
+def install() -> None:
+    for name in [name for name in sys.modules if name.partition(".")[0] == "ray"]:
+        del sys.modules[name]
+    sys.meta_path.insert(0, _Finder())
+
+
+class _Part(type):
+    """Any name of Ray's. It is a class, as it may stand in an annotation or an `except`."""
+
+    def __getattr__(cls, name: str) -> Any:
+        return _part(cls.__name__, name)
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        raise RuntimeError(f"the program itself uses {cls.__name__}, and a rehearsal has no Ray")
+
+
+def _part(parent: str, name: str) -> _Part:
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return _Part(f"{parent}.{name}", (Exception,), {})
+
+
+def _remote(definition: Any = None, /, **options: Any) -> Any:
+    if definition is None:
+        return _remote
+    definition.remote = definition.options = _part("ray", "remote")
+    return definition
+
+
+_HARMLESS = {
+    "__version__": "0",
+    "init": lambda *args, **kwargs: None,
+    "shutdown": lambda *args, **kwargs: None,
+    "is_initialized": lambda: False,
+    "get_gpu_ids": list,
+    "cluster_resources": dict,
+    "available_resources": dict,
+    "put": lambda value: value,
+    "get": lambda value, **options: value,
+    "remote": _remote,
+}
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name.partition(".")[0] != "ray":
+            return None
+        loader: Any = self
+        return importlib.machinery.ModuleSpec(name, loader, is_package=True)
+
+    def create_module(self, spec: importlib.machinery.ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        vars(module).update(_HARMLESS if module.__name__ == "ray" else {})
+        vars(module)["__getattr__"] = lambda name: _part(module.__name__, name)

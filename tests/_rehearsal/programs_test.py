@@ -1,0 +1,90 @@
+"""What is refused, and what is suggested, before any program runs."""
+
+import json
+import sys
+
+from absl.testing import absltest, parameterized
+
+import fedcount
+from tests.support import base
+
+SIMULATION = "import flwr as fl\nopen('ran', 'w')\nfl.simulation.start_simulation()"
+SERVER = "from flwr.server import start_server\nstart_server(strategy=F(min_available_clients=5))"
+CLIENT = """import flwr
+parser.add_argument("-p", "--partition-id", default=0)
+parser.add_argument("--data", required=True)
+parser.add_argument("--grid")
+flwr.client.start_client()
+"""
+NOTEBOOK = json.dumps({"cells": [{"cell_type": "code", "source": ["!ls\n", SIMULATION]}]})
+APP = "[tool.flwr.app.components]\nserverapp = 'a:b'\nclientapp = 'a:c'"
+
+
+class ProgramsTest(base.TestCase):
+    @parameterized.named_parameters(
+        ("script", {"main.py": SIMULATION}, "fedcount rehearse main.py"),
+        ("notebook", {"a b.ipynb": NOTEBOOK}, "fedcount rehearse 'a b.ipynb'"),
+        ("app_below", {"src/app/pyproject.toml": APP}, "fedcount rehearse src/app"),
+        (
+            "server",
+            {"server.py": SERVER, "client.py": CLIENT, "pyproject.toml": "[project]"},
+            "fedcount rehearse server.py --client 'client.py --partition-id {i} --data ...'"
+            " --nodes 5",
+        ),
+        (
+            "relative_imports",
+            {"study/main.py": f"from . import net\n{SIMULATION}"},
+            "fedcount rehearse study.main",
+        ),
+        (
+            "package_below",
+            {"code/study/main.py": f"import study.net\np.add_argument('config')\n{SIMULATION}"},
+            "cd code && fedcount rehearse study.main -- ...",
+        ),
+    )
+    def test_a_folder_that_is_no_app_gets_its_command(self, files, command):
+        others = {".venv/x.py": SIMULATION, "broken.py": "flwr start_server(", "words.py": "# flwr"}
+        for name, content in (files | others).items():
+            self.write(name, content)
+        ran = self.run_command("rehearse", ".")
+        self.assertEqual(ran.code, 2)
+        self.assertEndsWith(ran.err, f"; try `{command}`\n")
+        self.assertNotIn("ran", self.listing())
+
+    @parameterized.parameters(
+        (["empty"], "no Flower app.*a target is a script"),
+        (["gone.py"], "gone.py: there is no such file"),
+        (["gone.main"], "no such folder, file or module"),
+        (["bad.ipynb"], "no notebook, as it is not valid JSON"),
+        (["main.py", "--run-config", "a=1"], "give a script its own arguments"),
+        (["app", "--", "-x"], "are for a script"),
+        (["main.py", "--client", "gone.py"], "--client: gone.py: there is no such script"),
+        (["main.py", "--client", "'main.py"], "--client: can't read .* no closing quotation"),
+        (
+            ["main.py", *["--client", "main.py"] * 2, "--nodes", 3],
+            "given 2 times, and --nodes is 3",
+        ),
+        (["main.py", "--client", "main.py", "--nodes", 1000], "at most 400"),
+        (["main.py", "--stub", "cuml"], "only without data"),
+        (["main.py", "--python", "empty"], "--python: empty is no program"),
+        (["main.py", "--model", "gone.npz"], "gone.npz"),
+    )
+    def test_refused(self, arguments, message):
+        self.write("main.py", SIMULATION), self.write("bad.ipynb", "{")
+        self.write("app/pyproject.toml", APP), self.write("empty/notes.txt", "")
+        self.assert_refused(message, "rehearse", *arguments)
+
+    def test_an_interpreter_that_is_too_old_or_has_no_flower(self):
+        self.write("main.py", SIMULATION)
+        old = self.write(
+            "old",
+            f"#!{sys.executable}\nimport sys\nsys.version_info = (3, 8, 10)\nexec(sys.argv[2])",
+        )
+        old.chmod(0o755)
+        self.assert_refused(r"Python 3\.8 is too old", "rehearse", "main.py", "--python", old)
+        with self.assertRaisesRegex(fedcount.FedcountError, "pip install flwr.*--python"):
+            fedcount.rehearse("main.py", python=sys.executable)
+
+
+if __name__ == "__main__":
+    absltest.main()
