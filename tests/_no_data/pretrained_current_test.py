@@ -22,6 +22,7 @@ _CASES = """
 import lightning, peft, torch, transformers, trl
 from datasets import load_dataset
 from torchvision.transforms import *
+import cuml.cluster
 def load(**options):
     return transformers.AutoModelForCausalLM.from_pretrained("base", **options).to("cuda")
 def saved_dtype():
@@ -67,7 +68,7 @@ def adalora():
     trl.SFTTrainer(model, train_dataset=load_dataset("a"), callbacks=[print]).train()
     return peft.get_peft_model_state_dict(model)
 def with_a_stub():
-    Compose([ToTensor()])(load_dataset("a"))
+    cuml.cluster.KMeans(3).fit(Compose([ToTensor()])(load_dataset("a")))
     return torch.nn.Linear(2, 1).to("cuda" if torch.cuda.is_available() else "cpu")
 class Lit(lightning.LightningModule):
     def __init__(self, width):
@@ -98,7 +99,7 @@ class PretrainedTest(base.TestCase):
         self.write("trial/words/tokenizer.json", tokenizers.Tokenizer(words).to_str())
         kind = {"tokenizer_class": "PreTrainedTokenizerFast"}
         self.write("trial/words/tokenizer_config.json", json.dumps(kind))
-        run = fedcount.rehearse(app, nodes=1, data=False)
+        run = fedcount.rehearse(app, nodes=1, data=False, stubs=["cuml"])
         self.assertTrue(run.complete, run.warnings)
         found = {}
         for tensor in run.payloads[1, 0].transfers[1].tensors:
