@@ -45,11 +45,9 @@ def positive(value: object) -> int:
     return number
 
 
-def seconds(value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        raise WrongKindError(f"expected a number of seconds, not {type_name(value)}")
-    if not 0 < value < 1e9:
-        raise FedcountError(f"expected a number of seconds above 0, not {value}")
+def texts(value: object) -> object:
+    if not isinstance(value, str | list):
+        raise WrongKindError(f"expected a text or a list of texts, not {type_name(value)}")
     return value
 
 

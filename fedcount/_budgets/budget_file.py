@@ -10,14 +10,13 @@ from fedcount._core import assumptions, toml_files
 from fedcount._core.errors import FedcountError, WrongKindError, excerpt, naming, suggestion
 
 _NAMES = ("fedcount.toml", "pyproject.toml")
-_TEXT_KEYS = ("name", "source", "app", "value_type", "model", "baseline")
+_TEXT_KEYS = ("name", "source", "app", "value_type", "model", "baseline", "python")
 # The options of `rehearse`, which checks the ones that pass here as they are.
 _OF_AN_APP: dict[str, budget.Parser] = {
-    "nodes": budget.positive,
-    "stop_after": budget.positive,
+    **dict.fromkeys(("nodes", "stop_after", "run"), budget.positive),
+    **dict.fromkeys(("args", "client", "loaders", "stubs"), budget.texts),
+    **dict.fromkeys(("run_config", "node_config", "python", "timeout"), lambda value: value),
     "data": budget.flag,
-    "timeout": budget.seconds,
-    **dict.fromkeys(("run_config", "node_config", "loaders"), lambda value: value),
 }
 
 
@@ -105,7 +104,7 @@ def _stray_headings(document: dict[str, Any], section: object) -> Iterator[str]:
 
 def _entry(table: dict[str, Any], number: int) -> Entry:
     with naming(f"budget {excerpt(table['name']) if 'name' in table else number}"):
-        _check_keys(table, [*_TEXT_KEYS, "assume", *_OF_AN_APP, *budget.SETTINGS])
+        _check_keys(table, [*dict.fromkeys([*_TEXT_KEYS, "assume", *_OF_AN_APP, *budget.SETTINGS])])
         for key in _TEXT_KEYS:
             if key in table and (
                 not isinstance(table[key], str) or table[key].strip() in ("", "-")
@@ -137,12 +136,12 @@ def _check_source(table: dict[str, Any]) -> None:
     if "app" in table:
         if "clients" in table:
             raise FedcountError("an app's clients are its nodes; set nodes")
-        if keys := [key for key in ("value_type", "model", "assume") if key in table]:
+        if keys := [key for key in ("value_type", "assume") if key in table]:
             raise FedcountError(f"{keys[0]} doesn't apply to an app")
     elif "source" not in table:
         raise FedcountError("it has no source, and no app")
     elif options := [key for key in _OF_AN_APP if key in table]:
-        raise FedcountError(f"{options[0]} is only for a Flower app; name its folder with app")
+        raise FedcountError(f"{options[0]} is only for a Flower app or script; name it with app")
 
 
 def _check_keys(table: dict[str, Any], known: list[str]) -> None:

@@ -39,7 +39,8 @@ class Checker:
 
         Only a baseline in a .json file is replaced, and never by figures that can't be proved.
         """
-        sources = {self._beside(entry.source).resolve() for entry in entries}
+        named = (text for one in entries for text in (one.source, one.model, one.value_type))
+        sources = {self._beside(text).resolve() for text in named if text}
         files = {
             entry.baseline: path
             for entry in entries
@@ -112,26 +113,36 @@ class Checker:
         return _api.payload(value, assume=applies)
 
     def _run(self, entry: Entry) -> Value:
-        from fedcount._rehearsal import rehearsing
-
         options = dict(entry.rehearsal or {})
         for name in ("run_config", "node_config"):
             if isinstance(config := options.get(name), str) and config.endswith(".toml"):
                 options[name] = str(self._beside(config))
-        folder = self._beside(entry.source)
-        key = (folder, repr(sorted(options.items())))
+        if "python" in options:
+            options["python"] = _local(options["python"])
+        key = (self._beside(entry.source), entry.model, repr(sorted(options.items())))
         if key not in self._runs:
-            self._runs[key] = rehearsing.rehearse(
-                folder, progress=self._progress, to_planned=True, **options
+            from fedcount._sources import programs
+
+            self._runs[key] = programs.rehearse(
+                _local(entry.source),
+                folder=self._path.parent,
+                model=entry.model and self._source(entry.model),
+                to_planned=True,
+                progress=self._progress,
+                **options,
             )
         return self._runs[key]
 
     def _beside(self, path: str) -> Path:
-        return self._path.parent / os.path.expanduser(_portable(path))
+        return self._path.parent / _local(path)
 
 
 def _value_of(source: Source, value_type: Source | None) -> Value:
     return value_types.applied(source, value_type).value()
+
+
+def _local(path: str) -> str:
+    return os.path.expanduser(_portable(path))
 
 
 def _portable(source: str) -> str:

@@ -1,7 +1,9 @@
 """A budget whose source is a Flower app."""
 
 import json
+import sys
 
+import numpy as np
 from absl.testing import absltest
 
 from tests.support import base, flower_apps
@@ -27,6 +29,21 @@ run_config = {size = 250}
 node_config = "node.toml"
 stop_after = 2
 rounds = 200
+"""
+SCRIPT = """
+import sys
+import flwr, numpy as np
+class Client(flwr.client.NumPyClient):
+    def fit(self, parameters, config):
+        return parameters, 1, {}
+start = flwr.common.ndarrays_to_parameters([np.ones(int(open("width").read()), "float32")])
+for rounds in (1, int(sys.argv[1])):
+    flwr.simulation.start_simulation(
+        client_fn=lambda context: Client().to_client(),
+        num_clients=3,
+        config=flwr.server.ServerConfig(rounds),
+        strategy=flwr.server.strategy.FedAvg(fraction_evaluate=0, initial_parameters=start),
+    )
 """
 
 
@@ -79,6 +96,22 @@ class AppsTest(base.TestCase):
         self.assertEqual((second["limits"][2]["figure"], second["passed"]), (total, True))
         stored = json.loads((app / "run.json").read_text())
         self.assertEqual((stored["rounds"], stored["planned_rounds"]), (1000, 1000))
+
+    def test_a_script_runs_beside_its_budget(self):
+        self.write("study/width", "25")
+        np.savez(self.folder / "study/model.npz", kernel=np.ones(25, "float32"))
+        self.write("study/main.py", SCRIPT)
+        self.write(
+            "study/fedcount.toml",
+            f"[[budget]]\napp = 'main'\nargs = [40]\nrun = 2\npython = '{sys.executable}'\n"
+            "model = 'model.npz'\nstop_after = 2\ninclude = '*.parameters/*'\nmax_total = 1",
+        )
+        ran = self.run_command("check", "study/fedcount.toml", "--json")
+        self.assertEqual(ran.code, 1, ran.err)
+        (budget,) = json.loads(ran.out)["budgets"]
+        self.assertEqual(budget["limits"][0]["figure"], 40 * 3 * (100 + 100))
+        self.assertIn("(kernel)", budget["limits"][0]["message"])
+        self.assertEqual(budget["run"]["clients_from"], "program")
 
     def test_a_hung_app_is_ended(self):
         budget = '[[tool.fedcount.budget]]\napp = "."\nmax_up = 1\ntimeout = 0.3'

@@ -92,7 +92,8 @@ class TotalsTest(base.TestCase):
         ('source="round.pb"\nmax_up=1\nnodes=2', "nodes is only for a Flower app"),
         ('source="round.pb"\napp="."\nmax_up=1', "both a source and an app"),
         ('app="."\nmax_total=1\nclients=2', "set nodes"),
-        ('app="."\nmax_up=1\ntimeout=nan', "timeout: expected a number of seconds"),
+        ('app="."\nmax_up=1\ntimeout=nan', "timeout must be more than 0"),
+        ('app="."\nmax_up=1\nargs={rounds=3}', "args: expected a text or a list"),
         ('app="."\nmax_up=1\ndata="no"', "data: expected true or false"),
         ('source="round.pb"\nbaseline="round.pb"\nmax_growth=5', "with its sign"),
     )
