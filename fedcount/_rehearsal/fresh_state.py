@@ -8,6 +8,7 @@ set to copies for the length of the call, and then set back.
 
 import contextlib
 import copy
+import dis
 import functools
 import gc
 import sys
@@ -21,15 +22,15 @@ _UNSET = object()
 
 
 class _Variable(NamedTuple):
-    """A cell's contents, a global or a class attribute."""
+    """A cell's contents, a function's defaults, a global or a class attribute."""
 
     owner: Any
     name: str
 
     def get(self) -> Any:
-        if isinstance(self.owner, types.CellType):
-            with contextlib.suppress(ValueError):
-                return self.owner.cell_contents
+        if isinstance(self.owner, types.CellType | types.FunctionType):
+            with contextlib.suppress(ValueError):  # A cell may be empty.
+                return getattr(self.owner, self.name)
             return _UNSET
         return vars(self.owner).get(self.name, _UNSET)
 
@@ -74,7 +75,7 @@ class FreshState:
             value = pending.pop()
             if isinstance(value, types.FunctionType | type):
                 variables = list(_variables_of(value))
-                self._variables.update({(id(one.owner), one.name): one for one in variables})
+                self._variables |= {(id(v.owner), v.name): v for v in variables if _is_state(v)}
                 inside = [variable.get() for variable in variables]
                 inside += value.__bases__ if isinstance(value, type) else ()
             elif _is_shared(value):
@@ -93,18 +94,27 @@ def _variables_of(code: types.FunctionType | type) -> Iterator[_Variable]:
     if code.__module__ != "__main__" and "<" not in code.__qualname__:
         return
     if isinstance(code, type):
-        yield from (_Variable(code, name) for name in vars(code) if name != "_abc_impl")
+        yield from (_Variable(code, name) for name in vars(code))
         return
     yield from (_Variable(cell, "cell_contents") for cell in code.__closure__ or ())
+    yield from (_Variable(code, name) for name in ("__defaults__", "__kwdefaults__"))
     if code.__globals__ is vars(main):
-        names = _names_in(code.__code__)
-        yield from (_Variable(main, name) for name in names if not name.startswith("__"))
+        yield from (_Variable(main, name) for name in _globals_in(code.__code__))
+
+
+def _is_state(variable: _Variable) -> bool:
+    """Names such as `__dict__` and `_member_map_` are Python's own, in a class or a module."""
+    return isinstance(variable.owner, types.FunctionType) or not (
+        variable.name.startswith("_") and variable.name.endswith("_")
+    )
 
 
 @functools.cache
-def _names_in(code: types.CodeType) -> frozenset[str]:
+def _globals_in(code: types.CodeType) -> frozenset[str]:
+    steps = dis.get_instructions(code)
+    names = frozenset(step.argval for step in steps if step.opname.endswith(("_GLOBAL", "_NAME")))
     inner = (one for one in code.co_consts if isinstance(one, types.CodeType))
-    return frozenset(code.co_names).union(*map(_names_in, inner))
+    return names.union(*map(_globals_in, inner))
 
 
 def _is_shared(value: object) -> bool:

@@ -44,11 +44,12 @@ class SimulationTest(flower_scripts.TestCase):
                 made = 0
                 def __init__(self):
                     self.calls = 0
-                def fit(self, parameters, config):
+                def fit(self, parameters, config, seen=[]):
                     global turns
-                    CALLS.append(1)
+                    CALLS.append(1), seen.append(1)
                     turns, self.calls, Growing.made = turns + 1, self.calls + 1, Growing.made + 1
-                    return [zeros(n) for n in (len(CALLS), turns, self.calls, self.made)], 1, {}
+                    counts = len(CALLS), len(seen), turns, self.calls, self.made
+                    return [zeros(count) for count in counts], 1, {}
             def main():
                 clients = [Growing(), Growing()]
                 strategy = fed_avg(Ignoring, on_fit_config_fn=lambda _: {"seen": "x" * len(CALLS)})
@@ -57,7 +58,7 @@ class SimulationTest(flower_scripts.TestCase):
             """
         )
         run = self.rehearse(script)
-        self.assertEqual(set(sizes(run, "up").values()), {4})
+        self.assertEqual(set(sizes(run, "up").values()), {5})
         self.assertEqual(run.heaviest.down.bytes, 40)
 
     def test_own_server_manager_and_client_ids(self):
