@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from fedcount._core import dtypes
-from fedcount._core.errors import excerpt
 from fedcount._core.tensor import Tensor
 from fedcount._frameworks import flower_messages
 from fedcount._runs.exchanges import Measured
@@ -47,11 +46,8 @@ def measured(sent: Any, method: Method, side: Side, *, has_values: bool) -> Meas
         for field in _FIELDS[name]
         for tensor in _field_tensors(f"{name}.{field}", field, getattr(sent, field))
     )
-    # A client without `get_parameters` says so, and that is all that it will ever send.
-    is_failure = side == "res" and sent.status.code.name.startswith("FIT_")
-    error = excerpt(sent.status.message) if is_failure else None
     if not has_values:
-        return Measured(tensors, error=error)
+        return Measured(tensors)
     listed = getattr(getattr(sent, "parameters", None), "tensors", ())
     arrays = tuple(
         (f"{name}.parameters/{index}", hash((index, data)))
@@ -62,7 +58,7 @@ def measured(sent: Any, method: Method, side: Side, *, has_values: bool) -> Meas
         wire_bytes = grpc_bytes(sent, method, side)
     except Exception:  # An old release's simulation passes any object, which no wire could.
         wire_bytes = None
-    return Measured(tensors, wire_bytes, arrays, error)
+    return Measured(tensors, wire_bytes, arrays)
 
 
 def grpc_bytes(sent: Any, method: Method, side: Side) -> int:
