@@ -74,6 +74,14 @@ def secure_bits(message: Any) -> int | None:
     return (modulus - 1).bit_length() if isinstance(modulus, int) else None
 
 
+def failure_in(reply: Any) -> str | None:
+    """Returns why a client sends no result: its `Error`, or the older API's status of a fit."""
+    if reply.has_error():
+        return str(reply.error.reason)
+    status = reply.content.get("fitres.status", {})
+    return str(status.get("message")) if status.get("code") else None
+
+
 def is_bookkeeping(path: str) -> bool:
     """Whether TYPE/RECORD/KEY is the secure protocol's own, or the older API's status."""
     record = path.partition("/")[2].partition("/")[0]

@@ -54,7 +54,8 @@ class MessageCounter:
 
     def _measured(self, message: Any) -> Measured:
         tensors = tuple(flower_messages.content_tensors(message, self._secure_bits))
-        error = excerpt(message.error.reason) if message.has_error() else None
+        failure = flower_messages.failure_in(message)
+        error = None if failure is None else excerpt(failure)
         if not self._has_values:
             return Measured(tensors, error=error)
         arrays = tuple(

@@ -75,7 +75,7 @@ class GridTest(base.TestCase):
         app = flower_apps.write(self, f"{FEDAVG}    {code}")
         self.assert_refused(rf"client \d failed in round 1.*{message}", "rehearse", app)
 
-    def test_the_length_of_a_workflow_of_the_older_api(self):
+    def test_the_older_apis_workflow_and_failed_fit(self):
         app = flower_apps.write(
             self,
             """
@@ -91,10 +91,12 @@ class GridTest(base.TestCase):
                 workflow(grid, LegacyContext(context, ServerConfig(70), start))
             @client.train()
             def train(message, context):
-                return answer(message)
+                status = ConfigRecord({"code": 3, "message": "no data"})
+                return Message(RecordDict({"fitres.status": status}), reply_to=message)
             """,
         )
-        self.assertEqual(fedcount.rehearse(app, stop_after=2).planned_rounds, 70)
+        run = fedcount.rehearse(app, stop_after=2)
+        self.assertEqual((run.planned_rounds, run.heaviest.up.exact), (70, False))
 
     def test_a_config_file_that_flower_cannot_read_is_named(self):
         app = flower_apps.write(self)
