@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from fedcount._core import dtypes
+from fedcount._core.errors import excerpt
 from fedcount._core.tensor import Tensor
 from fedcount._frameworks import flower_messages
 from fedcount._runs.exchanges import Measured
@@ -46,8 +47,10 @@ def measured(sent: Any, method: Method, side: Side, *, has_values: bool) -> Meas
         for field in _FIELDS[name]
         for tensor in _field_tensors(f"{name}.{field}", field, getattr(sent, field))
     )
+    has_failed = name == "fitres" and sent.status.code.value
+    error = excerpt(sent.status.message) if has_failed else None
     if not has_values:
-        return Measured(tensors)
+        return Measured(tensors, error=error)
     listed = getattr(getattr(sent, "parameters", None), "tensors", ())
     arrays = tuple(
         (f"{name}.parameters/{index}", hash((index, data)))
@@ -58,7 +61,7 @@ def measured(sent: Any, method: Method, side: Side, *, has_values: bool) -> Meas
         wire_bytes = grpc_bytes(sent, method, side)
     except Exception:  # An old release's simulation passes any object, which no wire could.
         wire_bytes = None
-    return Measured(tensors, wire_bytes, arrays)
+    return Measured(tensors, wire_bytes, arrays, error)
 
 
 def grpc_bytes(sent: Any, method: Method, side: Side) -> int:

@@ -107,6 +107,10 @@ class SimulationTest(flower_scripts.TestCase):
         self.assertEqual(found, {"mask": 6, "pair/0": 8, "pair/1": 16, "tree": None})
         self.assertIsNone(run.to_dict()["total"]["up"]["wire_bytes"])
 
+    def test_what_a_client_that_reports_a_failure_would_send_is_unknown(self):
+        run = self.rehearse(self.script("simulate(lambda cid: fl.client.NumPyClient())"))
+        self.assertEqual((run.heaviest.down.exact, run.heaviest.up.exact), (True, False))
+
     def test_ray_is_never_needed(self):
         script = self.script(
             """
