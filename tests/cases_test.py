@@ -1,6 +1,7 @@
 """Runs the reference cases in the folder that FEDCOUNT_CASES names, if it names one.
 
-It holds `rounds/`, `models/` and `more_models/`, each with its inputs and an `expected.json`.
+It holds `rounds/`, `models/`, `more_models/` and `quantized/`, each with its inputs and an
+`expected.json`.
 """
 
 import json
@@ -42,6 +43,13 @@ class CasesTest(absltest.TestCase):
                 with self.subTest(name):
                     report = fedcount.read(Path(FOLDER, kind, case["path"])).to_dict()
                     self.assert_totals(report, case, ["total", "model", "trainable"])
+
+    def test_quantized(self):
+        for name, case in self.cases("quantized"):
+            with self.subTest(name):
+                held = fedcount.read(Path(FOLDER, "quantized", name))
+                self.assertEqual({"parameters": held.parameters, "bytes": held.bytes}, case)
+                self.assertEqual((held.exact, held.warnings), (True, ()))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import h5py
 from absl.testing import absltest, parameterized
 
 from fedcount._core import limits
-from tests.support import base, wire
+from tests.support import base, torch_files, wire
 
 _CAPPED = """
 import resource, sys
@@ -52,6 +52,14 @@ def lying_zip(path, size):
         archive.filelist[1].file_size = size
 
 
+def vast_pickle(path):
+    """Writes PyTorch's old format, with one value of 1.1 GiB. The file is sparse."""
+    with path.open("wb") as file:
+        file.write(torch_files.legacy(b"N").partition(b"N.")[0])
+        file.write(b"B" + (1126 << 20).to_bytes(4, "little"))
+        file.truncate(1200 << 20)
+
+
 def unstored_dataset(path):
     with h5py.File(path, "w") as file:
         file.create_dataset("vars/0", [1 << 40], "f4", chunks=(1024,))
@@ -87,6 +95,7 @@ class LimitsTest(base.TestCase):
         ("dataset", "hist", unstored_dataset, "doesn't store"),
         ("archive", "count", lambda path: lying_zip(path, 1 << 40), "compressed member"),
         ("bomb", "count", lambda path: lying_zip(path, 1 << 30), "beyond 100 times"),
+        ("pickle", "count", vast_pickle, "in the pickle"),
         ("bins", "hist --bins=1000000000", lambda: wire.constant_graph([1]), "bins"),
     )
     def test_refused_within_the_cap(self, command, make, limit):

@@ -23,19 +23,21 @@ VENVS = ROOT / ".venvs"
 PINS = ROOT / "requirements"
 
 TORCH_PIN = PINS / "torch-itself.txt"
+QUANTIZER_PINS = PINS / "quantizers.txt"
 
 
 class Environment(NamedTuple):
     pins: str
     minors: tuple[int, ...]  # Of Python 3, in order of preference.
     has_torch: bool = False
+    has_quantizers: bool = False
     has_fedcount: bool = True
 
 
 ENVIRONMENTS = {
     "tff": Environment("tff.txt", (11, 10)),
     "language": Environment("language.txt", (13, 12, 11, 10)),
-    "current": Environment("current.txt", (11, 12, 13), has_torch=True),
+    "current": Environment("current.txt", (11, 12, 13), has_torch=True, has_quantizers=True),
     "flower-oldest": Environment("flower-oldest.txt", (11, 12), has_torch=True),
     "flower-1.5": Environment("flower-1.5.txt", (10, 11, 12), has_fedcount=False),
     "flower-1.9": Environment("flower-1.9.txt", (11, 12, 10), has_fedcount=False),
@@ -111,9 +113,10 @@ def has_tff() -> bool:
 
 
 def build(name: str) -> Path:
-    has_torch = ENVIRONMENTS[name].has_torch
+    has_torch, has_quantizers = ENVIRONMENTS[name].has_torch, ENVIRONMENTS[name].has_quantizers
     folder, pins = VENVS / name, PINS / ENVIRONMENTS[name].pins
-    stamp = fingerprint(pins, TORCH_PIN) if has_torch else fingerprint(pins)
+    others = {TORCH_PIN: has_torch, QUANTIZER_PINS: has_quantizers}
+    stamp = fingerprint(pins, *(file for file, is_used in others.items() if is_used))
     if is_current(folder, stamp):
         return folder
     python = python_for(name)
@@ -129,6 +132,10 @@ def build(name: str) -> Path:
     if has_torch:
         # With pip, whose settings may name a CPU build. What torch needs depends on its build.
         run(folder / "bin/python", "-m", "pip", "install", "-q", "--no-compile", "-r", TORCH_PIN)
+    if has_quantizers:
+        # Out of sight of transformers and peft, which import them wherever they find them.
+        apart = ("--target", folder / "quantizers", "-r", QUANTIZER_PINS)
+        run(uv(), *install, "--python", folder / "bin/python", *apart)
     (folder / "stamp").write_text(stamp)
     return folder
 

@@ -23,3 +23,6 @@ done
 for name in current flower-oldest; do
   pin "$name" --python-version 3.11 --universal --excludes requirements/torch-itself.txt
 done
+# Only the packages that it names, as current.txt has what they need.
+"$uv" --no-config pip compile --quiet --upgrade --no-header --no-annotate --no-deps --universal \
+  --python-version 3.11 requirements/quantizers.in --output-file requirements/quantizers.txt

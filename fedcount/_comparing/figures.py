@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fedcount._core import run as runs
-from fedcount._core.inventory import Inventory
+from fedcount._core.inventory import Inventory, has_exact_bytes
 from fedcount._core.payload import DIRECTIONS, Direction, Payload
 from fedcount._core.run import Run
 from fedcount._core.tensor import MODEL_ROLES
@@ -37,7 +37,7 @@ def of_model(model: Inventory) -> dict[str, Figure]:
     whole = model.where(lambda tensor: tensor.role in MODEL_ROLES)
     return {
         "parameters": Figure(weights.elements, not weights.unspecified_tensors),
-        "bytes": Figure(whole.bytes, whole.exact),
+        "bytes": Figure(whole.bytes, has_exact_bytes(whole)),
     }
 
 

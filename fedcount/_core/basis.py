@@ -4,7 +4,7 @@ import enum
 from collections.abc import Iterable
 
 from fedcount._core.inventory import Inventory
-from fedcount._core.tensor import Tensor, weight, whole_bytes
+from fedcount._core.tensor import Tensor, packed_bits, weight, whole_bytes
 
 
 class Basis(enum.Enum):
@@ -19,7 +19,7 @@ class Basis(enum.Enum):
         return cls.PACKED if packed else cls.BYTES
 
     def size(self, tensor: Tensor) -> int | None:
-        return whole_bytes(tensor.elements, tensor.bits) if self is Basis.PACKED else tensor.bytes
+        return whole_bytes(packed_bits(tensor), 1) if self is Basis.PACKED else tensor.bytes
 
     def total(self, inventory: Inventory) -> int:
         return inventory.packed_bytes if self is Basis.PACKED else inventory.bytes

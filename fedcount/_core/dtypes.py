@@ -13,16 +13,11 @@ class Dtype(NamedTuple):
 
 TABLE = (
     Dtype("bool", 8, "bool"),
-    Dtype("int1", 1, "int"),
-    Dtype("int2", 2, "int"),
-    Dtype("int4", 4, "int"),
+    *(Dtype(f"{sign}int{bits}", bits, "int") for sign in ("", "u") for bits in range(1, 8)),
     Dtype("int8", 8, "int"),
     Dtype("int16", 16, "int"),
     Dtype("int32", 32, "int"),
     Dtype("int64", 64, "int"),
-    Dtype("uint1", 1, "int"),
-    Dtype("uint2", 2, "int"),
-    Dtype("uint4", 4, "int"),
     Dtype("uint8", 8, "int"),
     Dtype("uint16", 16, "int"),
     Dtype("uint32", 32, "int"),
@@ -56,6 +51,8 @@ TABLE = (
     Dtype("complex256", 256, "complex"),
     # What NumPy and HDF5 keep of an 8-bit dtype that they don't define.
     Dtype("void8", 8, "opaque"),
+    # Quantized values whose width a tensor's padding hides.
+    Dtype("packed", None, "int"),
     # JAX's random keys, by their generator.
     Dtype("key<fry>", 64, "opaque"),
     Dtype("key<fry4>", 128, "opaque"),
@@ -69,6 +66,7 @@ TABLE = (
 )
 
 BITS = {dtype.name: dtype.bits for dtype in TABLE}
+NARROW = frozenset(name for name, bits in BITS.items() if bits and bits < 8)
 _KINDS = {dtype.name: dtype.kind for dtype in TABLE}
 _ALIASES = {"string": "str", "str_": "str", "bool_": "bool", "bytes": "str"}
 
@@ -82,5 +80,5 @@ def name_of(dtype: object) -> str:
     if getattr(dtype, "kind", None) in ("U", "S", "T"):
         return "str"
     name = dtype.__name__ if isinstance(dtype, type) else getattr(dtype, "name", dtype)
-    text = str(name).removeprefix("torch.").removesuffix("_ref")
+    text = str(name).removeprefix("torch.").removeprefix("mlx.core.").removesuffix("_ref")
     return _ALIASES.get(text, text)

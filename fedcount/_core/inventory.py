@@ -18,7 +18,7 @@ from fedcount._core.errors import (
     suggestion,
     type_name,
 )
-from fedcount._core.tensor import CHOICES, FIELDS, Tensor, row_of
+from fedcount._core.tensor import CHOICES, FIELDS, Tensor, packed_bits, row_of
 
 SCHEMA = 1
 
@@ -82,13 +82,13 @@ class Inventory(Displayed, Sequence[Tensor]):
 
     @functools.cached_property
     def bytes(self) -> int:
-        """Each tensor's elements × its dtype's size, added up."""
+        """Each tensor's `bytes`, added up."""
         return sum(t.bytes or 0 for t in self)
 
     @functools.cached_property
     def packed_bytes(self) -> int:
         """⌈Σ elements × bits ÷ 8⌉: a floor, which a secure protocol adds to."""
-        return (sum((t.elements or 0) * (t.bits or 0) for t in self) + 7) // 8
+        return (sum(packed_bits(t) or 0 for t in self) + 7) // 8
 
     @functools.cached_property
     def secure_elements(self) -> int:
@@ -103,7 +103,7 @@ class Inventory(Displayed, Sequence[Tensor]):
     @functools.cached_property
     def exact(self) -> bool:
         """Whether the elements and bytes of every tensor are known."""
-        return all(t.bytes is not None for t in self)
+        return all(t.bytes is not None and t.elements is not None for t in self)
 
     def where(
         self,
@@ -175,6 +175,11 @@ class Inventory(Displayed, Sequence[Tensor]):
             "tensors": [row_of(tensor) for tensor in self],
             "warnings": list(self.warnings),
         }
+
+
+def has_exact_bytes(tensors: Iterable[Tensor]) -> bool:
+    """Unlike `exact`, this holds for weights that are packed in an unknown way too."""
+    return all(tensor.bytes is not None for tensor in tensors)
 
 
 def origin_of(inventory: Inventory) -> Origin | None:

@@ -4,10 +4,19 @@ import fnmatch
 import re
 from collections.abc import Callable, Iterable, Sequence
 
+from fedcount._core import dtypes
 from fedcount._core.tensor import Tensor, changed
 
 # Stands for what a file lacks, such as its other shards. Any glob may match something in that.
 UNREAD = "(the rest of the model)"
+
+
+def unread_beside(tensors: Sequence[Tensor]) -> Tensor:
+    """Returns a weight of unknown size, which stands for the rest of their model."""
+    # Where they have flags, one without would make all of them unknown.
+    trainable = any(tensor.trainable is not None for tensor in tensors) or None
+    floats = (tensor.dtype for tensor in tensors if dtypes.kind(tensor.dtype) == "float")
+    return Tensor(UNREAD, None, next(floats, "float32"), trainable=trainable)
 
 
 def matcher(globs: Iterable[str]) -> Callable[[str], bool]:

@@ -89,9 +89,7 @@ def _tensor(row: dict[str, Any]) -> Tensor:
         **{key: field(row, key, check) for key, check in _DETAILS.items() if key in row},
     )
     size = field(row, "bytes", is_size, tensor.bytes)
-    if row.get("elements", tensor.elements) != tensor.elements or (
-        tensor.elements is None and size is not None
-    ):
+    if row.get("elements", tensor.elements) != tensor.elements:
         raise FedcountError(
             f"the report's size of {excerpt(tensor.path)} doesn't fit its shape; write the report"
             " again instead of editing it"

@@ -36,7 +36,7 @@ class Tensor:
     Attributes:
       path: Its names and positions, joined by "/". Unique in its `Inventory`.
       shape: Its dimensions; `None` if even their number is unknown. In a sequence,
-        the sequence's unknown length comes first.
+        the sequence's unknown length comes first. A packed weight has those from before.
       dtype: The dtype's name.
       bits: The width of one element as it is sent: the dtype's, or the declared
         width of a secure sum.
@@ -47,7 +47,8 @@ class Tensor:
       device: Its device in a TF1 graph.
       label: A name for people, such as a layer's, where `path` doesn't say what it is.
       elements: The product of `shape`.
-      bytes: `elements` × the dtype's size, rounded up to a whole byte.
+      bytes: What it takes where it is stored. That is `elements` × the dtype's size, rounded
+        up to a whole byte, unless its source pads it or gives a narrow value a whole byte.
     """
 
     path: str
@@ -139,6 +140,31 @@ def with_recorded_size(tensor: Tensor, size: int | None, bits: int | None) -> Te
 def changed(tensor: Tensor, **fields: Any) -> Tensor:
     """Changes what doesn't bear on a size, such as the path. A recorded size stays."""
     return with_recorded_size(dataclasses.replace(tensor, **fields), tensor.bytes, tensor.bits)
+
+
+def resized(tensor: Tensor, shape: Shape, dtype: str, size: int | None) -> Tensor:
+    """Returns `tensor` with another shape and dtype, in `size` bytes."""
+    other = dataclasses.replace(tensor, shape=shape, dtype=dtype, bits=None)
+    return with_recorded_size(other, size, other.bits)
+
+
+def unpacked(tensor: Tensor, shape: Shape, dtype: str) -> Tensor:
+    """Returns the weights that are packed in `tensor`. They take its bytes."""
+    return resized(tensor, shape, dtype, tensor.bytes)
+
+
+def with_a_byte_each(tensor: Tensor) -> Tensor:
+    """Gives a whole byte to each value of a dtype such as int4, as array libraries do."""
+    if tensor.dtype not in dtypes.NARROW:
+        return tensor
+    return with_recorded_size(tensor, tensor.elements, tensor.bits)
+
+
+def packed_bits(tensor: Tensor) -> int | None:
+    """Returns `elements` × `bits`. What is packed in an unknown way takes its stored size."""
+    if tensor.elements is None or tensor.bits is None:
+        return None if tensor.bytes is None else 8 * tensor.bytes
+    return tensor.elements * tensor.bits
 
 
 def with_label(tensor: Tensor, label: str | None) -> Tensor:

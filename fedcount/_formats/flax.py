@@ -6,6 +6,7 @@ length is read, so that the cost follows the number of tensors.
 
 import functools
 import math
+import mmap
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -37,6 +38,15 @@ _TEXT_DTYPE = re.compile(r"(str|bytes)\d*")
 _LONG_STRING = "..."
 _ENDS_EARLY = "the msgpack data ends early"
 _WINDOW_BYTES = 4096
+# Once a file has this many parts, all of it is held to the limits before more of it is read.
+_MANY_PARTS = 20_000
+# By a value's first byte, all the bytes that it takes, where they are fixed. A map's or a list's
+# are those of its header.
+_FIXED_BYTES = {
+    **dict.fromkeys([*range(0xA0), *range(0xC0, 0xC4), *range(0xE0, 0x100)], 1),
+    **{0xA0 + length: 1 + length for length in range(32)},
+    **{0xCC + at: 1 + (1 << at % 4) for at in range(8)},
+} | {0xCA: 5, 0xCB: 9, 0xDC: 3, 0xDD: 5, 0xDE: 3, 0xDF: 5}
 
 
 class _Array(NamedTuple):
@@ -129,6 +139,39 @@ def _pieces(path: Path, array: _Array) -> Iterator[Piece]:
         yield Piece(arrays.decode(blocks(file), array.dtype))
 
 
+def _check_limits(file: IO[bytes]) -> None:
+    """Counts a file's parts and arrays by their lengths alone, many times sooner than `_Reader`.
+
+    It leaves any damage for that to find.
+    """
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        at = values = keys = arrays = 0
+        while at < len(data) - 6:
+            marker = data[at]
+            if fixed := _FIXED_BYTES.get(marker):
+                if marker in _MAPS:
+                    long = data[at + 1 : at + fixed]
+                    keys += int.from_bytes(long, "big") if long else marker & 0x0F
+                at += fixed
+            else:
+                width = _EXTENSION.get(marker) or _STRING.get(marker, 0)
+                length = (
+                    data[at + 1]
+                    if width == 1
+                    else int.from_bytes(data[at + 1 : at + 1 + width], "big")
+                )
+                at += 1 + width
+                if marker not in _STRING:
+                    arrays += data[at] != _COMPLEX
+                    at += 1 + _FIXED_EXTENSION.get(marker, 0)
+                at += length
+            values += 1
+            if arrays > limits.TENSORS.most or values > 2 * limits.TYPE_PARTS.most:
+                break
+    limits.TENSORS.check(arrays)
+    limits.TYPE_PARTS.check(max(values - keys, values // 2 + values % 2))
+
+
 class _Reader:
     def __init__(self, file: IO[bytes], size: int) -> None:
         self._file, self._size = file, size
@@ -148,6 +191,8 @@ class _Reader:
                 raise damaged(f"a map has the key {excerpt(key)} twice")
             parts += 1
             limits.TYPE_PARTS.check(parts)
+            if parts == _MANY_PARTS:
+                _check_limits(self._file)
             value = items[key] = self._value()
             if isinstance(value, _Container):
                 limits.TYPE_DEPTH.check(len(stack))

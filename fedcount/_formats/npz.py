@@ -9,9 +9,9 @@ from typing import IO, Any, NamedTuple
 from fedcount._core import limits, npy_header
 from fedcount._core.errors import FedcountError, damaged, naming, some
 from fedcount._core.tensor import Tensor
-from fedcount._formats import state_dicts
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.stored import Contents, Piece, Stored
+from fedcount._roles import pytorch
 
 _Opener = Callable[[], contextlib.AbstractContextManager[IO[bytes]]]
 # NumPy pads the header of any usual array to this.
@@ -102,7 +102,8 @@ def _contents(members: Iterable[_Member], before_values: Callable[[str], None]) 
         warnings.append(f"left out, as its dtype is no plain number: {some(skipped)}")
     if guessed := [item.key for item in stored if item.tensor.dtype == "bfloat16"]:
         warnings.append(f"the unnamed 2-byte dtype of {some(guessed)} is taken for bfloat16")
-    return state_dicts.with_roles(Contents(stored, warnings))
+    contents = Contents(stored, warnings, has_layers=True, has_sizes=True)
+    return contents.with_tensors(pytorch.with_buffers(contents.tensors))
 
 
 def _header(member: _Member) -> tuple[int, npy_header.Header]:

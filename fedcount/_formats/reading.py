@@ -6,11 +6,12 @@ from pathlib import Path
 
 from fedcount._core.errors import naming
 from fedcount._core.sources import Source
-from fedcount._formats import shards, table
+from fedcount._formats import packed_weights, shards, table
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.locating import folders
 from fedcount._formats.stored import Contents, Found, Graphs
 from fedcount._formats.weight_ranks import ModelFile
+from fedcount._roles import sharding
 
 
 def source_at(path: Path) -> Source:
@@ -44,6 +45,9 @@ def identify(path: Path) -> tuple[Found, tuple[str, ...]]:
     else:
         with naming(located.path) if os.path.isdir(path) else contextlib.nullcontext():
             found = table.read_file(Candidate(located.path))
+    if isinstance(found, Contents) and found.has_layers:
+        found = found.with_tensors(*sharding.without_empty_shares(found.tensors))
+        found = packed_weights.counted(found, located.path.parent)
     if located.missing and isinstance(found, Contents):
         found = found.as_lower_bound(located.missing)
     return found, located.warnings

@@ -8,9 +8,10 @@ from typing import Any
 from fedcount._core import limits, text
 from fedcount._core.errors import FedcountError, damaged, excerpt
 from fedcount._core.tensor import Tensor
-from fedcount._formats import state_dicts, tied_embeddings
+from fedcount._formats import tied_embeddings
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.stored import Contents, Piece, Stored
+from fedcount._roles import pytorch
 
 _LENGTH_BYTES = 8
 _DTYPES = {
@@ -49,7 +50,7 @@ def read(candidate: Candidate) -> Contents:
         if held < 0:
             raise damaged("the safetensors header runs past the end")
         header = text.json_object(file.read(length), "the safetensors header")
-    header.pop("__metadata__", None)
+    metadata = header.pop("__metadata__", None)
     limits.TENSORS.check(len(header))
     spans = sorted((_entry(name, entry) for name, entry in header.items()), key=lambda s: s[:2])
     stored, reached = [], 0
@@ -64,7 +65,10 @@ def read(candidate: Candidate) -> Contents:
         raise damaged(
             f"the header declares {reached:,} bytes of values, and the file holds {held:,}"
         )
-    return tied_embeddings.marked(state_dicts.with_roles(Contents(stored)), path.parent)
+    metadata = metadata if isinstance(metadata, dict) else {}
+    contents = Contents(stored, has_layers=True, has_sizes=True, metadata=metadata)
+    contents = contents.with_tensors(pytorch.with_buffers(contents.tensors))
+    return tied_embeddings.marked(contents, path.parent)
 
 
 def _entry(name: str, entry: Any) -> tuple[int, int, Tensor]:

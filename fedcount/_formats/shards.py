@@ -31,6 +31,8 @@ def joined(paths: Sequence[Path]) -> Contents:
                 raise FedcountError("not a file of weights")
         contents.stored += found.stored
         contents.warnings += found.warnings
+        contents.metadata |= found.metadata
+        contents.has_layers, contents.has_sizes = found.has_layers, found.has_sizes
         limits.TENSORS.check(len(contents.stored))
     if len({item.key for item in contents.stored}) < len(contents.stored):
         raise FedcountError("two shards hold a tensor of the same name")

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from fedcount._core import dtypes, limits
+from fedcount._core import limits
 from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory, knows_trainable, with_origin
-from fedcount._core.paths import UNREAD
+from fedcount._core.paths import UNREAD, unread_beside
 from fedcount._core.sources import Source
-from fedcount._core.tensor import Tensor
+from fedcount._core.tensor import Tensor, changed, with_a_byte_each
 from fedcount._signatures import walk
 
 if TYPE_CHECKING:
@@ -63,44 +63,58 @@ class Stored(NamedTuple):
 
 @dataclasses.dataclass
 class Contents:
-    """`ranks` sorts the keys into the model's own order, where the file records that."""
+    """A file's tensors.
+
+    Attributes:
+      is_module: Whether it is a whole PyTorch module, whose buffers are known.
+      ranks: Sorts the keys into the model's own order, where the file records that.
+      has_layers: Whether its keys may be a `state_dict`'s, which show packed weights.
+      has_sizes: Whether each tensor has its stored size. If not, a value of a dtype such as int4
+        takes a whole byte, as it does in NumPy.
+      metadata: What a safetensors file keeps beside its tensors.
+    """
 
     stored: list[Stored]
     warnings: list[str] = dataclasses.field(default_factory=list)
-    is_module: bool = False  # Whether it is a whole PyTorch module, whose buffers are known.
-    ranks: dict[str, tuple[int, ...]] = dataclasses.field(default_factory=dict, kw_only=True)
+    is_module: bool = False
+    _: dataclasses.KW_ONLY
+    ranks: dict[str, tuple[int, ...]] = dataclasses.field(default_factory=dict)
+    has_layers: bool = False
+    has_sizes: bool = False
+    metadata: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def tensors(self) -> list[Tensor]:
         return [item.tensor for item in self.stored]
 
     def with_tensors(self, tensors: Sequence[Tensor], warnings: Iterable[str] = ()) -> Contents:
-        pairs = zip(self.stored, tensors, strict=True)
-        stored = [Stored(item.key, tensor, item.pieces) for item, tensor in pairs]
-        return Contents(stored, [*self.warnings, *warnings], self.is_module, ranks=self.ranks)
+        """A tensor whose shape changes no longer has its values at hand: they are packed."""
+        stored = [
+            Stored(item.key, tensor, item.pieces if tensor.shape == item.tensor.shape else None)
+            for item, tensor in zip(self.stored, tensors, strict=True)
+        ]
+        return dataclasses.replace(self, stored=stored, warnings=[*self.warnings, *warnings])
 
     def as_lower_bound(self, cause: str) -> Contents:
         """Adds a weight of unknown size, which stands for all that couldn't be read."""
         if any(item.key == UNREAD for item in self.stored):
             return self
-        tensors = self.tensors
-        # Where the rest has flags, one without would make all of them unknown.
-        trainable = any(t.trainable is not None for t in tensors) or None
-        floats = (t.dtype for t in tensors if dtypes.kind(t.dtype) == "float")
-        tensor = Tensor(UNREAD, None, next(floats, "float32"), trainable=trainable)
-        unread = Stored(UNREAD, tensor, None)
+        unread = Stored(UNREAD, unread_beside(self.tensors), None)
         warning = f"{cause}, so the total is a lower bound"
-        return Contents([*self.stored, unread], [*self.warnings, warning])
+        stored, warnings = [*self.stored, unread], [*self.warnings, warning]
+        return dataclasses.replace(
+            self, stored=stored, warnings=warnings, is_module=False, ranks={}
+        )
 
     def inventory(self) -> Inventory:
         """Lists `stored`, in the same order."""
         limits.TENSORS.check(len(self.stored))
         tensors, warnings = self.tensors, list(self.warnings)
-        inventory = Inventory(tensors)
+        inventory = Inventory(tensors if self.has_sizes else map(with_a_byte_each, tensors))
         unflagged = [t.path for t in tensors if t.role == "model" and t.trainable is None]
         if unflagged and knows_trainable(inventory):
             # Half an answer would pass for the whole of it.
-            inventory = Inventory(dataclasses.replace(t, trainable=None) for t in inventory)
+            inventory = Inventory(changed(t, trainable=None) for t in inventory)
             warnings.append(
                 f"the file doesn't say whether {some(unflagged, 3)} can be trained, so no"
                 " tensor is marked either way"

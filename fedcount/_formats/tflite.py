@@ -3,7 +3,7 @@
 import functools
 import mmap
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,8 @@ from flatbuffers import number_types, table
 
 from fedcount._core import dtypes, limits
 from fedcount._core.errors import FedcountError, damaged, some
-from fedcount._core.tensor import Role, Tensor, changed
+from fedcount._core.tensor import Role, Tensor, changed, with_recorded_size
+from fedcount._formats import external_data
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.stored import Contents, Piece, Stored
 
@@ -23,7 +24,15 @@ _NAMES = """
 DTYPES = dict(enumerate(_NAMES))
 # Each field's number in its table of the schema.
 FIELDS = {
-    "Model": {"operator_codes": 1, "subgraphs": 2, "buffers": 4},
+    "Model": {
+        "operator_codes": 1,
+        "subgraphs": 2,
+        "buffers": 4,
+        "external_buffer_groups": 8,
+        "external_buffers": 9,
+    },
+    "ExternalBufferGroup": {"name": 0},
+    "ExternalBuffer": {"id": 0, "group": 1, "offset": 2, "length": 3},
     "OperatorCode": {"custom_code": 1},
     "SubGraph": {"tensors": 0, "name": 4},
     "Tensor": {
@@ -45,6 +54,7 @@ _WORD = 4
 class _Span(NamedTuple):
     start: int
     size: int
+    file: str | None = None  # The name of an external one.
 
 
 class _Table:
@@ -70,12 +80,12 @@ class _Table:
         return _within(self._data, span)
 
     def text(self, field: str) -> str:
-        start, size = self.vector(field, 1)
+        start, size, _ = self.vector(field, 1)
         limits.HEADER_BYTES.check(size)
         return self._data[start : start + size].decode(errors="backslashreplace")
 
     def integers(self, field: str) -> tuple[int, ...]:
-        start, size = self.vector(field, _WORD)
+        start, size, _ = self.vector(field, _WORD)
         limits.RANK.check(size // _WORD)
         return struct.unpack_from(f"<{size // _WORD}i", self._data, start)
 
@@ -84,7 +94,7 @@ class _Table:
         return self._at(self._table.Pos + offset, kind) if offset else None
 
     def children(self, field: str, kind: str) -> Iterator["_Table"]:
-        start, size = self.vector(field, _WORD)
+        start, size, _ = self.vector(field, _WORD)
         limits.TENSORS.check(size // _WORD)
         return (self._at(at, kind) for at in range(start, start + size, _WORD))
 
@@ -105,31 +115,42 @@ def read(candidate: Candidate) -> Contents:
 def _contents(path: Path, data: mmap.mmap) -> Contents:
     model = _Table("Model", data, int.from_bytes(data[:_WORD], "little"))
     spans = [_span(data, buffer) for buffer in model.children("buffers", "Buffer")]
-    contents, sparse = Contents([]), []
+    outside = _external_spans(model)
+    files = external_data.Files(path.parent)
+    contents, sparse = Contents([], has_sizes=True), []
     holders: dict[_Span, list[int]] = {}
     for name, entry in _tensors(model):
         number = entry.number("buffer", number_types.Uint32Flags)
         if number and number >= len(spans):
             raise damaged(f"{name} has a buffer that isn't there")
         span = spans[number] if spans else _Span(0, 0)
-        if not span.size and not entry.number("external_buffer", number_types.Uint32Flags):
+        if external := entry.number("external_buffer", number_types.Uint32Flags):
+            if external not in outside:
+                raise damaged(f"{name} has an external buffer that isn't there")
+            span = outside[external]
+        elif not span.size:
             continue
         tensor = _tensor(name, entry)
         if tensor.dtype in ("str", "resource", "variant"):
             continue
-        pieces = None
+        pieces: Callable[[], Iterator[Piece]] | None = None
         if entry.offset("sparsity"):
             sparse.append(name)
-        elif span.size and tensor.bytes is not None:
-            pieces = functools.partial(_pieces, path, span, tensor)
+        elif span.file is None and tensor.bytes is not None:
             # Early converters gave each 4-bit value a byte.
             if span.size not in (tensor.bytes, max(tensor.bytes, tensor.elements or 0)):
                 raise damaged(f"{name} has a size that doesn't fit its shape")
-        if span.size:
-            holders.setdefault(span, []).append(len(contents.stored))
+            pieces = functools.partial(_pieces, path, span, tensor)
+            tensor = with_recorded_size(tensor, span.size, tensor.bits)
+        if span.file is not None:
+            read = files.add(span.file, span.start, span.size, tensor)
+            # A buffer of another length is packed for a delegate.
+            pieces = read if span.size == tensor.bytes else None
+        holders.setdefault(span, []).append(len(contents.stored))
         contents.stored.append(Stored(name, tensor, pieces))
     for positions in holders.values():
         _mark_copies(contents.stored, positions)
+    contents.warnings += files.warnings()
     if sparse:
         contents.warnings.append(f"stored sparsely, but counted at the whole shape: {some(sparse)}")
     if _is_compiled(model):
@@ -181,6 +202,21 @@ def _span(data: mmap.mmap, buffer: _Table) -> _Span:
     if offset > 1:
         return _within(data, _Span(offset, buffer.number("size", number_types.Uint64Flags)))
     return buffer.vector("data", 1)
+
+
+def _external_spans(model: _Table) -> dict[int, _Span]:
+    """Returns each external buffer by its id. The name of its group is that of its file."""
+    names, characters = [], 0
+    for entry in model.children("external_buffer_groups", "ExternalBufferGroup"):
+        names.append(entry.text("name"))
+        characters += len(names[-1])
+        limits.PATH_CHARACTERS.check(characters)
+    spans = {}
+    for buffer in model.children("external_buffers", "ExternalBuffer"):
+        key, group = (buffer.number(field, number_types.Uint32Flags) for field in ("id", "group"))
+        start, size = (buffer.number(f, number_types.Uint64Flags) for f in ("offset", "length"))
+        spans[key] = _Span(start, size, names[group] if group < len(names) else f"group {group}")
+    return spans
 
 
 def _within(data: mmap.mmap, span: _Span) -> _Span:

@@ -7,7 +7,7 @@ from typing import Any
 
 from fedcount._core.errors import WrongKindError
 from fedcount._core.sources import Source
-from fedcount._core.tensor import Tensor
+from fedcount._core.tensor import Tensor, changed
 from fedcount._frameworks import flower_messages, nests
 from fedcount._frameworks.adapter import Adapter
 from fedcount._signatures.walk import Branch, Leaf
@@ -68,7 +68,7 @@ def _leaf(tensor: Tensor) -> Leaf:
 
 def _revise(tensors: list[Tensor], nest: nests.Nest) -> list[Tensor]:
     secure = _SECURE.get(nest, ())
-    return [dataclasses.replace(t, secure=True) if t.path in secure else t for t in tensors]
+    return [changed(t, secure=True) if t.path in secure else t for t in tensors]
 
 
 ADAPTER = Adapter(claim=_claim, expand=_expand, revise=_revise)

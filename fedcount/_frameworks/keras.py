@@ -9,7 +9,7 @@ from fedcount._core.inventory import Inventory, with_origin
 from fedcount._core.loaded import is_a
 from fedcount._core.shapes import shape_of
 from fedcount._core.sources import Holder
-from fedcount._core.tensor import Tensor
+from fedcount._core.tensor import Tensor, with_a_byte_each
 from fedcount._frameworks import nests
 from fedcount._frameworks.adapter import Adapter
 from fedcount._roles import keras as rules
@@ -103,7 +103,9 @@ def of_variables(
                 role="state" if id(variable) in state else "model",
                 trainable=trainable,
             )
-    inventory = Inventory(tensors.values(), warnings=warnings if tensors else [walk.NO_TENSORS])
+    inventory = Inventory(
+        map(with_a_byte_each, tensors.values()), warnings=warnings if tensors else [walk.NO_TENSORS]
+    )
     return with_origin(inventory, "model")
 
 

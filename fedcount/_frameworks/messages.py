@@ -104,7 +104,9 @@ class _Message(nests.Nest):
         if isinstance(value, _COLLECTIONS):
             return Branch([(None, list(value))])
         if isinstance(value, Inventory):
-            return Branch((t.path, Leaf(t.dtype, t.shape, t.role)) for t in _sent_part(value))
+            return Branch(
+                (t.path, Leaf(t.dtype, t.shape, t.role, size=t.bytes)) for t in _sent_part(value)
+            )
         if isinstance(value, Iterator):
             raise WrongKindError(
                 f"{self.path} is an iterator, which counting would use up; make it a list"

@@ -9,14 +9,15 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from pathlib import PurePath
 from typing import Any
 
-from fedcount._core import dtypes
+from fedcount._core import dtypes, paths
 from fedcount._core.errors import FedcountError, WrongKindError, type_name
 from fedcount._core.inventory import Inventory, with_origin
 from fedcount._core.loaded import is_a
 from fedcount._core.shapes import shape_of
 from fedcount._core.sources import Holder
+from fedcount._core.tensor import Tensor
 from fedcount._frameworks import table
-from fedcount._roles import pytorch
+from fedcount._roles import packing, pytorch, sharding
 from fedcount._signatures import walk
 from fedcount._signatures.walk import Branch, Leaf
 
@@ -86,7 +87,7 @@ def leaf_of(array: Any) -> Leaf:
     # A sparse array counts what it stores in this. Its shape is the dense array's.
     is_sparse = hasattr(array, "nnz")
     shape = None if is_sparse else shape_of(array.shape)
-    return Leaf(dtypes.name_of(array.dtype), shape, array=array)
+    return walk.in_memory(dtypes.name_of(array.dtype), shape)._replace(array=array)
 
 
 class Nest:
@@ -96,15 +97,20 @@ class Nest:
 
     Attributes:
       warnings: For a framework to add to.
+      missing: For a framework to add why the nest holds only a part of its model.
       is_model: For a framework to set, where it knows the nest for a model's weights.
       is_module: Likewise, where the nest is all of a PyTorch module or of its `state_dict`.
       state_dicts: For a framework to add the path of each of those to, wherever it lies.
+      quantizers: For a framework to add a quantizer's settings to, by the path of the layer or
+        the model that has them.
     """
 
     def __init__(self) -> None:
         self.warnings: list[str] = []
+        self.missing: list[str] = []
         self.is_model = self.is_module = False
         self.state_dicts: set[str] = set()
+        self.quantizers: dict[str, dict[str, Any]] = {}
         self._walk = walk.Walk(self._expand)
         self._adapters = table.loaded()
         self._met: set[int] = set()
@@ -128,7 +134,10 @@ class Nest:
             if adapter.revise and at in self._met:
                 tensors = adapter.revise(tensors, self)
         if not self._met:  # Bare arrays, which count as they do in an npz.
-            tensors = pytorch.with_buffers(tensors)
+            tensors = self.unpacked(pytorch.with_buffers(tensors))
+        if self.missing:
+            tensors.append(paths.unread_beside(tensors))
+            self.warnings += [f"{cause}, so the total is a lower bound" for cause in self.missing]
         inventory = Inventory(tensors, warnings=[*self._walk.warnings(tensors), *self.warnings])
         return with_origin(inventory, "model" if self.is_model else "values", self.is_module)
 
@@ -136,6 +145,27 @@ class Nest:
     def ties(self) -> list[Hashable]:
         """The `tie` of each tensor's leaf, in their order."""
         return self._walk.ties
+
+    def unpacked(self, tensors: list[Tensor]) -> list[Tensor]:
+        """Counts packed and sharded weights as they were before, or else warns of them."""
+        tensors, of_shards = sharding.without_empty_shares(tensors)
+        evidence = packing.Evidence(self._values, self._settings)
+        tensors, of_packing = packing.counted(tensors, evidence)
+        self.warnings += of_shards + of_packing
+        return tensors
+
+    def _values(self, path: str) -> list[int] | None:
+        try:
+            values = self._walk.arrays[path].tolist()
+        except (KeyError, AttributeError, RuntimeError):  # A tensor on the meta device has none.
+            return None
+        return values if isinstance(values, list) else None
+
+    def _settings(self, layer: str) -> dict[str, Any]:
+        """Returns those of the layer, or else of the nearest model around it."""
+        while layer and layer not in self.quantizers:
+            layer = layer[: max(layer.rfind("."), layer.rfind("/"), 0)]
+        return self.quantizers.get(layer, {})
 
     def keep(self, owner: object) -> None:
         """Keeps an object alive for the walk, so that no other takes its identity."""

@@ -20,6 +20,7 @@ FRAMEWORKS = (
     Framework("keras", ("keras", "tf_keras")),
     Framework("torch", ("torch",)),
     Framework("jax", ("jax",)),
+    Framework("mlx", ("mlx.core",)),
     Framework("tensorflow", ("tensorflow",)),
     Framework("tf1", ("tensorflow",)),
     Framework("flower", ("flwr",)),

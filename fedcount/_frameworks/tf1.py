@@ -8,7 +8,7 @@ from fedcount._core.inventory import Inventory, with_origin
 from fedcount._core.loaded import is_a
 from fedcount._core.shapes import shape_of
 from fedcount._core.sources import Holder
-from fedcount._core.tensor import Tensor
+from fedcount._core.tensor import Tensor, with_a_byte_each
 from fedcount._frameworks.adapter import Adapter
 from fedcount._roles import graph_roles
 
@@ -45,7 +45,7 @@ def _variables(graph: Any) -> Inventory:
         warnings.append(f"the shape is not fully known of {some(unknown)}")
     if not trainable:
         warnings.append("the graph has no trainable variables")
-    return with_origin(Inventory(tensors, warnings=warnings), "model")
+    return with_origin(Inventory(map(with_a_byte_each, tensors), warnings=warnings), "model")
 
 
 ADAPTER = Adapter(claim=_claim)

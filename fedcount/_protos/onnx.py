@@ -12,11 +12,12 @@ _MESSAGES = {
     "OperatorSetIdProto": "int64 version=2",
     "TrainingInfoProto": "GraphProto initialization=1; GraphProto algorithm=2",
     "FunctionProto": """string name=1; repeated NodeProto node=7; string domain=10;
-        repeated AttributeProto attribute_proto=11""",
+        repeated AttributeProto attribute_proto=11; string overload=13""",
     "GraphProto": """repeated NodeProto node=1; repeated TensorProto initializer=5;
         repeated SparseTensorProto sparse_initializer=15""",
     "NodeProto": """repeated string input=1; repeated string output=2; string name=3;
-        string op_type=4; repeated AttributeProto attribute=5; string domain=7""",
+        string op_type=4; repeated AttributeProto attribute=5; string domain=7;
+        string overload=8""",
     "AttributeProto": """string name=1; float f=2; int64 i=3; TensorProto t=5; GraphProto g=6;
         repeated float floats=7; repeated int64 ints=8; repeated TensorProto tensors=10;
         repeated GraphProto graphs=11; int32 type=20; string ref_attr_name=21;
@@ -31,6 +32,8 @@ _MESSAGES = {
 }
 # A packed list of floats or doubles has the same bytes as `raw_data`.
 BULK_FIELDS = frozenset(["raw_data", "float_data", "double_data"])
+# The fields that hold a tensor, if they have these bytes. A node's are its `op_type`.
+TENSOR_FIELDS = {"initializer": b"", "sparse_initializer": b"", "node": b"\x22\x08Constant"}
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from fedcount._comparing.comparison import (
 from fedcount._core import run as runs
 from fedcount._core import units
 from fedcount._core.errors import some
+from fedcount._core.inventory import has_exact_bytes
 from fedcount._core.payload import DIRECTIONS
 from fedcount._core.run import Run
 from fedcount._core.tensor import MODEL_ROLES
@@ -34,7 +35,7 @@ def of_models(comparison: Comparison) -> Iterator[str]:
             text = f"The bytes of {{}} include {size} of buffers, which are no parameters."
             remarks.append((name, text))
         if rest := model.where(lambda tensor: tensor.role not in MODEL_ROLES):
-            size = units.size(rest.bytes, rest.exact)
+            size = units.size(rest.bytes, has_exact_bytes(rest))
             remarks.append((name, f"{{}} also holds {size} of optimizer, state or duplicates."))
     return _joined(comparison, remarks)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fedcount._core import units
-from fedcount._core.inventory import Inventory
+from fedcount._core.inventory import Inventory, has_exact_bytes
 from fedcount._report import summaries
 from fedcount._report.rows import Row, fold
 from fedcount._report.table import Column, Table, numbers
@@ -35,7 +35,7 @@ def tables(inventory: Inventory, depth: int | None = None, top: int | None = Non
             f"{name}, {units.plural(len(part), 'tensor')}",
             *("" for _ in (*labels, "shape", *details)),
             units.count(part.elements, not part.unspecified_tensors),
-            units.count(part.bytes, part.exact),
+            units.count(part.bytes, has_exact_bytes(part)),
             "",
         ]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fedcount._core import units
-from fedcount._core.inventory import Inventory, is_module, knows_trainable
+from fedcount._core.inventory import Inventory, has_exact_bytes, is_module, knows_trainable
 from fedcount._core.tensor import PLACEMENTS, ROLES, Tensor
 
 # How many times the weights that train a state_dict must be, for that to be remarked on.
@@ -33,14 +33,14 @@ def notes(inventory: Inventory, names_dtype: bool) -> Iterator[str]:
 
 
 def _amount(inventory: Inventory, noun: str) -> str:
+    is_known = has_exact_bytes(inventory)
+    size = units.size(inventory.bytes, is_known) if is_known or inventory.bytes else "size unknown"
     if inventory.unspecified_tensors and not inventory.elements:
-        return f"an unknown number of {noun}s"
+        return f"an unknown number of {noun}s" + (f" ({size})" if inventory.bytes else "")
     elements = units.bound(
         units.plural(inventory.elements, noun), not inventory.unspecified_tensors
     )
-    if not inventory.exact and not inventory.bytes:
-        return f"{elements} (size unknown)"
-    return f"{elements} ({units.size(inventory.bytes, inventory.exact)})"
+    return f"{elements} ({size})"
 
 
 def _parameters(model: Inventory, names_dtype: bool) -> str:
@@ -88,7 +88,7 @@ def _of_module(inventory: Inventory, names_dtype: bool) -> Iterator[str]:
     yield f"buffers: {_amount(buffers, 'element') if buffers else 'none'}"
     yield f"state_dict() sends: {_amount(sent, 'element')}"
     needed = trainable or model
-    if sent.exact and sent.bytes >= _MUCH_MORE * needed.bytes > 0:
+    if has_exact_bytes(sent) and sent.bytes >= _MUCH_MORE * needed.bytes > 0:
         causes = {
             "frozen weights": model.bytes - needed.bytes,
             "second copies of tied weights": inventory.where(role="duplicate").bytes,

@@ -4,6 +4,7 @@ A module says what each of its tensors is. A `state_dict` and a checkpoint don't
 rules judge the tensors that are undecided: role "model", and `trainable` unknown.
 """
 
+import math
 import re
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 
@@ -35,8 +36,6 @@ _QUANTIZER = ("scale", "zero_point")
 # Keys of a state_dict whose values are nests of their own.
 _NESTED_KEY = re.compile(r"[./](?:_packed_|_all_weight_values\.|_extra_state/)[^/]*")
 _PACKED_PART = re.compile(r"(?:_packed_params|CONSTANTS\.c\d+)/")
-# The keys of bitsandbytes's 4-bit layers, and of GPTQ's and AWQ's.
-_PACKED_WEIGHT = re.compile(r"(?:\.qweight|\.quant_state\.bitsandbytes__\w+)$")
 
 # What the optimizers of torch.optim keep for each weight, but for names as plain as `sum`.
 _SLOTS = frozenset(
@@ -52,7 +51,7 @@ _LIGHTNING_STATE = re.compile(
 )
 # Of two tied tensors, the one whose role comes first here is the original.
 _PRECEDENCE = ("model", "buffer", "optimizer", "state", "duplicate")
-_NARROW_DTYPES = {"quint4x2": "uint4", "quint2x4": "uint2"}
+_PACKED_DTYPES = {"quint4x2": "uint4", "quint2x4": "uint2"}
 
 SUBCLASS = (
     "a subclass of Tensor keeps its values in a form of its own; it is counted at the shape"
@@ -87,7 +86,8 @@ def revised(
     Tensors with equal `ties` are one, unless that is `None`. `state_dicts` are the paths of the
     dicts that a module's `state_dict()` is known to have made.
     """
-    result, warnings = list(tensors), packing_warnings(tensors)
+    result = list(tensors)
+    warnings: list[str] = []
     if any(_is_undecided(tensor) or "/" in tensor.path for tensor in result):
         groups: dict[str, list[int]] = {}
         for at, tensor in enumerate(result):
@@ -110,21 +110,15 @@ def is_optimizer_state(mapping: Mapping[object, object]) -> bool:
     return "param_groups" in mapping and "state" in mapping
 
 
-def unpacked(dtype: str, shape: tuple[int, ...]) -> tuple[str, Shape]:
-    """Names the dtypes that PyTorch packs into bytes, and counts their values."""
+def stored_as(dtype: str, shape: tuple[int, ...]) -> tuple[str, Shape, int | None]:
+    """Returns a tensor's dtype and shape, and its bytes where those two don't give them.
+
+    PyTorch packs three dtypes. It gives a whole byte to a value of any other, such as `uint4`.
+    """
     if dtype == "float4_e2m1fn_x2":
-        return "float4_e2m1fn", (*shape[:-1], 2 * shape[-1]) if shape else (2,)
-    return _NARROW_DTYPES.get(dtype, dtype), shape
-
-
-def packing_warnings(tensors: Iterable[Tensor]) -> list[str]:
-    packed = [t.path for t in tensors if _PACKED_WEIGHT.search(t.path)]
-    if not packed:
-        return []
-    return [
-        f"{some(packed, 3)}: such a layer packs several weights into each element, so its bytes"
-        " are right, but the model has more parameters than are counted"
-    ]
+        return "float4_e2m1fn", (*shape[:-1], 2 * shape[-1]) if shape else (2,), None
+    size = math.prod(shape) if dtype in dtypes.NARROW else None
+    return _PACKED_DTYPES.get(dtype, dtype), shape, size
 
 
 def role_of_constant(dtype: str, shape: Shape) -> Role:

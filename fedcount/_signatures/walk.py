@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from fedcount._core import dtypes, limits
 from fedcount._core.errors import some, suggestion
 from fedcount._core.inventory import Inventory, with_origin
-from fedcount._core.tensor import Placement, Role, Shape, Tensor
+from fedcount._core.tensor import MODEL_ROLES, Placement, Role, Shape, Tensor, with_recorded_size
 
 LONE_PATH = "value"
 NO_TENSORS = "the source holds no tensors"
@@ -17,7 +17,13 @@ FLAGS = {"trainable": True, "non_trainable": False}
 
 
 class Leaf(NamedTuple):
-    """Leaves with the same `tie` are one tensor, for a framework that settles roles first."""
+    """A tensor.
+
+    Attributes:
+      tie: Leaves with the same are one tensor, for a framework that settles roles first.
+      array: The live object, if there is one.
+      size: Its bytes, where its shape and dtype don't give them.
+    """
 
     dtype: str
     shape: Shape
@@ -25,13 +31,14 @@ class Leaf(NamedTuple):
     trainable: bool | None = None
     label: str | None = None
     tie: Hashable = None
-    array: Any = None  # The live object, where it is not the node that was expanded.
+    array: Any = None
+    size: int | None = None
 
 
 class Branch(NamedTuple):
     """Children by name. The name `None` adds nothing to the path.
 
-    `role` goes to each tensor below that has no other role than "model".
+    `role` goes to each tensor below whose own is "model" or "buffer".
     """
 
     children: Iterable[tuple[str | None, Any]]
@@ -42,6 +49,12 @@ class Branch(NamedTuple):
 
 
 Expand = Callable[[Any], Leaf | Branch]
+
+
+def in_memory(dtype: str, shape: Shape) -> Leaf:
+    """Returns the leaf of an array in memory, where a value such as an int4 takes a whole byte."""
+    size = Tensor("", shape, dtype).elements if dtype in dtypes.NARROW else None
+    return Leaf(dtype, shape, size=size)
 
 
 def struct(fields: Iterable[tuple[str | None, Any]]) -> Branch:
@@ -70,6 +83,7 @@ class Walk:
         self._met_function = self._met_placement = False
         self.path = ""  # Of the node being expanded, for messages.
         self.ties: list[Hashable] = []  # One for each tensor that was listed.
+        self.arrays: dict[str, Any] = {}  # By path.
 
     def tensors(
         self,
@@ -103,7 +117,7 @@ class Walk:
                     break
                 self._tensors += 1
                 limits.TENSORS.check(self._tensors)
-                if role != "model" and node.role == "model":
+                if role != "model" and node.role in MODEL_ROLES:
                     node = node._replace(role=role, trainable=node.trainable and False)
                 if node.role != "model" or flag is None:
                     flag = node.trainable
@@ -119,6 +133,10 @@ class Walk:
                         label=node.label,
                     )
                 )
+                if node.size is not None and not leading:
+                    found[-1] = with_recorded_size(found[-1], node.size, found[-1].bits)
+                if node.array is not None:
+                    self.arrays[path] = node.array
             else:
                 stack.pop()
         return found

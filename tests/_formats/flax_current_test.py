@@ -103,6 +103,15 @@ class FlaxTest(base.TestCase):
         for name, values in self.values(path).items():
             self.assertEqual(values.tolist(), tree[name].ravel().tolist())
 
+    @parameterized.parameters("int4", "uint4", "int2", "float4_e2m1fn")
+    def test_a_narrow_value_takes_a_whole_byte(self, dtype):
+        kernel = np.zeros([100, 100], jnp.dtype(dtype))
+        self.assertEqual((kernel.nbytes, jnp.asarray(kernel).nbytes), (10_000, 10_000))
+        tree = {"params": {"kernel": kernel}}
+        live = (tree, jax.tree.map(jnp.asarray, tree), jax.eval_shape(lambda: tree))
+        for held in (*map(fedcount.describe, live), fedcount.read(self.saved(tree))):
+            self.assertEqual((held.parameters, held.bytes), (10_000, 10_000))
+
     def test_chunks_are_one_tensor(self):
         table = np.arange(1100, dtype="f4").reshape(100, 11)
         with mock.patch.object(serialization, "MAX_CHUNK_SIZE", 400):

@@ -1,11 +1,14 @@
 """Flax's files where there may be no Flax: damaged ones, foreign ones and vast ones."""
 
 import tracemalloc
+from unittest import mock
 
 import msgpack
 from absl.testing import absltest, parameterized
 
 import fedcount
+from fedcount._core import limits
+from fedcount._formats import flax
 from fuzz.flax_files import SEEDS, array, chunked
 from tests.support import base
 
@@ -13,6 +16,21 @@ PAIR = array([2], "float32", bytes(8))
 
 
 class FlaxTest(base.TestCase):
+    def test_a_file_of_many_parts_is_held_to_the_limits_at_once(self):
+        values = [PAIR, "text" * 100, 1.5, -300, 1 << 40, None, b"", {"a": [PAIR, True]}]
+        self.write("w", msgpack.packb({"w": values * 20, "z": PAIR}))
+        tensors, parts = 2 * 20 + 1, 3 + 11 * 20
+        self.enter_context(mock.patch.object(flax, "_MANY_PARTS", 2))
+        for name, most in (("TENSORS", tensors), ("TYPE_PARTS", parts)):
+            limit = getattr(limits, name)
+            with mock.patch.object(limits, name, limit._replace(most=most)):
+                self.assertLen(fedcount.read("w"), tensors)
+            with (
+                mock.patch.object(limits, name, limit._replace(most=most - 1)),
+                mock.patch.object(flax._Reader, "_array", side_effect=AssertionError),
+            ):
+                self.assert_refused(f"limit of {most - 1} {limit.what}", "count", "w")
+
     def test_every_cut_is_refused(self):
         whole = SEEDS[0]
         self.assertEqual(fedcount.read(self.write("w", whole)).parameters, 2 + 4 + 1)

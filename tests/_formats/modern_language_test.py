@@ -78,6 +78,7 @@ class ModernTest(base.TestCase):
                 tf.make_tensor_proto(array)
             )
         self.output("graph", self.write("g.pb", graph.SerializeToString()), "--output", "out")
+        self.assertEqual(fedcount.read("g.pb").bytes, sum(a.nbytes for a in arrays.values()))
         with np.load("out/constants.npz") as exported:
             self.assertEqual(
                 {name: exported[name].tolist() for name in arrays},

@@ -3,6 +3,7 @@
 import io
 import tracemalloc
 import warnings
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -11,6 +12,7 @@ from absl.testing import absltest, parameterized
 from onnx import TensorProto, helper, numpy_helper
 
 import fedcount
+from fedcount._core import limits
 from fedcount._formats.onnx import tensors
 from fedcount._protos import onnx as declared
 from tests.support import base, wire
@@ -181,27 +183,73 @@ class OnnxTest(base.TestCase):
             node("QLinearConv", ["x", "", "", "kernel", "scale", "zero", "", "", "bias"], ["c"]),
             node("MatMulInteger", ["x", "matrix"], ["product"]),
             node("Add", ["product", "added"], ["d"]),
+            node("Cast", ["d"], ["floats"], to=TensorProto.FLOAT),
+            node("Mul", ["x_scale", "matrix_scale"], ["both"]),
+            node("Mul", ["floats", "both"], ["scaled"]),
+            node("Mul", ["scaled", "gain"], ["h"]),
             node("Reshape", ["d", "shape"], ["e"]),
             node("Add", ["ids", "offsets"], ["f"]),
             node("Slice", ["mask", "shape", "shape"], ["cut"]),
             node("Cast", ["cut"], ["g"], to=TensorProto.BOOL),
         ]
         model = {"qdq_bias": "i4", "table": "i2", "kernel": "u1", "bias": "i4", "matrix": "i1"}
-        model |= {"added": "i4", "scale": "f4"}
+        model |= {"added": "i4", "gain": "f4"}
         state = {"ids": "i4", "shape": "i8", "offsets": "i4", "mask": "u1", "flags": "?"}
-        held = [array(name, [2], dtype) for name, dtype in (model | state).items()]
+        scales = {"scale": "f4", "matrix_scale": "f4"}
+        held = [array(name, [2], dtype) for name, dtype in (model | state | scales).items()]
         self.assertEqual(
             self.rows(graph(nodes, [*held, array("zero", [], "u1")])),
             dict.fromkeys(model, (2, "model"))
             | dict.fromkeys(state, (2, "state"))
+            | dict.fromkeys(scales, (2, "buffer"))
             | {"zero": (1, "state")},
         )
 
-    def test_packed_weights_count_as_stored_with_a_warning(self):
-        product = node("MatMulNBits", ["x", "w"], ["y"], domain="com.microsoft", bits=4)
-        held = fedcount.read(self.save(graph([product], [array("w", [5, 2, 16], "u1")])))
-        self.assertEqual(held.parameters, 160)
-        self.assertIn("in w are packed", held.warnings[0])
+    @parameterized.parameters(
+        # 20 inputs are padded to one block of 32.
+        ("MatMulNBits", 1, {"K": 20, "N": 5, "bits": 4}, [5, 1, 16], (20, 5), "uint4"),
+        ("MatMulNBits", 1, {"K": 32, "N": 5, "bits": 2}, [5, 1, 8], (32, 5), "uint2"),
+        ("MatMulBnb4", 1, {"K": 7, "N": 3}, [11], (7, 3), "uint4"),
+        ("GatherBlockQuantized", 0, {"bits": 4}, [5, 16], (5, 32), "uint4"),
+        ("GatherBlockQuantized", 0, {"bits": 8}, [5, 16], (5, 16), "uint8"),
+        ("QMoE", 2, {"expert_weight_bits": 4}, [2, 5, 8], (2, 5, 16), "uint4"),
+        ("MatMulNBits", 1, {"K": 64, "N": 5, "bits": 4}, [5, 1, 16], None, "uint8"),
+        ("MatMulFpQ4", 1, {}, [40], None, "uint8"),
+    )
+    def test_packed_weights(self, op, at, attributes, stored, shape, dtype):
+        inputs = ["x"] * 4
+        inputs[at], inputs[max(at + 1, 2)] = "w", "scales"
+        product = node(op, inputs, ["y"], domain="com.microsoft", **attributes)
+        arrays = [array("w", stored, "u1"), array("scales", [5])]
+        weight, scales = held = fedcount.read(self.save(graph([product], arrays)))
+        self.assertEqual((weight.shape, weight.dtype), (shape, dtype))
+        self.assertEqual((held.bytes, scales.role), (np.prod(stored) + 20, "buffer"))
+        self.assertEqual((held.exact, len(held.warnings)), (bool(shape), 0 if shape else 1))
+
+    def test_functions_that_differ_only_in_their_overload(self):
+        def function(overload, attribute):
+            inner = node("Constant", [], ["c"])
+            inner.attribute.add(name="value_floats", ref_attr_name=attribute)
+            return helper.make_function("my", "F", [], [], [inner], [], overload=overload)
+
+        calls = [
+            node("F", [], [], "one", domain="my", overload="a", first=[1.0] * 100),
+            node("F", [], [], "two", domain="my", overload="b", second=[1.0] * 7),
+        ]
+        self.assertEqual(
+            self.rows(graph(calls), functions=[function("a", "first"), function("b", "second")]),
+            {"one/first": (100, "model"), "two/second": (7, "model")},
+        )
+
+    def test_too_many_tensors_are_refused_before_any_is_listed(self):
+        few = graph([constant("c", value_int=1)] * 3, [array("w", [1])] * 3)
+        inside = graph([node("If", [], [], then_branch=few, else_branch=few)])
+        with (
+            mock.patch.object(limits, "TENSORS", limits.TENSORS._replace(most=5)),
+            mock.patch.object(tensors.Reader, "stored", side_effect=AssertionError),
+        ):
+            for main in (few, inside):
+                self.assert_refused("limit of 5 tensors", "count", self.save(main))
 
     def test_a_classical_models_attributes_and_a_training_graph(self):
         weights = {"coefficients": [1.0] * 6, "intercepts": [1.0] * 2, "classlabels_ints": [0, 1]}
@@ -254,8 +302,9 @@ class OnnxTest(base.TestCase):
                 data = wire.field(1, wire.field(4, "Loop") + wire.field(5, wire.field(6, data)))
             return self.write("m", wire.field(1, 8) + wire.field(7, data) + wire.field(8, b""))
 
-        self.assertEqual(fedcount.read(nested(30)).parameters, size)
-        self.assert_refused("nested too deeply|can't be parsed", "count", nested(400))
+        self.assertEqual(fedcount.read(nested(32)).parameters, size)
+        for levels in (33, 50, 400):
+            self.assert_refused("limit of 100 levels of nested messages", "count", nested(levels))
 
     def test_a_cut_file_is_refused_wherever_it_ends(self):
         whole = self.save(graph([constant("c", value_int=1)], [array("w", [9])])).read_bytes()

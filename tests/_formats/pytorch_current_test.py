@@ -6,6 +6,7 @@ import datetime
 import os
 import types
 
+import ml_dtypes
 import numpy as np
 import torch
 from absl.testing import absltest, parameterized
@@ -247,6 +248,23 @@ class FilesTest(base.TestCase):
         counts, _ = np.histogram(values, 50, (values.min(), values.max()))
         drawn = self.json("hist", "saved", "--bins", 50, "--percentiles", 0, 100)
         self.assertEqual(drawn["counts"], counts.tolist())
+
+    @parameterized.product(
+        dtype=["bfloat16", "float8_e4m3fn", "float8_e5m2", "int4", "float16"], protocol=[2, 5]
+    )
+    def test_a_numpy_array_of_any_numeric_dtype(self, dtype, protocol):
+        array = np.ones([3, 5], getattr(ml_dtypes, dtype, dtype))
+        held = self.read({"w": array, "masked": np.ma.ones(2)}, pickle_protocol=protocol)
+        self.assertEqual(
+            [(t.path, t.shape, t.dtype, t.bytes) for t in held],
+            [("w", (3, 5), dtype, array.nbytes), ("masked", (2,), "float64", 16)],
+        )
+        self.assertEmpty(held.warnings)
+
+    @parameterized.product(is_zip=ZIP_AND_LEGACY, protocol=[2, 4])
+    def test_a_numpy_array_that_is_too_long_to_read(self, is_zip, protocol):
+        saved = {"w": np.ones([600, 1000], "f4"), "b": torch.ones(3)}
+        self.assertEqual(self.read(saved, is_zip, pickle_protocol=protocol).parameters, 600_003)
 
 
 if __name__ == "__main__":

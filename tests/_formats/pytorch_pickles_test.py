@@ -125,6 +125,7 @@ class PicklesTest(base.TestCase):
             ("PICKLE_REPEATS", modules),
             ("PICKLE_STEPS", b"N" * 2000 + MATRIX),
             ("PICKLE_BYTES", plain("x" * 2000) + MATRIX),
+            ("PICKLE_BYTES", b"V" + b"x" * (2 << 20) + b"\n" + MATRIX),
             ("TYPE_DEPTH", MATRIX + b"\x85" * 2000),
         ]
         for name, body in cases:

@@ -79,7 +79,7 @@ class TfliteTest(base.TestCase):
         for kind, fields in tflite.FIELDS.items():
             for field, number in fields.items():
                 name, found = f"{kind}Add{field.title().replace('_', '')}", []
-                if field != "external_buffer" or hasattr(schema, name):
+                if "external" not in name.lower() or hasattr(schema, name):
                     getattr(schema, name)(Slots(), 0)
                     self.assertEqual(found, [number], name)
         for name, number in vars(TYPES).items():
@@ -135,6 +135,11 @@ class TfliteTest(base.TestCase):
         )
         self.assertEqual((held.parameters, held.bytes), (3, 2))
         self.assert_draws([-1, 7, -8])
+
+    def test_four_bits_that_an_early_converter_gave_a_byte_each(self):
+        scaled = made("QuantizationParameters", scale=[0.5])
+        held = self.read(built([tensor("w", [3], 1, TYPES.INT4, quantization=scaled)], [bytes(3)]))
+        self.assertEqual((held.parameters, held.bytes), (3, 3))
 
     def test_values_past_the_flatbuffers_end(self):
         head = built([tensor("w", [32], 1)], [made("Buffer", offset=1024, size=128)])

@@ -272,15 +272,22 @@ class TorchTest(base.TestCase):
             )
         self.assertEqual(fedcount.describe(model.state_dict()).parameters, model.num_parameters())
 
-    def test_packed_layers_and_subclasses_get_a_warning(self):
+    def test_a_subclass_that_is_not_quantized_gets_a_warning(self):
         class Packed(torch.Tensor):
             def __tensor_flatten__(self):
                 return [], None
 
-        packed = {"fc.qweight": torch.ones(2, 16, dtype=torch.int32)}
-        self.assertRegex(fedcount.describe(packed).warnings[0], "fc.qweight: .* more parameters")
         held = fedcount.describe(torch.ones(2).as_subclass(Packed))
         self.assertRegex(held.warnings[0], "subclass of Tensor")
+
+    @parameterized.parameters("uint1", "int2", "uint3", "uint4", "int4", "int7", "float4_e2m1fn_x2")
+    def test_a_narrow_dtype_takes_the_bytes_that_pytorch_gives_it(self, dtype):
+        tensor = torch.empty(10, 6, dtype=getattr(torch, dtype))
+        model = nn.Module()
+        model.register_buffer("codes", tensor)
+        for source in (tensor, model):
+            held = fedcount.describe(source)
+            self.assertEqual((held.bytes, held.exact), (tensor.nbytes, True))
 
     def test_a_generators_state_among_the_weights(self):
         saved = {**models.linear().state_dict(), "cpu_rng_state": torch.get_rng_state()}

@@ -1,16 +1,17 @@
 """ONNX: the initializers and constants of a graph, its subgraphs and its functions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from fedcount._core import dtypes, limits
-from fedcount._core.errors import damaged, some
+from fedcount._core import limits
+from fedcount._core.errors import damaged
 from fedcount._core.tensor import Role
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.onnx import quantized, tensors
-from fedcount._formats.stored import Contents
+from fedcount._formats.stored import Contents, Stored
 from fedcount._protos import onnx, skimming
+from fedcount._roles import packing
 
 # The operators of classical models, as from scikit-learn, keep their weights in attributes.
 _CLASSICAL_DOMAIN = "ai.onnx.ml"
@@ -21,20 +22,24 @@ _FIRST_VERSION_WITH_OPSETS = 3
 def read(file: Candidate) -> Contents:
     model = _parse(file.path)
     listing = _Listing(file.path, model)
+    trainers = [g for info in model.training_info for g in (info.initialization, info.algorithm)]
+    listing.check_count([model.graph, *model.functions, *trainers])
     listing.add_graph(model.graph, "")
     for function in model.functions:
         listing.add_function(function)
-    for training in model.training_info:
-        for graph in (training.initialization, training.algorithm):
-            listing.add_graph(graph, "training/", role="optimizer")
+    for graph in trainers:
+        listing.add_graph(graph, "training/", role="optimizer")
     return listing.contents()
 
 
 def _parse(path: Path) -> Any:
     schema = onnx.schema()
+    descriptor = schema["ModelProto"].DESCRIPTOR
     with path.open("rb") as file:
-        data = skimming.skim(file, schema["ModelProto"].DESCRIPTOR, onnx.BULK_FIELDS)
-    model = schema.parse("ModelProto", bytes(data), "the ONNX model")
+        data = bytes(skimming.skim(file, descriptor, onnx.BULK_FIELDS, onnx.TENSOR_FIELDS))
+    if (model := schema.try_parse("ModelProto", data)) is None:
+        skimming.check_depth(data, descriptor)
+        raise damaged("the ONNX model can't be parsed")
     if not model.HasField("graph"):
         raise damaged("the ONNX model has no graph")
     # They are written after the graph, so they show that the file didn't end with it.
@@ -46,13 +51,13 @@ def _parse(path: Path) -> Any:
 class _Listing:
     def __init__(self, path: Path, model: Any) -> None:
         self._reader = tensors.Reader(path)
-        self._contents = Contents([])
+        self._contents = Contents([], has_sizes=True)
         self._characters = 0
         self._is_compiled = False
-        self._packed: list[str] = []
+        self._unknown: list[str] = []
         # A function's constant may take its value from an attribute of the call.
         self._passed_in = {
-            (function.domain, function.name): {
+            (function.domain, function.name, function.overload): {
                 attribute.ref_attr_name
                 for _, graph in self._graphs(function, "")
                 for node in graph.node
@@ -66,25 +71,20 @@ class _Listing:
         prefix = f"{function.name}/"
         self.add_graph(function, prefix)
         for default in function.attribute_proto:
-            if default.name in self._passed_in[function.domain, function.name]:
+            if default.name in self._passed_in[function.domain, function.name, function.overload]:
                 for proto in tensors.in_attribute(default):
-                    self._add(prefix + default.name, proto, None, None)
+                    self._add(prefix + default.name, proto, quantized.Use(), None)
 
     def add_graph(self, root: Any, root_prefix: str, role: Role | None = None) -> None:
         graphs = list(self._graphs(root, root_prefix))
         uses = quantized.Uses(node for _, graph in graphs for node in graph.node)
-        self._packed += uses.packed
         for prefix, graph in graphs:
             for name, proto in self._held(graph):
-                self._add(prefix + name, proto, uses.is_quantized(name), role)
+                self._add(prefix + name, proto, uses.of(name), role)
 
     def contents(self) -> Contents:
         self._contents.warnings += self._reader.warnings()
-        if self._packed:
-            self._contents.warnings.append(
-                f"the weights in {some(self._packed, 3)} are packed several to a byte; they count"
-                " as stored, so the model has more parameters than are counted"
-            )
+        self._contents.warnings += packing.warnings(self._unknown)
         if self._is_compiled:
             return self._contents.as_lower_bound(
                 "the model is compiled for an accelerator, in a form that hides its weights"
@@ -115,23 +115,29 @@ class _Listing:
             is_constant = node.op_type == "Constant"
             if is_constant and not (node.attribute and node.output):
                 raise damaged(f"the constant {node.name} has no value or no output")
-            passed_in = self._passed_in.get((node.domain, node.op_type))
+            passed_in = self._passed_in.get((node.domain, node.op_type, node.overload))
             for attribute in node.attribute:
                 if is_constant or _holds_weights(node, attribute, passed_in):
                     for proto in tensors.in_attribute(attribute):
                         own_name = f"{node.name or node.op_type}/{attribute.name}"
                         yield node.output[0] if is_constant else own_name, proto
 
-    def _add(self, path: str, proto: Any, is_quantized: bool | None, role: Role | None) -> None:
+    def _add(self, path: str, proto: Any, use: quantized.Use, role: Role | None) -> None:
         dtype, shape = tensors.dtype_and_shape(proto, path)
         if dtype == "str":
             return
-        if is_quantized is None:
-            is_quantized = quantized.is_narrow_integer(dtype)
-        is_weight = dtypes.kind(dtype) not in ("int", "bool") or is_quantized
-        role = role or ("model" if shape and is_weight else "state")
-        self._contents.stored.append(self._reader.stored(self._checked_path(path), proto, role))
-        limits.TENSORS.check(len(self._contents.stored))
+        item = self._reader.stored(self._checked_path(path), proto, role or use.role(dtype, shape))
+        if (weights := use.unpacked(item.tensor)) is not None:
+            item = Stored(path, weights, None)
+            self._unknown += [path] if weights.shape is None else []
+        self._contents.stored.append(item)
+
+    def check_count(self, roots: Iterable[Any]) -> None:
+        """Counts the tensors before any is listed, which takes far longer."""
+        count = 0
+        for _, graph in (one for root in roots for one in self._graphs(root, "")):
+            count += sum(1 for _ in self._held(graph))
+            limits.TENSORS.check(count)
 
     def _checked_path(self, path: str) -> str:
         self._characters += len(path)

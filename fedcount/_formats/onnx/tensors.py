@@ -1,15 +1,14 @@
 """An ONNX tensor: its dtype and shape, and the several places where its values may lie."""
 
 import functools
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fedcount._core import disk, dtypes
-from fedcount._core.errors import FedcountError, damaged, excerpt, naming, some
+from fedcount._core import dtypes
+from fedcount._core.errors import damaged, excerpt, some
 from fedcount._core.tensor import Role, Tensor
-from fedcount._formats import presence
+from fedcount._formats import external_data
 from fedcount._formats.stored import Piece, Stored
 from fedcount._protos import onnx
 
@@ -73,7 +72,7 @@ class Reader:
     def __init__(self, file: Path) -> None:
         self._file = file
         self._sparse: list[str] = []
-        self._external_ends: dict[str, int] = {}
+        self._external = external_data.Files(file.parent)
 
     def stored(self, path: str, proto: Any, role: Role) -> Stored:
         dtype, shape = dtype_and_shape(proto, path)
@@ -85,37 +84,14 @@ class Reader:
             return Stored(path, tensor, None)
         if proto.data_location == _EXTERNAL:
             name, offset = _external(proto, tensor)
-            end = max(self._external_ends.get(name, 0), offset + tensor.bytes)
-            self._external_ends[name] = end
-            return Stored(path, tensor, functools.partial(self._outside, name, offset, tensor))
+            return Stored(path, tensor, self._external.add(name, offset, tensor.bytes, tensor))
         if not _fits(proto, tensor):
             raise damaged(f"{path} has a size that doesn't fit its shape")
         return Stored(path, tensor, functools.partial(self._inside, proto, tensor))
 
     def warnings(self) -> list[str]:
-        found = []
-        if self._sparse:
-            found.append(f"stored sparsely, but counted at the whole shape: {some(self._sparse)}")
-        if short := [n for n, end in self._external_ends.items() if not self._holds(n, end)]:
-            found.append(
-                f"the external data {some(short)} is missing from the model's folder, or cut"
-                " short; the counts come from the declared shapes"
-            )
-        return found
-
-    def _holds(self, name: str, size: int) -> bool:
-        try:
-            return os.path.getsize(disk.inside(self._file.parent, name)) >= size
-        except (FedcountError, OSError):
-            return False
-
-    def _outside(self, name: str, offset: int, tensor: Tensor) -> Iterator[Piece]:
-        from fedcount._formats.binary import arrays
-
-        file = disk.inside(self._file.parent, name)
-        with naming(file):
-            presence.check_file(file)
-        yield Piece(arrays.in_file(file, offset, tensor))
+        sparse = f"stored sparsely, but counted at the whole shape: {some(self._sparse)}"
+        return ([sparse] if self._sparse else []) + self._external.warnings()
 
     def _inside(self, proto: Any, tensor: Tensor) -> Iterator[Piece]:
         import numpy as np

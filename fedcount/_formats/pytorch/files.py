@@ -7,7 +7,6 @@ PyTorch 1.6 is five pickles in a row, and then each storage after its length.
 import contextlib
 import functools
 import io
-import mmap
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -72,10 +71,8 @@ def _read_legacy(path: Path) -> Contents:
         return found
 
     with path.open("rb") as file:
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as stream:
-            # A magic number, a version and the machine's sizes come first.
-            *_, loaded, keys = (pickles.load(stream, persistent) for _ in range(5))
-            file.seek(stream.tell())
+        # A magic number, a version and the machine's sizes come first.
+        *_, loaded, keys = (pickles.load(file, persistent) for _ in range(5))
         starts = _storage_starts(file, keys.value, storages, path.stat().st_size)
         is_alone = file.read(1) != _PICKLE_START
 
@@ -168,4 +165,7 @@ def _contents(found: listing.Listing, opener: _Opener, big_endian: bool) -> Cont
         for t, saved in zip(found.tensors, found.saved, strict=True)
     ]
     ranks: dict[str, tuple[int, ...]] = {item.key: (at,) for at, item in enumerate(stored)}
-    return Contents(stored, found.warnings, is_module=found.is_module, ranks=ranks)
+    contents = Contents(
+        stored, found.warnings, found.is_module, ranks=ranks, has_layers=True, has_sizes=True
+    )
+    return contents.as_lower_bound(found.missing) if found.missing else contents

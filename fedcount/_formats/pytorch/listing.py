@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from fedcount._core import limits
 from fedcount._core.errors import some
-from fedcount._core.tensor import Role, Tensor
+from fedcount._core.tensor import Role, Tensor, with_recorded_size
 from fedcount._formats.pytorch import modules, tensors
 from fedcount._formats.pytorch.pickles import Call, Key, Loaded, Name
 from fedcount._formats.pytorch.tensors import Saved
+from fedcount._roles import packing, sharding
 from fedcount._roles import pytorch as rules
 from fedcount._signatures import walk
 
@@ -18,10 +19,13 @@ _CONTAINER_MODULES = ("builtins", "__builtin__", "collections", "numpy")
 
 
 class Listing(NamedTuple):
+    """`missing` says why the file holds only a part of its model, if it does."""
+
     tensors: list[Tensor]
     saved: list[Saved]
     warnings: list[str]
     is_module: bool
+    missing: str
 
 
 class _Part(NamedTuple):
@@ -31,6 +35,25 @@ class _Part(NamedTuple):
     value: Any
     role: Role | None = "model"
     trainable: bool | None = None
+
+
+class _Found(NamedTuple):
+    path: str
+    saved: Saved
+    role: Role
+    trainable: bool | None
+
+    def tensor(self) -> Tensor:
+        path, saved, role, trainable = self
+        tensor = Tensor(path, saved.shape, saved.dtype, role=role, trainable=trainable)
+        return tensor if saved.size is None else with_recorded_size(tensor, saved.size, tensor.bits)
+
+
+class _Holder(NamedTuple):
+    """What is known of a value that may hold tensors."""
+
+    is_state_dict: bool
+    is_unknown: bool
 
 
 def listing(
@@ -44,19 +67,22 @@ def listing(
             tensor = tensors.saved(constant)
             role = rules.role_of_constant(tensor.dtype, tensor.shape) if tensor else "model"
             finder.search(_Part(f"CONSTANTS.c{at}", constant, role if is_frozen else None, False))
-    saved = [one for _, one in finder.found]
+    saved = [one.saved for one in finder.found]
     ties = [one.tie for one in saved]
-    found, warnings = rules.revised([t for t, _ in finder.found], ties, finder.state_dicts)
+    found, warnings = rules.revised(
+        [one.tensor() for one in finder.found], ties, finder.state_dicts
+    )
     is_module = _is_state_dict(loaded.value) or finder.modules.is_module(loaded.value)
     # TorchScript's state_dict() leaves out frozen and packed weights.
     if constants and any(t.path.startswith("CONSTANTS.") or t.dtype[:1] == "q" for t in found):
         is_module = False
-    return Listing(found, saved, [*finder.warnings(), *warnings], is_module)
+    return Listing(found, saved, [*finder.warnings(), *warnings], is_module, finder.missing)
 
 
 class _Finder:
     def __init__(self, steps: int, classes: Mapping[Name, modules.ScriptClass]) -> None:
-        self.found: list[tuple[Tensor, Saved]] = []
+        self.found: list[_Found] = []
+        self.missing = ""
         self.state_dicts: set[str] = set()
         self.modules = modules.Modules(classes, self._charge)
         # Each part took a step to make, so a walk needs more only where parts are shared.
@@ -66,22 +92,23 @@ class _Finder:
         self._plain: list[str] = []
         self._unknown: dict[str, None] = {}
         self._has_fresh_optimizer = False
+        # Each value is looked into once, so that meeting it again costs little.
+        self._known: dict[int, tuple[Any, Saved | _Holder | None]] = {}
 
     def search(self, root: _Part) -> None:
-        # Being walked, or not to be walked again. The values keep their ids from being reused.
-        closed: dict[int, Any] = {}
+        closed: set[int] = set()  # Being walked, or not to be walked again.
         stack: list[tuple[Iterator[_Part], str, Any, int]] = [(iter([root]), "", None, 0)]
         while stack:
             parts, prefix, holder, before = stack[-1]
             for part in parts:
                 self._charge(1)
-                path = self._path(prefix, part.name)
-                if (saved := tensors.saved(part.value)) is not None:
-                    self._add(path or walk.LONE_PATH, saved, part)
-                elif tensors.may_hold_one(part.value):
+                path, kind = self._path(prefix, part.name), self._kind(part.value)
+                if isinstance(kind, Saved):
+                    self._add(path, kind, part)
+                elif kind is not None:
                     if id(part.value) not in closed:
-                        closed[id(part.value)] = part.value
-                        if _is_state_dict(part.value) or self.modules.is_module(part.value):
+                        closed.add(id(part.value))
+                        if kind.is_state_dict:
                             self.state_dicts.add(path)
                         limits.TYPE_DEPTH.check(len(stack))
                         stack.append((iter(self._parts(part)), path, part.value, self._count()))
@@ -90,11 +117,22 @@ class _Finder:
                     self._plain.append(path or walk.LONE_PATH)
             else:
                 stack.pop()
-                if holder is not None and self._count() > before:
-                    if self._is_unknown(holder):
+                if isinstance(kind := self._kind(holder), _Holder) and self._count() > before:
+                    if kind.is_unknown:
                         self._unknown[f"{holder.callee.module}.{holder.callee.name}"] = None
                     else:
-                        del closed[id(holder)]
+                        closed.remove(id(holder))
+
+    def _kind(self, value: Any) -> Saved | _Holder | None:
+        if known := self._known.get(id(value)):
+            return known[1]
+        kind: Saved | _Holder | None = tensors.saved(value)
+        if kind is None and tensors.may_hold_one(value):
+            is_state_dict = _is_state_dict(value) or self.modules.is_module(value)
+            kind = _Holder(is_state_dict, self._is_unknown(value))
+        if kind is not None:
+            self._known[id(value)] = value, kind  # The value keeps its id from being reused.
+        return kind
 
     def warnings(self) -> Iterator[str]:
         if self._plain:
@@ -106,10 +144,10 @@ class _Finder:
                 f"the tensors inside {some([*self._unknown], 3)} are counted as they were"
                 " saved, as no class that a file names is imported"
             )
-        ties = {saved.tie for _, saved in self.found}
+        ties = {one.saved.tie for one in self.found}
         if paths := [path for path, saved in self._attributes if saved.tie not in ties]:
             yield f"left out, as it is no parameter or buffer of its module: {some(paths)}"
-        if any(saved.is_subclass for _, saved in self.found):
+        if any(one.saved.is_subclass for one in self.found):
             yield rules.SUBCLASS
 
     def _count(self) -> int:
@@ -117,7 +155,8 @@ class _Finder:
 
     def _charge(self, steps: int) -> None:
         self._repeats += steps
-        limits.PICKLE_REPEATS.check(self._repeats)
+        if self._repeats > limits.PICKLE_REPEATS.most:
+            raise limits.PICKLE_REPEATS.error()
 
     def _path(self, prefix: str, name: str | None) -> str:
         path = prefix if name is None else f"{prefix}/{name}" if prefix else name
@@ -129,13 +168,28 @@ class _Finder:
         limits.TENSORS.check(self._count() + 1)
         self._charge(len(saved.shape or ()) // 4)
         if part.role is None:
-            self._attributes.append((path, saved))
+            self._attributes.append((path or walk.LONE_PATH, saved))
             return
         trainable = part.trainable
         if trainable is None and part.role == "model" and saved.is_parameter:
             trainable = saved.requires_grad
-        tensor = Tensor(path, saved.shape, saved.dtype, role=part.role, trainable=trainable)
-        self.found.append((tensor, saved))
+        saved, scales = self._quantized(saved) if saved.is_subclass else (saved, {})
+        self.found.append(_Found(path or walk.LONE_PATH, saved, part.role, trainable))
+        for name in sorted(scales):
+            role: Role = "buffer" if part.role == "model" else part.role
+            flag = trainable and False
+            self.found.append(_Found(self._path(path, name), scales[name], role, flag))
+
+    def _quantized(self, whole: Saved) -> tuple[Saved, dict[str, Saved]]:
+        """Returns a subclass as the quantized weight that it holds, and that weight's scales."""
+        inner = tensors.inner_tensors(whole, self._charge)
+        sizes = {key: _Found(key, one, "model", None).tensor() for key, one in inner.items()}
+        if not (found := packing.in_subclass(whole.shape, whole.dtype, sizes)):
+            return whole, {}
+        key, dtype = found
+        data = inner.pop(key)
+        view = data.view if dtype == data.dtype else None
+        return Saved(dtype, whole.shape, data.tie, view, size=sizes[key].bytes), inner
 
     def _is_unknown(self, value: Any) -> bool:
         """Such objects may all point at each other, so each is walked only once."""
@@ -164,14 +218,30 @@ class _Finder:
             inner = (value.arguments, value.items, value.state)
             return [whole._replace(name=None, value=one) for one in inner if one]
         if named is None:
-            return (whole._replace(name=str(at), value=item) for at, item in enumerate(value))
+            return (_Part(str(at), item, *whole[2:]) for at, item in enumerate(value))
+        self.missing = self.missing or sharding.why_partial(named)
+        if sharding.is_deepspeed_checkpoint(named):
+            return self._deepspeed_checkpoint(named, whole)
         if rules.is_optimizer_state(named):
             named = self._optimizer_state(named)
             whole = whole._replace(role=whole.role and "optimizer")
         return (
-            whole._replace(name=_name(key, at), value=item)
-            for at, (key, item) in enumerate(named.items())
+            _Part(_name(key, at), item, *whole[2:]) for at, (key, item) in enumerate(named.items())
         )
+
+    def _deepspeed_checkpoint(self, named: dict[Any, Any], whole: _Part) -> Iterator[_Part]:
+        """Gives the empty tensors under "module" the shapes that are listed beside it."""
+        declared = sharding.declared_in(named, tensors.entries)
+        module = dict(tensors.entries(named["module"]) or {})
+        self._charge(len(declared) + len(module))
+        for key, value in module.items():
+            if key in declared and (empty := tensors.saved(value)) and empty.shape == (0,):
+                shape, original = declared[key]
+                module[key] = Saved(empty.dtype, tensors.sizes(shape), original)
+        state_dict = Call(Name("collections", "OrderedDict"), (), {"_metadata": {}}, None, module)
+        for at, (key, item) in enumerate((named | {"module": state_dict}).items()):
+            role = whole.role and "duplicate" if key == sharding.SHARES else whole.role
+            yield _Part(_name(key, at), item, role, whole.trainable)
 
     def _optimizer_state(self, named: dict[Any, Any]) -> dict[Any, Any]:
         """An optimizer that was saved whole has weights where its `state_dict` has numbers."""

@@ -61,6 +61,7 @@ class Modules:
     def __init__(self, classes: Mapping[Name, ScriptClass], charge: Callable[[int], None]) -> None:
         self._classes = classes
         self._charge = charge
+        self._layers: dict[Call, _Layer] = {}
 
     def is_module(self, value: Any) -> bool:
         return isinstance(value, Call) and (
@@ -83,12 +84,12 @@ class Modules:
                 continue
             inside.add(id(module))
             pending.append((None, module))
-            layer = self._layer(module)
+            layer = self._layers.get(module) or self._layers.setdefault(module, self._layer(module))
             # Each key is a new text as long as the prefix.
             self._charge((1 + len(layer.members) + len(layer.children)) * (1 + len(prefix) // 256))
             for member in layer.members:
                 self._charge(len(member.key) // 256)
-                named = member._replace(key=prefix + member.key)
+                named = Member(prefix + member.key, *member[1:])
                 if member.role == "state":
                     unsent.append(named)
                 else:
@@ -97,7 +98,9 @@ class Modules:
                     yield named
             for name, child in reversed(layer.children):
                 self._charge(len(name) // 256)
-                if not self.is_module(child):
+                if not isinstance(child, Call) or not (
+                    child in self._layers or self.is_module(child)
+                ):
                     yield Member(prefix + name, child, "model")
                 elif id(child) not in inside:
                     pending.append((f"{prefix}{name}.", child))
@@ -139,9 +142,12 @@ class Modules:
         listed = listed if isinstance(listed, list) else []
         self._charge(len(listed))
         unsent = {name for name in listed if isinstance(name, str)}
+        if scales := list(_scales_of(parameters.get("weight"))):
+            attributes.pop("quant_state", None)  # The weight's own, a second time.
         members = [
             *(_parameter(*pair) for pair in parameters.items()),
             *(Member(k, v, "state" if k in unsent else "buffer") for k, v in buffers.items()),
+            *scales,
             *(_attribute(k, v) for k, v in attributes.items() if tensors.may_hold_one(v)),
         ]
         return _Layer(members, list(children.items()))
@@ -183,6 +189,20 @@ def _is_packed_conv(call: Call) -> bool:
 def _parameter(name: str, value: Any) -> Member:
     found = tensors.saved(value)
     return Member(name, value, "model", found is not None and found.requires_grad)
+
+
+def _scales_of(weight: Any) -> Iterator[Member]:
+    """bitsandbytes keeps them in the weight, and `state_dict()` adds them under these keys."""
+    found = tensors.saved(weight)
+    attributes = (found and found.attributes) or {}
+    held = {"SCB": attributes.get("SCB")}
+    state = attributes.get("quant_state")
+    for prefix in ("weight.", "weight.nested_"):
+        if isinstance(state, Call) and isinstance(state.state, dict):
+            held[f"{prefix}absmax"] = state.state.get("absmax")
+            held[f"{prefix}quant_map"] = state.state.get("code")
+            state = state.state.get("state2")
+    return (Member(key, value, "buffer") for key, value in held.items() if value is not None)
 
 
 def _attribute(name: str, value: Any) -> Member:

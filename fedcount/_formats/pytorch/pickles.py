@@ -1,14 +1,16 @@
 """Reads a pickle as data. What it would import is a `Name`, and what it would call a `Call`.
 
-`pickletools` decodes the opcodes. `pickle.Unpickler` would be quicker, but even with
+`pickletools` decodes the opcodes' arguments. `pickle.Unpickler` would be quicker, but even with
 stand-ins for every name, a few bytes can make it ask for gigabytes or hash for years.
 """
 
 import dataclasses
+import io
+import itertools
 import pickletools
 import warnings
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import IO, Any, NamedTuple
 
 from fedcount._core import limits
 from fedcount._core.errors import FedcountError, damaged
@@ -20,6 +22,16 @@ _LITERALS = frozenset(
 )
 # A name is searched each time that it is used, so it is cut to more than any real one needs.
 _NAME_LENGTH = 512
+_OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
+# How `pickletools` marks an argument that may be long: how many bytes its length takes.
+_LENGTH_BYTES = {
+    pickletools.TAKEN_FROM_ARGUMENT4: 4,
+    pickletools.TAKEN_FROM_ARGUMENT4U: 4,
+    pickletools.TAKEN_FROM_ARGUMENT8U: 8,
+}
+# A longer argument is an array's values or a long text. It is passed over, and becomes `_LONG`.
+_LONG_BYTES = 1 << 20
+_LONG = "..."
 _TUPLE_LENGTHS = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 
 
@@ -57,8 +69,8 @@ class Loaded(NamedTuple):
 _UNNAMED = Name("", "")
 
 
-def load(stream: Any, persistent: Callable[[Any], object]) -> Loaded:
-    """Reads one pickle. `stream` must hold its bytes, so that no length can overrun them.
+def load(stream: IO[bytes], persistent: Callable[[Any], object]) -> Loaded:
+    """Reads one pickle, in memory that doesn't grow with its long values.
 
     `persistent` gives the value of a persistent id. A set becomes a list.
     """
@@ -67,13 +79,11 @@ def load(stream: Any, persistent: Callable[[Any], object]) -> Loaded:
         with warnings.catch_warnings():
             # pickletools warns of a bad escape in a name.
             warnings.simplefilter("ignore")
-            for opcode, argument, position in pickletools.genops(stream):
+            for name, argument in _instructions(stream):
                 machine.steps += 1
                 if machine.steps > limits.PICKLE_STEPS.most:
                     raise limits.PICKLE_STEPS.error()
-                if position and position > limits.PICKLE_BYTES.most:
-                    raise limits.PICKLE_BYTES.error()
-                machine.step(opcode.name, argument)
+                machine.step(name, argument)
         return Loaded(machine.stack.pop(), machine.steps)
     except FedcountError:
         raise
@@ -81,6 +91,55 @@ def load(stream: Any, persistent: Callable[[Any], object]) -> Loaded:
         raise damaged("the pickle uses a value that it hasn't made") from None
     except (ValueError, OverflowError) as error:
         raise damaged(f"the pickle can't be read ({str(error)[:100]})") from None
+
+
+def _instructions(stream: IO[bytes]) -> Iterator[tuple[str, Any]]:
+    """Does what `pickletools.genops` does, which would read an argument of any length."""
+    start, end = stream.tell(), stream.seek(0, io.SEEK_END)
+    stream.seek(start)
+    for count in itertools.count():
+        code = stream.read(1)
+        if (opcode := _OPCODES.get(code)) is None:
+            raise ValueError(f"the opcode {code!r} is unknown" if code else "it has no end")
+        kind, argument = opcode.arg, None
+        if kind and kind.n in _LENGTH_BYTES:
+            argument = _sized(stream, kind.reader, _LENGTH_BYTES[kind.n], end)
+        elif kind and kind.n == pickletools.UP_TO_NEWLINE:
+            argument = kind.reader(_Lines(stream))  # type: ignore[arg-type]
+        elif kind:
+            argument = kind.reader(stream)
+        if code == b"." or not count % 256:
+            limits.PICKLE_BYTES.check(stream.tell())
+        yield opcode.name, argument
+        if code == b".":
+            return
+
+
+def _sized(stream: IO[bytes], reader: Callable[[Any], Any], length_bytes: int, end: int) -> Any:
+    """Reads an argument that starts with its length."""
+    prefix = stream.read(length_bytes)
+    length = int.from_bytes(prefix, "little")
+    if length <= _LONG_BYTES:
+        return reader(io.BytesIO(prefix + stream.read(length)))
+    if stream.tell() + length > end:
+        raise ValueError("a value runs past the end")
+    limits.PICKLE_BYTES.check(stream.seek(length, io.SEEK_CUR))
+    return _LONG
+
+
+class _Lines(NamedTuple):
+    """A stream in which a long line reads as `_LONG`."""
+
+    stream: IO[bytes]
+
+    def readline(self) -> bytes:
+        line = self.stream.readline(_LONG_BYTES)
+        if len(line) < _LONG_BYTES:
+            return line
+        while line and not line.endswith(b"\n"):
+            limits.PICKLE_BYTES.check(self.stream.tell())
+            line = self.stream.readline(_LONG_BYTES)
+        return f"{_LONG!r}\n".encode()
 
 
 def _key(value: Any) -> Any:
@@ -140,7 +199,8 @@ class _Machine:
                 stack.append(_name(*(_check_is(str, part) for part in self._pop(2))))
             case "INT" | "LONG" | "LONG1" | "LONG4":
                 # No size needs more, and longer ones can be chosen to collide in a dict.
-                stack.append(argument if argument.bit_length() <= 64 else float("nan"))
+                is_short = argument is not _LONG and argument.bit_length() <= 64
+                stack.append(argument if is_short else float("nan"))
             case "NEWOBJ_EX":
                 callee, arguments, keywords = self._pop(3)
                 stack.append(_call(callee, (arguments, keywords)))

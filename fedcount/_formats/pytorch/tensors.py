@@ -3,14 +3,15 @@
 import dataclasses
 import math
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from fedcount._core import dtypes, limits
 from fedcount._core.errors import damaged
-from fedcount._core.tensor import Shape
+from fedcount._core.tensor import Shape, Tensor
 from fedcount._formats.pytorch.pickles import Call, Name
 from fedcount._roles import pytorch as rules
+from fedcount._signatures import walk
 
 _STORAGE_DTYPES = {
     "Double": "float64",
@@ -33,7 +34,8 @@ _STORAGE_DTYPES = {
     "QUInt4x2": "quint4x2",
     "QUInt2x4": "quint2x4",
 }
-_NUMPY_KINDS = {"f": "float", "i": "int", "u": "uint", "c": "complex"}
+_NUMPY_MAKERS = ("_reconstruct", "_mareconstruct", "_frombuffer", "scalar")
+_NUMPY_KINDS = {"f": "float", "i": "int", "u": "uint", "c": "complex", "V": "void"}
 # A subclass of a parameter of a tensor that was moved from a device is four calls deep.
 _MOST_WRAPPERS = 8
 _MOST_ARGUMENTS = 16
@@ -65,7 +67,11 @@ class View(NamedTuple):
 
 
 class Saved(NamedTuple):
-    """A tensor as the pickle describes it. Two with the same `tie` are one."""
+    """A tensor as the pickle describes it. Two with the same `tie` are one.
+
+    `size` is its bytes, where its shape and dtype don't give them. `attributes` are those of a
+    subclass, which may hold its values or their scales.
+    """
 
     dtype: str
     shape: Shape
@@ -74,6 +80,8 @@ class Saved(NamedTuple):
     requires_grad: bool = False
     is_parameter: bool = False
     is_subclass: bool = False
+    size: int | None = None
+    attributes: dict[Any, Any] | None = None
 
     @property
     def repeated_bytes(self) -> int:
@@ -113,7 +121,7 @@ def saved(value: Any) -> Saved | None:
 
 def _rebuilt(callee: Name, arguments: tuple[Any, ...], call: Call, depth: int) -> Saved | None:
     package = callee.module.partition(".")[0]
-    if package == "numpy" and callee.name in ("_reconstruct", "_frombuffer", "scalar"):
+    if package == "numpy" and callee.name in _NUMPY_MAKERS:
         return _array(call)
     if package != "torch":
         return None
@@ -151,11 +159,13 @@ def _wrapped(kind: str, arguments: tuple[Any, ...], call: Call, depth: int) -> S
 
     match kind, arguments:
         case "parameter" | "parameter_with_state" | "Parameter", (data, *rest):
-            return inner(data)._replace(is_parameter=True, requires_grad=rest[:1] != [False])
+            found = inner(data)._replace(is_parameter=True, requires_grad=rest[:1] != [False])
+            return _with_attributes(found, rest[2]) if len(rest) > 2 else found
         case "from_type" | "from_type_v2", (Name() as callee, _, tuple(given), state):
             found = _rebuilt(callee, given, call, depth) or _unknown(call)
             is_marked = isinstance(state, dict) and state.get("_is_param") is True
-            return found._replace(is_parameter=found.is_parameter or is_marked)
+            found = found._replace(is_parameter=found.is_parameter or is_marked)
+            return _with_attributes(found, state)
         case _, (data, _, _, flag) if kind.startswith(("device_tensor_from_", "xla_tensor")):
             return inner(data)._replace(requires_grad=flag is True)
         case "sparse_tensor" | "sparse_csr_tensor", (_, (_, second, third, *_)):
@@ -165,6 +175,33 @@ def _wrapped(kind: str, arguments: tuple[Any, ...], call: Call, depth: int) -> S
         case "nested_tensor", (data, *_):
             return Saved(inner(data).dtype, None, id(call))
     return None
+
+
+def _with_attributes(found: Saved, state: Any) -> Saved:
+    """bitsandbytes keeps a weight's whole shape in an attribute, and so does DeepSpeed."""
+    match state:
+        case {"quant_state": Call(state={"shape": Call() as shape})} if found.view:
+            size = Tensor("", found.shape, found.dtype).bytes
+            found = found._replace(dtype="uint4", shape=sizes(shape), view=None, size=size)
+        case {"ds_shape": Call() as shape}:
+            found = found._replace(shape=sizes(shape), tie=id(state), view=None)
+    return found._replace(attributes=state) if isinstance(state, dict) else found
+
+
+def inner_tensors(whole: Saved, charge: Callable[[int], None]) -> dict[str, Saved]:
+    """Returns the tensors that hold a subclass's values. A DTensor has only a share of them."""
+    found, pending = {}, [("", whole)]
+    for prefix, outer in pending:
+        attributes = outer.attributes or {}
+        charge(len(attributes))
+        if "_local_tensor" in attributes or len(pending) > _MOST_ARGUMENTS:
+            return {}
+        for name, value in attributes.items():
+            if (inner := saved(value)) and inner.is_subclass:
+                pending.append((f"{prefix}{name}.", inner))
+            elif inner:
+                found[f"{prefix}{name}"] = inner
+    return found
 
 
 def _unknown(call: Call) -> Saved:
@@ -178,7 +215,7 @@ def _dtype(value: Any) -> str:
     return value.name
 
 
-def _sizes(value: Any) -> tuple[int, ...]:
+def sizes(value: Any) -> tuple[int, ...]:
     if isinstance(value, Call) and value.callee.name == "Size" and value.arguments:
         value = value.arguments[0]
     if isinstance(value, tuple | list):
@@ -189,7 +226,8 @@ def _sizes(value: Any) -> tuple[int, ...]:
 
 
 def _valueless(call: Call, dtype: Any, shape: Any, flag: Any) -> Saved:
-    return Saved(*rules.unpacked(_dtype(dtype), _sizes(shape)), id(call), None, flag is True)
+    name, whole, size = rules.stored_as(_dtype(dtype), sizes(shape))
+    return Saved(name, whole, id(call), None, flag is True, size=size)
 
 
 def _dense(
@@ -200,14 +238,15 @@ def _dense(
     requires_grad: bool = False,
     dtype: str | None = None,
 ) -> Saved:
-    shape, strides, dtype = _sizes(shape), _sizes(strides), dtype or storage.dtype
+    shape, strides, dtype = sizes(shape), sizes(strides), dtype or storage.dtype
     if type(offset) is not int or offset < 0 or len(shape) != len(strides):
         raise damaged("a tensor has a bad offset or strides")
     bits = dtypes.BITS.get(dtype)
     view = View(storage.key, storage.start + offset, shape, strides)
     tie = (view, dtype)
     if not bits or bits % 8 or not storage.element_bytes:
-        return Saved(*rules.unpacked(dtype, shape), tie, None, requires_grad)
+        name, whole, size = rules.stored_as(dtype, shape)
+        return Saved(name, whole, tie, None, requires_grad, size=size)
     reach = offset + span(shape, strides)
     if all(shape) and reach * bits > storage.length * storage.element_bytes * 8:
         raise damaged("a tensor reaches past the end of its storage")
@@ -220,20 +259,30 @@ def span(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
 
 
 def _array(call: Call) -> Saved | None:
-    """NumPy's arrays are in the pickle itself. One of objects is left to the walk."""
+    """NumPy's arrays are in the pickle itself. One of objects or text is left to the walk."""
     match call.state, call.arguments:
-        case (_, shape, Call(arguments=(str(code), *_)), *_), _:
+        case (_, shape, Call(arguments=(code, *_)), *_), _:
             pass
-        case None, (_, Call(arguments=(str(code), *_)), shape, *_):
+        case None, (_, Call(arguments=(code, *_)), shape, *_):
             pass
-        case None, (Call(arguments=(str(code), *_)), _):
+        case None, (Call(arguments=(code, *_)), _):
             shape = ()
         case _:
             return None
-    if code == "b1":
-        return Saved("bool", _sizes(shape), None)
-    found = re.fullmatch(r"([fiuc])([0-9]{1,2})", code)
-    return found and Saved(f"{_NUMPY_KINDS[found[1]]}{8 * int(found[2])}", _sizes(shape), None)
+    if not (dtype := _numpy_dtype(code)):
+        return None
+    leaf = walk.in_memory(dtype, sizes(shape))
+    return Saved(leaf.dtype, leaf.shape, None, size=leaf.size)
+
+
+def _numpy_dtype(code: Any) -> str | None:
+    """NumPy writes a code such as "f4". A dtype of another library, such as bfloat16, is named."""
+    if isinstance(code, Name):
+        return code.name
+    if not isinstance(code, str) or not (found := re.fullmatch(r"([bfiucV])([0-9]{1,9})", code)):
+        return None
+    kind, size = found[1], int(found[2])
+    return "bool" if kind == "b" else f"{_NUMPY_KINDS[kind]}{8 * size}"
 
 
 def may_hold_one(value: Any) -> bool:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from fedcount._core import dtypes
 from fedcount._core.errors import WrongKindError, type_name
 from fedcount._core.loaded import is_a
 from fedcount._core.tensor import Role, Tensor
@@ -21,11 +22,12 @@ _FLAX_KEYS = ("batch_stats", "opt_state")
 
 @dataclasses.dataclass(frozen=True)
 class _Within:
-    """A part of an object whose class gives all of it a role."""
+    """A part of an object whose class gives all of it a role, or is a module of Equinox."""
 
     value: Any
     role: Role | None
     trainable: bool | None = None
+    in_equinox: bool = False
 
 
 def expand(value: Any, nest: Nest) -> Leaf | Branch | None:
@@ -58,8 +60,13 @@ def _expand(part: _Within, nest: Nest) -> Leaf | Branch | None:
     if is_optax(value):
         return _optax(part, nest)
     if (fields := pytree_fields(value)) is not None:
-        is_state = is_a(value, "equinox.nn", "State")  # Such as a batch norm's statistics.
-        return _branch(_Within(value, "buffer") if is_state else part, fields, nest)
+        # These hold a batch norm's statistics, or their first values.
+        if any(is_a(value, "equinox.nn", name) for name in ("State", "StateIndex")):
+            part = dataclasses.replace(part, role=part.role or "buffer")
+        if is_a(value, "equinox", "Module"):
+            part = dataclasses.replace(part, in_equinox=True)
+            nest.is_model |= part.role is None
+        return _branch(part, fields, nest)
     return None
 
 
@@ -70,7 +77,10 @@ def _expand_plain(part: _Within, nest: Nest) -> Leaf | Branch:
         return _branch(part, fields, nest)
     # A pytree may hold a function, such as an activation, among its leaves.
     is_function = inspect.isroutine(part.value) or hasattr(part.value, "__wrapped__")
-    return Branch(()) if is_function else Branch([(None, part.value)])
+    # Equinox leaves a bare object where it took out a shared weight or a state.
+    kind = type(part.value)
+    is_marker = kind is object or kind.__module__.startswith("equinox.")
+    return Branch(()) if is_function or is_marker else Branch([(None, part.value)])
 
 
 def _is_array(value: object) -> bool:
@@ -83,6 +93,8 @@ def _is_array(value: object) -> bool:
 
 def _leaf(part: _Within) -> Leaf:
     leaf = arrays.leaf(part.value)
+    if part.role is None and part.in_equinox:  # Its gradients are of the floating-point arrays.
+        return leaf._replace(trainable=dtypes.kind(leaf.dtype) in ("float", "complex"))
     if part.role is None or (leaf.dtype.startswith("key<") and part.role != "duplicate"):
         return leaf
     return leaf._replace(role=part.role, trainable=part.trainable)
@@ -93,7 +105,9 @@ def _inside(part: _Within, value: Any) -> Branch:
 
 
 def _branch(part: _Within, fields: Fields, nest: Nest) -> Branch:
-    inner = ((name, _Within(item, part.role, part.trainable)) for name, item in fields)
+    inner = (
+        (name, _Within(item, part.role, part.trainable, part.in_equinox)) for name, item in fields
+    )
     return nest.branch(part.value, inner)
 
 

@@ -1,6 +1,5 @@
 """The weights of TFF's three kinds of model."""
 
-import dataclasses
 import functools
 import sys
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from fedcount._core.errors import type_name
 from fedcount._core.inventory import Inventory, with_origin
 from fedcount._core.loaded import is_a
 from fedcount._core.sources import Holder
+from fedcount._core.tensor import changed
 from fedcount._frameworks import keras, nests
 from fedcount._signatures import libraries, walk
 
@@ -32,7 +32,7 @@ def _variables(model: Any, prefix: str = "") -> Inventory:
 
 def _functional_model(model: Any) -> Inventory:
     weights = nests.Nest().inventory(dict(zip(walk.FLAGS, model.initial_weights, strict=True)))
-    flagged = (dataclasses.replace(t, trainable=t.path.startswith("trainable")) for t in weights)
+    flagged = (changed(t, trainable=t.path.startswith("trainable")) for t in weights)
     return with_origin(Inventory(flagged, warnings=weights.warnings), "model")
 
 

@@ -13,7 +13,8 @@ from fedcount._core.sources import Holder
 from fedcount._core.tensor import Role, Tensor
 from fedcount._frameworks import nests
 from fedcount._frameworks.adapter import Adapter
-from fedcount._frameworks.torch import modules, ordinary, sent, tensors
+from fedcount._frameworks.torch import fsdp, modules, ordinary, sent, tensors
+from fedcount._roles import packing, sharding
 from fedcount._roles import pytorch as rules
 from fedcount._signatures.walk import Branch, Leaf
 
@@ -43,6 +44,9 @@ def _expand(value: Any, nest: nests.Nest) -> Leaf | Branch | None:
     if isinstance(value, torch.nn.Module):
         return _module(value, nest)
     if isinstance(value, torch.optim.Optimizer):
+        weights = (weight for group in value.param_groups for weight in group["params"])
+        if any("_fsdp_flattened" in vars(weight) for weight in weights):
+            nest.missing.append(fsdp.AN_OPTIMIZER)
         return Branch([(None, value.state_dict())], role="optimizer")
     if isinstance(value, _ITERABLES):
         return Branch([(None, _listed(value))])
@@ -59,15 +63,30 @@ def _expand(value: Any, nest: nests.Nest) -> Leaf | Branch | None:
 
 def _leaf(
     tensor: Any, nest: nests.Nest, role: Role = "model", trainable: bool | None = None
-) -> Leaf:
+) -> Leaf | Branch:
     # Only a Parameter's flag means anything: state_dict() clears it, and a loss has it set.
     if trainable is None and isinstance(tensor, sys.modules["torch"].nn.Parameter):
         trainable, nest.is_model = tensor.requires_grad, True
-    if tensors.is_subclass(tensor):
-        nest.warnings.append(rules.SUBCLASS)
-    dtype, shape, tie = tensors.measured(tensor)
     nest.keep(tensor)
-    return Leaf(dtype, shape, role, trainable, tie=tie)
+    leaf = tensors.leaf(tensor)._replace(role=role, trainable=trainable)
+    if leaf.shape is None and fsdp.is_a_share(tensor):
+        nest.warnings.append(fsdp.A_SHARE)
+    if not tensors.is_subclass(tensor):
+        return leaf
+    inner = tensors.inner_leaves(tensor)
+    sizes = {key: Tensor(key, one.shape, one.dtype) for key, one in inner.items()}
+    if not (found := packing.in_subclass(leaf.shape, leaf.dtype, sizes)):
+        nest.warnings.append(rules.SUBCLASS)
+        return leaf
+    key, dtype = found
+    data = inner.pop(key)
+    weight = leaf._replace(dtype=dtype, size=data.size or sizes[key].bytes, tie=data.tie)
+    of_scales: Role = "buffer" if role == "model" else role
+    scales = (
+        (name, inner[name]._replace(role=of_scales, trainable=trainable and False))
+        for name in sorted(inner)
+    )
+    return Branch([(None, weight), *scales])
 
 
 def _module(module: Any, nest: nests.Nest) -> Branch:
@@ -76,6 +95,10 @@ def _module(module: Any, nest: nests.Nest) -> Branch:
     nest.is_module = found.is_state_dict and not nest.path
     nest.state_dicts.add(nest.path)
     nest.warnings += found.warnings
+    for name, settings in modules.quantizers(module):
+        nest.quantizers["/".join(filter(None, (nest.path, name)))] = settings
+    if fsdp.is_a_part(module):
+        nest.missing.append(fsdp.A_PART)
     return Branch(
         (key, _held(member.value, nest, member.role, member.trainable))
         for key, member in found.by_key.items()
@@ -101,6 +124,10 @@ def _dict(mapping: dict[Any, Any], nest: nests.Nest) -> Branch | None:
             nest.warnings.append(rules.NO_STATE_YET)
             return Branch(())
         return nest.branch(mapping, nests.fields_of(mapping) or ())._replace(role="optimizer")
+    if cause := sharding.why_partial(mapping):
+        nest.missing.append(cause)
+    if sharding.is_deepspeed_checkpoint(mapping) and isinstance(mapping["module"], dict):
+        return _deepspeed_checkpoint(mapping, nest)
     if isinstance(next(iter(mapping), None), sys.modules["torch"].Tensor):
         # An optimizer's `state`, whose keys are the weights themselves.
         slots = nest.branch(mapping, ((None, item) for item in mapping.values()))
@@ -109,6 +136,22 @@ def _dict(mapping: dict[Any, Any], nest: nests.Nest) -> Branch | None:
         nest.is_model, nest.is_module = True, not nest.path
         nest.state_dicts.add(nest.path)
     return None
+
+
+def _deepspeed_checkpoint(checkpoint: dict[Any, Any], nest: nests.Nest) -> Branch:
+    """Gives the empty tensors under "module" the shapes that are listed beside it."""
+    declared = sharding.declared_in(checkpoint, lambda one: one if isinstance(one, dict) else None)
+    module = checkpoint["module"].copy()
+    for key, value in module.items():
+        if key in declared and getattr(value, "shape", None) == (0,):
+            shape, original = declared[key]
+            module[key] = Leaf(tensors.dtype_name(value.dtype), tuple(shape), tie=original)
+    nest.is_model = True
+    nest.state_dicts.add("/".join(filter(None, (nest.path, "module"))))
+    fields = checkpoint | {"module": module}
+    if shares := fields.get(sharding.SHARES):
+        fields[sharding.SHARES] = Branch([(None, shares)], role="duplicate")
+    return nest.branch(checkpoint, nests.fields_of(fields) or ())
 
 
 def _are_named(items: Any) -> bool:
@@ -144,7 +187,7 @@ def _revise(found: list[Tensor], nest: nests.Nest) -> list[Tensor]:
     revised, warnings = rules.revised(found, nest.ties, nest.state_dicts)
     nest.warnings += warnings
     nest.is_model = nest.is_model or any(map(rules.is_of_a_layer, revised))
-    return revised
+    return nest.unpacked(revised)
 
 
 ADAPTER = Adapter(claim=_claim, expand=_expand, revise=_revise, sent=sent.branch)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from fedcount._core.errors import some
 from fedcount._core.tensor import Role
-from fedcount._frameworks.torch import tensors
+from fedcount._frameworks.torch import fsdp, tensors
+from fedcount._roles import packing
 from fedcount._roles import pytorch as rules
 
 
@@ -28,8 +29,12 @@ class Members(NamedTuple):
 
 def members(module: Any) -> Members:
     torch = sys.modules["torch"]
-    sent = _state_dict(module)
-    parameters, buffers, scripted = _registered(module)
+    scripted: dict[str, Any] = {}
+    if fsdp.is_used_in(module):
+        sent, parameters, buffers = fsdp.contents(module)
+    else:
+        sent = _state_dict(module)
+        parameters, buffers, scripted = _registered(module)
     by_identity = {id(parameter): parameter for parameter in parameters.values()}
     found: dict[str, Member] = {}
     for key, value in sent.items():
@@ -65,6 +70,19 @@ def members(module: Any) -> Members:
             listed.add(id(buffer))
             found[key] = Member(buffer, "state")
     return Members(found, warnings, is_state_dict=not unsent)
+
+
+def quantizers(module: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yields the name and the quantizer's settings of each layer, or inner model, that has any."""
+    for name, layer in module.named_modules(remove_duplicate=False):
+        attributes = vars(layer)
+        own = {key: attributes[key] for key in ("bits", "w_bit") if key in attributes}
+        config = getattr(attributes.get("config"), "quantization_config", None)
+        if own and "group_size" in attributes:
+            yield name, own | {"group_size": attributes["group_size"]}
+        elif config is not None:
+            plain = config.to_dict() if hasattr(config, "to_dict") else config
+            yield name, packing.settings_in({"quantization_config": plain})
 
 
 def packed_state(packed: Any) -> Any:
@@ -117,5 +135,5 @@ def _constants(module: Any) -> Iterator[tuple[str, Member]]:
     if module._c._has_method("forward"):
         for name, value in module.code_with_constants[1].const_mapping.items():
             is_tensor = isinstance(value, sys.modules["torch"].Tensor)
-            role = rules.role_of_constant(*tensors.measured(value)[:2]) if is_tensor else "model"
+            role = rules.role_of_constant(*tensors.leaf(value)[:2]) if is_tensor else "model"
             yield f"CONSTANTS.{name}", Member(value, role)

@@ -31,6 +31,8 @@ def inventory(module: Any) -> Inventory | None:
             return None
         if (dtype := tensors.dtype_name(tensor.dtype)) not in _DTYPES:
             return None
+        if not tensor.numel():  # It may be sharded.
+            return None
         trainable = role == "model" and tensor.requires_grad
         found.append(Tensor(path, (*tensor.shape,), dtype, role=role, trainable=trainable))
         try:
@@ -64,6 +66,7 @@ def _held(module: Any) -> list[tuple[str, Any, Role]] | None:
             or attributes.get("_state_dict_hooks")
             or attributes.get("_state_dict_pre_hooks")
             or "state_dict" in attributes
+            or "_is_fsdp_managed_module" in attributes
         ):
             return None
         prefix = f"{name}." if name else ""

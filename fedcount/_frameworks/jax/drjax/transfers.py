@@ -13,7 +13,7 @@ from fedcount._core.inventory import Inventory, part_of
 from fedcount._core.iterables import grouped, reach
 from fedcount._core.payload import DIRECTIONS, Payload, Transfer, unique_each_way
 from fedcount._core.shapes import shape_of
-from fedcount._core.tensor import Tensor
+from fedcount._core.tensor import Tensor, with_a_byte_each
 from fedcount._frameworks.jax import arrays
 from fedcount._frameworks.jax.drjax.flow import Flow, unwrap
 from fedcount._frameworks.jax.drjax.naming import Namer, argument_paths, result_paths
@@ -141,7 +141,7 @@ def _one_for_each_site(rows: list[_Row]) -> list[_Row]:
         times = None if crossing.times is None else sum(row.crossing.times or 0 for row in runs)
         if times != 1 and tensor.shape is not None:
             tensor = dataclasses.replace(tensor, shape=(times, *tensor.shape))
-        folded.append(_Row(crossing, tensor))
+        folded.append(_Row(crossing, with_a_byte_each(tensor)))
     return sorted(folded, key=lambda r: (r.crossing.phase, r.crossing.direction, r.crossing.site))
 
 

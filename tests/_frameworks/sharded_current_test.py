@@ -1,0 +1,149 @@
+"""Sharded models, on one rank of two. Each is compared with the module that it was made from.
+
+The process group is PyTorch's own fake one, so there is no second process and no socket.
+"""
+
+import collections
+
+import torch
+from absl.testing import absltest, parameterized
+from safetensors.torch import save_file
+from torch import distributed, nn
+from torch.distributed import fsdp
+from torch.testing._internal.distributed import fake_pg
+
+import fedcount
+from tests.support import base
+from tests.support import torch_models as models
+
+# The embeddings, which are the head too; two layers and a batch norm.
+PARAMETERS = 101 * 16 + (16 * 33 + 33) + 66 + (33 * 16 + 16)
+
+
+def net():
+    body = nn.Sequential(nn.Linear(16, 33), nn.BatchNorm1d(33), nn.Linear(33, 16))
+    layers = {"table": nn.Embedding(101, 16), "body": body, "head": nn.Linear(16, 101, bias=False)}
+    layers["head"].weight = layers["table"].weight
+    return nn.Sequential(collections.OrderedDict(layers))
+
+
+class FsdpTest(base.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.enter_context(models.quietly())
+        distributed.init_process_group("fake", store=fake_pg.FakeStore(), rank=0, world_size=2)
+        self.addCleanup(distributed.destroy_process_group)
+
+    def wrapped(self, model=None, **options):
+        device = torch.device("cpu")
+        return fsdp.FullyShardedDataParallel(model or net(), device_id=device, **options)
+
+    @parameterized.product(use_orig_params=[False, True], is_nested=[False, True])
+    def test_the_whole_model_with_no_collective(self, use_orig_params, is_nested):
+        policy = fsdp.wrap.ModuleWrapPolicy([nn.Sequential]) if is_nested else None
+        model = self.wrapped(use_orig_params=use_orig_params, auto_wrap_policy=policy)
+        model.register_state_dict_pre_hook(lambda *_: self.fail("state_dict() is a collective"))
+        self.assertLess(sum(p.numel() for p in model.parameters()), PARAMETERS)
+        self.assertEqual(fedcount.describe(model), fedcount.describe(net()))
+        self.assertEqual(fedcount.describe(nn.Sequential(model)).parameters, PARAMETERS)
+
+    def test_frozen_parameters(self):
+        model = net()
+        model.body.requires_grad_(False)
+        counted = fedcount.parameter_count_from_model(self.wrapped(model, use_orig_params=True))
+        self.assertEqual(counted["parameters"], 101 * 16)
+
+    def test_flat_parameters_know_their_whole_size(self):
+        self.assertEqual(fedcount.describe(self.wrapped().parameters()).parameters, PARAMETERS)
+
+    def test_what_holds_only_a_share_is_a_lower_bound(self):
+        flat, original = self.wrapped(), self.wrapped(use_orig_params=True)
+        optimizer = torch.optim.SGD(flat.parameters())
+        for part in (
+            flat.module.body,
+            original.module.body,
+            original.parameters(),
+            optimizer,
+        ):
+            held = fedcount.describe(part)
+            self.assertEqual((held.parameters, held.exact), (0, False))
+            self.assertRegex(held.warnings[-1], "FSDP.* lower bound")
+
+    def test_a_state_dict_of_sharded_tensors(self):
+        from torch.distributed._shard import sharded_tensor as api
+
+        halves = [api.ShardMetadata([5 * at, 0], [5, 100], f"rank:{at}/cpu") for at in range(2)]
+        weight = api.ShardedTensor._init_from_local_shards_and_global_metadata(
+            [api.Shard(torch.ones(5, 100), halves[0])],
+            api.ShardedTensorMetadata(halves, torch.Size([10, 100])),
+        )
+        state = {"fc.weight": weight, "fc.bias": torch.ones(10)}
+        torch.save(state, "rank.pt")
+        for held in (fedcount.describe(state), fedcount.read("rank.pt")):
+            self.assertEqual((held.parameters, held.bytes, held.exact), (1010, 4040, True))
+
+    def test_fully_shard(self):
+        mesh = distributed.device_mesh.init_device_mesh("cpu", (2,))
+        held = fedcount.describe(fsdp.fully_shard(net(), mesh=mesh))
+        self.assertEqual(list(held), list(fedcount.describe(net())))
+
+
+def partitioned():
+    """Does to each parameter what ZeRO-3 does. DeepSpeed compiles C++ to start on a CPU."""
+    model = net()
+    for parameter in model.parameters():
+        parameter.ds_shape, parameter.data = parameter.shape, torch.empty(0)
+    return model
+
+
+def model_states(**changes):
+    shapes = {name: parameter.shape for name, parameter in net().named_parameters()}
+    frozen = {"body.0.weight": shapes.pop("body.0.weight")}
+    return {
+        "module": partitioned().state_dict(),
+        "buffer_names": [name for name, _ in net().named_buffers()],
+        "param_shapes": [collections.OrderedDict(shapes)],
+        "frozen_param_shapes": frozen,
+        "shared_params": {"head.weight": "table.weight"},
+        "frozen_param_fragments": {"body.0.weight": torch.ones(264)},
+        "mp_world_size": 1,
+    } | changes
+
+
+class ZeroTest(base.TestCase):
+    def both(self, value):
+        torch.save(value, "saved.pt")
+        return fedcount.describe(value), fedcount.read("saved.pt")
+
+    def test_a_module(self):
+        for held in self.both(partitioned()):
+            self.assertEqual(list(held), list(fedcount.describe(net())))
+
+    def test_a_checkpoint_lists_its_shapes(self):
+        for held in self.both(model_states()):
+            self.assertEqual((held.parameters, held.exact), (PARAMETERS, True))
+            self.assertEqual(held.where(path="module/*").bytes, fedcount.describe(net()).bytes)
+
+    def test_a_state_dict_has_lost_them(self):
+        state = partitioned().state_dict()
+        save_file({key: value.clone() for key, value in state.items()}, "m.safetensors")
+        for held in (*self.both(state), fedcount.read("m.safetensors")):
+            self.assertEqual((held.exact, held.unspecified_tensors), (False, 8))
+            self.assertRegex(held.warnings[0], "ZeRO-3 .* lower bound")
+
+    def test_one_ranks_part_is_a_lower_bound(self):
+        optimizer = {"zero_stage": 3, "partition_count": 2, "fp32_flat_groups": [torch.ones(9)]}
+        for saved in (model_states(mp_world_size=2), {"optimizer_state_dict": optimizer}):
+            for held in self.both(saved):
+                self.assertFalse(held.exact)
+                self.assertRegex(held.warnings[-1], "over 2 ranks.* lower bound")
+
+    def test_an_empty_parameter_by_itself_is_no_share(self):
+        model = models.linear()
+        model.device_probe = nn.Parameter(torch.empty(0))
+        for held in (*self.both(model), *self.both(model.state_dict())):
+            self.assertEqual((held.parameters, held.exact), (1010, True))
+
+
+if __name__ == "__main__":
+    absltest.main()

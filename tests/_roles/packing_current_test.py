@@ -1,0 +1,61 @@
+"""Weights that the real quantizers packed, live and in files."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from absl.testing import absltest, parameterized
+
+import fedcount
+from tests.support import base
+from tests.support.quantized_cases import CASES
+
+# Linear(128, 64), and Linear(64, 32) with no bias.
+PARAMETERS = 128 * 64 + 64 + 64 * 32
+
+
+class QuantizersTest(base.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.made = Path(cls.enter_context(tempfile.TemporaryDirectory()))
+        path = os.pathsep.join([str(base.ROOT), str(Path(sys.prefix, "quantizers"))])
+        done = subprocess.run(
+            [sys.executable, "-m", "tests.support.quantized_models", cls.made],
+            env=base.ENVIRONMENT | {"PYTHONPATH": path, "HF_HUB_OFFLINE": "1"},
+            capture_output=True,
+            text=True,
+            check=False,
+            timeout=600,
+        )
+        assert not done.returncode, done.stderr
+
+    @parameterized.named_parameters((name, name, case[2]) for name, case in CASES.items())
+    def test_the_parameters_from_before_and_the_stored_bytes(self, name, dtypes):
+        folder = self.made / name
+        live = json.loads((folder / "live.json").read_text())
+        sources = [self.write(f"{k}.json", json.dumps(v)) for k, v in live["reports"].items()]
+        for source in (*sources, *folder.glob("*.safetensors"), *folder.glob("*.pt")):
+            with self.subTest(source.name):
+                held = fedcount.read(source)
+                self.assertEqual((held.parameters, held.exact), (PARAMETERS, True))
+                self.assertEmpty(held.warnings)
+                self.assertEqual({tensor.role for tensor in held}, {"model", "buffer"})
+                (weight,) = held.where(lambda t: t.shape == (64, 128), role="model")
+                self.assertIn(weight.dtype, dtypes if isinstance(dtypes, tuple) else [dtypes])
+                # Only `state_dict()` writes down the settings of bitsandbytes.
+                if source.name != "whole.pt":
+                    self.assertEqual(held.bytes, live["bytes"])
+
+    def test_a_live_module_and_its_file_have_the_same_rows(self):
+        for name in ("bnb_fp4_nested", "w4a16", "ao_nvfp4"):
+            live = json.loads((self.made / name / "live.json").read_text())["reports"]["state"]
+            read = fedcount.read(self.made / name / "state.pt").to_dict()
+            self.assertEqual(read["tensors"], live["tensors"])
+
+
+if __name__ == "__main__":
+    absltest.main()
