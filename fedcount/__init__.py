@@ -25,6 +25,7 @@ __all__ = [
     "record",
     "rehearse",
     "save_computation",
+    "sweep",
 ]
 
 # Each name loads on first use, so that a command pays only for what it runs.
@@ -48,6 +49,7 @@ _HOMES = {
     "record": "_api",
     "rehearse": "_api",
     "save_computation": "_api",
+    "sweep": "_sweeps.sweeping",
 }
 
 TYPE_CHECKING = False  # Importing it from `typing` would take longer than all the rest.
@@ -72,6 +74,7 @@ if TYPE_CHECKING:
     from fedcount._core.tensor import Tensor
     from fedcount._meter import Meter
     from fedcount._signatures.counting import count_tensors_in_type
+    from fedcount._sweeps.sweeping import sweep
 else:
 
     def __getattr__(name: str) -> object:

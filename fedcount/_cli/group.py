@@ -13,7 +13,7 @@ from fedcount._cli import output
 from fedcount._core.errors import FedcountError, WrongKindError
 from fedcount._core.text import visible
 
-_COMMANDS = ("count", "payload", "rehearse", "compare", "check", "graph", "hist")
+_COMMANDS = ("count", "payload", "rehearse", "compare", "sweep", "check", "graph", "hist")
 _BAD_INPUT = 2
 
 

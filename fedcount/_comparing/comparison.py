@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 import types
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
@@ -16,12 +17,13 @@ from fedcount._core.display import Displayed, report
 from fedcount._core.errors import FedcountError, WrongKindError, naming, type_name
 from fedcount._core.inventory import SCHEMA, Inventory
 from fedcount._core.payload import Payload, sides
-from fedcount._core.run import Run
+from fedcount._core.run import Run, grounds
 from fedcount._core.sources import METER
 from fedcount._core.tensor import as_count, row_of
 from fedcount._core.traffic import Scale
 
 _MOST_CLIENTS_OR_ROUNDS = 10**18
+_FIGURE = re.compile(r"\d[\d.,]*( [kMGTP]?B\b)?")
 _Columns = str | list[str] | tuple[str, ...] | None
 
 
@@ -201,9 +203,21 @@ def runs_in(comparison: Comparison) -> dict[str, Run]:
 
 
 def warnings_of(comparison: Comparison) -> list[str]:
-    """Returns each warning once, after the names of the entries that have it."""
-    shared = by_text(comparison, _warnings_by_name(comparison))
-    return [*(f"{names}: {text}" for text, names in shared.items()), *comparison._swept.warnings]
+    """Returns each warning once, after the names of the entries that have it.
+
+    Advice that differs only in its figures stands once too.
+    """
+    advice = {text for run in runs_in(comparison).values() for text in grounds(run).advice}
+    alike: dict[str, list[tuple[str, str]]] = {}
+    for name, text in _warnings_by_name(comparison):
+        alike.setdefault(_FIGURE.sub("", text) if text in advice else text, []).append((name, text))
+    lines = []
+    for (name, text), *others in alike.values():
+        if all(other == text for _, other in others):
+            lines.append(f"{_names_in_words(comparison, [name, *dict(others)])}: {text}")
+        else:
+            lines.append(f"{name}: {text}; likewise for {units.plural(len(others), 'other row')}")
+    return [*lines, *comparison._swept.warnings]
 
 
 def by_text(comparison: Comparison, remarks: Iterable[tuple[str, str]]) -> dict[str, str]:
@@ -211,13 +225,16 @@ def by_text(comparison: Comparison, remarks: Iterable[tuple[str, str]]) -> dict[
     names: dict[str, list[str]] = {}
     for name, text in remarks:
         names.setdefault(text, []).append(name)
-    rows = len(comparison._swept.trials or comparison.entries)
+    return {text: _names_in_words(comparison, found) for text, found in names.items()}
+
+
+def _names_in_words(comparison: Comparison, names: list[str]) -> str:
+    if len(names) == len(comparison._swept.trials or comparison.entries) > 1:
+        return "every row"
+    if len(names) > 1 and names == list(comparison.entries):
+        return "every row that ran"
     # A sweep's own names have commas in them.
-    joint = "; " if any("," in name for name in comparison.entries) else ", "
-    return {
-        text: "every row" if len(found) == rows > 1 else joint.join(found)
-        for text, found in names.items()
-    }
+    return ("; " if any("," in name for name in names) else ", ").join(names)
 
 
 def _warnings_by_name(comparison: Comparison) -> Iterator[tuple[str, str]]:

@@ -42,6 +42,11 @@ def traced(program: object, arguments: object) -> Round:
     raise WrongKindError(f"args is only for a DrJAX program, not for {type_name(program)}")
 
 
+def is_source(value: object) -> bool:
+    """Whether a framework knows it for a model, a computation or the like, and so no builder."""
+    return _claimed(value) is not None
+
+
 def _recognise(value: object) -> Source | None:
     return _claimed(value) or (nests.holder(value) if nests.is_nest(value) else None)
 

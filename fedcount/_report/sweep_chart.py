@@ -26,15 +26,15 @@ def draw(
         return [f"every setting failed, so {path} is not drawn"]
     key, *others = sweep.varying
     panels = _panels(comparison, columns)
-    values = [trial.settings[key] for trial in sweep.trials]
+    ran = [trial for trial in sweep.trials if not trial.error]
+    values = [trial.settings[key] for trial in ran]
     texts = list(dict.fromkeys(map(text_of, values)))
     is_numeric = all(map(is_number, values))
     places = {text_of(v): v if is_numeric else texts.index(text_of(v)) for v in values}
     groups: dict[str, list[Trial]] = {}
-    for trial in sorted(sweep.trials, key=lambda trial: places[text_of(trial.settings[key])]):
-        if not trial.error:
-            label = "".join(f", {other}={text_of(trial.settings[other])}" for other in others)
-            groups.setdefault(label, []).append(trial)
+    for trial in sorted(ran, key=lambda trial: places[text_of(trial.settings[key])]):
+        label = "".join(f", {other}={text_of(trial.settings[other])}" for other in others)
+        groups.setdefault(label, []).append(trial)
     notes: list[str] = []
     with charts.canvas(path, 1 + 2.6 * len(panels), notes) as canvas:
         grid = canvas.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
@@ -46,10 +46,15 @@ def draw(
             step = amounts.UNITS[axis_unit]
             lines = itertools.product(enumerate(groups.items()), enumerate(series))
             for (number, (label, trials)), (at, name) in lines:
-                style = {"marker": _MARKERS[(number if others else at) % len(_MARKERS)]}
-                style |= {"linestyle": _DASHES[at % len(_DASHES)] if is_numeric else "none"}
+                style = {
+                    "marker": _MARKERS[(number if others else at) % len(_MARKERS)],
+                    "linestyle": _DASHES[at % len(_DASHES)] if is_numeric else "none",
+                    # Down and up are often equal, so the first shows around the second.
+                    "color": "0.65" if at == 0 < len(series) - 1 else "0.1",
+                    "markersize": 8 if at == 0 < len(series) - 1 else 4,
+                }
                 points = [(places[text_of(t.settings[key])], sizes[t.name][name]) for t in trials]
-                _line(axes, points, step, _words(name) + label, "0.1" if at % 2 else "0.5", style)
+                _line(axes, points, step, _words(name) + label, style)
             for limit in limits:
                 level = float(limit.most / step)
                 axes.axhline(level, color="0.1", linestyle=":", linewidth=1.2)
@@ -80,16 +85,11 @@ def _panels(
 
 
 def _line(
-    axes: Any,
-    points: list[tuple[float, Figure]],
-    step: Any,
-    label: str,
-    color: str,
-    style: dict[str, str],
+    axes: Any, points: list[tuple[float, Figure]], step: Any, label: str, style: dict[str, Any]
 ) -> None:
     heights = [float(figure.amount / step) for _, figure in points]
     places = [place for place, _ in points]
-    axes.plot(places, heights, label=charts.label(label, 24), color=color, markersize=4, **style)
+    axes.plot(places, heights, label=charts.label(label, 24), **style)
     for (place, figure), height in zip(points, heights, strict=True):
         if not figure.exact:
             _note(axes, "≥", (place, height), "data")

@@ -18,6 +18,8 @@ from fedcount._core.errors import FedcountError, MissingFileError, WrongKindErro
 
 _DOTTED = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 _REFERENCE = re.compile(rf"([^<\n]+\.py|{_DOTTED}):({_DOTTED})")
+# Logged for each tensor, and harmless: by a secure sum, by DrJAX, and by TFF's packing of bits.
+_NOISE = ("Object was never used", "No mesh", "This code path can temporarily allocate")
 
 # Two checkouts may each have a `model.py`. So each folder has its own `sys.path`, and its
 # own modules, which leave `sys.modules` while another folder's code runs.
@@ -72,7 +74,7 @@ def _script(file: str) -> ModuleType:
 def _as_script_in(folder: Path) -> Iterator[None]:
     """Runs users' code as a script in `folder` would, but keeps stdout for results."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    for library in ("tensorflow", "absl"):
+    for library in ("tensorflow", "absl", ""):
         logging.getLogger(library).addFilter(_is_not_noise)
     try:
         with _isolated(folder), contextlib.redirect_stdout(sys.stderr):
@@ -117,5 +119,4 @@ def _found_in(module: ModuleType) -> Path | None:
 
 
 def _is_not_noise(record: logging.LogRecord) -> bool:
-    """Drops TensorFlow's harmless errors for a secure sum, and DrJAX's line for each tensor."""
-    return "Object was never used" not in str(record.msg) and "No mesh" not in str(record.msg)
+    return not any(noise in str(record.msg) for noise in _NOISE)

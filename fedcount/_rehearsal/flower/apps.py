@@ -23,6 +23,7 @@ class App(NamedTuple):
     serverapp: str
     clientapp: str
     federations: dict[str, Any]
+    config: dict[str, Any]
 
 
 def claims(request: Request) -> bool:
@@ -31,6 +32,7 @@ def claims(request: Request) -> bool:
 
 def prepare(request: Request) -> Request:
     app = read(Path(request.folder, request.target))
+    configs.check_settings(request.settings, app.config)
     count, source = (request.nodes, "given") if request.nodes else nodes.of_app(app.federations)
     folder = str(app.folder)
     details = {"ServerApp": app.serverapp, "ClientApp": app.clientapp, "nodes_from": source}
@@ -41,7 +43,7 @@ def run(session: Session) -> None:
     request, folder = session.request, Path(session.request.folder)
     watch = simulation.import_flower(session)
     simulation.check_release("an app's folder")
-    overrides = configs.parsed(request.run_config, "--run-config")
+    overrides = configs.parsed(request.run_config, "--run-config") | request.settings
     node_config = configs.parsed(request.node_config, "--node-config")
     run_config = configs.run_config(folder, overrides)
     session.channel.emit(ClientsChosen(request.details["nodes_from"]))
@@ -72,7 +74,10 @@ def read(path: Path) -> App:
         if not isinstance(components.get(name), str):
             raise FedcountError(f"this is no Flower app, as it has no {name}; {_WHAT_AN_APP_IS}")
     federations = toml_files.table(flower, "federations")
-    return App(folder.resolve(), components["serverapp"], components["clientapp"], federations)
+    references = components["serverapp"], components["clientapp"]
+    return App(
+        folder.resolve(), *references, federations, toml_files.table(flower, "app", "config")
+    )
 
 
 def is_app(path: str | os.PathLike[str]) -> bool:

@@ -56,6 +56,27 @@ def run_config(app: Path, overrides: dict[str, Any]) -> dict[str, Any]:
     return dict(fused(app, overrides))
 
 
+def check_settings(settings: dict[str, Any], config: dict[str, Any]) -> None:
+    """In the parent: refuses a sweep's setting that the app's config can't take."""
+    keys, tables = [], [("", config)]
+    for prefix, table in tables:
+        for name, value in table.items():
+            if isinstance(value, dict):
+                tables.append((f"{prefix}{name}.", value))
+            else:
+                keys.append(prefix + name)
+    for key, value in settings.items():
+        if key not in keys:
+            raise FedcountError(
+                f"the app's [tool.flwr.app.config] has no {excerpt(key)}{suggestion(key, keys)}"
+            )
+        if not isinstance(value, int | float | str):
+            raise FedcountError(
+                f"a run config holds numbers, booleans and text, so {key} can't be"
+                f" {excerpt(value)}; put it in quotes to make it text"
+            )
+
+
 def _as_flower_reads(path: Path) -> dict[str, Any]:
     """Reads a TOML file, and refuses an encoding that `flwr run` would fail on."""
     document = toml_files.read(path)

@@ -1,0 +1,1 @@
+"""One source under many settings."""
