@@ -85,7 +85,7 @@ class PackingTest(base.TestCase):
         self.assertIn("≥ 64 parameters (4.22 kB)", self.output("count", "model.npz"))
         report = self.write("r.json", self.output("count", "model.npz", "--json"))
         self.assertEqual(fedcount.read(report), held)
-        self.assertRegex(self.output("compare", "model.npz", "int8[4]"), r"≥ 64 +\? +4,226")
+        self.assertRegex(self.output("compare", "model.npz", "int8[4]"), r"≥ 64 +\? +4.23 kB")
 
     def test_other_integers_and_other_scales_stay_as_they_are(self):
         nest = {"fc.weight": np.ones([4, 4], "i4"), "norm.scale": np.ones(4)}
