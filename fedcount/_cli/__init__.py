@@ -35,4 +35,6 @@ def main() -> None:
     streams.drop_unwritten()
     if is_counting:
         gc.freeze()  # Python collects once more as it exits.
+    # TFF's finalizers raise as Python exits, which would put a traceback under a good result.
+    sys.unraisablehook = lambda unraisable: None
     sys.exit(status)

@@ -10,7 +10,7 @@ from fedcount._comparing.comparison import extent
 from fedcount._core import assumptions, disk, selection
 from fedcount._core.basis import Basis
 from fedcount._core.errors import FedcountError, naming
-from fedcount._core.run import Run
+from fedcount._core.run import Run, grounds
 from fedcount._core.sources import Rehearsed
 from fedcount._core.traffic import Scale
 from fedcount._report import amounts, payloads
@@ -113,8 +113,10 @@ def command(
 
 
 def _why_no_multiple(run: Run) -> str:
+    advice = (
+        "" if grounds(run).metered else "; for another total, rehearse it with --nodes and --rounds"
+    )
     return (
         "--clients and --rounds multiply one round, but a run's clients and rounds may differ. This"
-        f" one moves {amounts.size(figures.whole_run(run, Scale()))} in {extent(run)}; for another"
-        " total, rehearse it with --nodes and --rounds"
+        f" one moves {amounts.size(figures.whole_run(run, Scale()))} in {extent(run)}{advice}"
     )

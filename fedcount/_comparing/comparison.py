@@ -245,8 +245,10 @@ def _warnings_by_name(comparison: Comparison) -> Iterator[tuple[str, str]]:
         if scale.clients not in (None, run.clients) or scale.rounds not in (None, run.rounds):
             warning = (
                 f"its totals are its own, of {extent(run)}, whatever clients and rounds are given"
-                " here; to change them, rehearse it with --nodes and --rounds"
+                " here"
             )
+            if not grounds(run).metered:
+                warning += "; to change them, rehearse it with --nodes and --rounds"
             yield name, warning
 
 

@@ -1,5 +1,7 @@
 """What a live object holds as a message, in which numbers, text and bytes count too."""
 
+import functools
+import sys
 from collections import deque
 from collections.abc import Iterator, Set, ValuesView
 from typing import Any, NoReturn
@@ -98,6 +100,16 @@ class _Message(nests.Nest):
     def _node(self, value: Any) -> Leaf | Branch:
         if isinstance(value, Leaf | Branch):
             return value
+        kind: Any = type(value)
+        if _has_own_rule(kind) and (node := self._own_node(value)) is not None:
+            return node
+        for adapter in self._adapters:
+            if adapter.sent and (branch := adapter.sent(value, self)) is not None:
+                return branch
+        return super()._expand(value)
+
+    def _own_node(self, value: Any) -> Leaf | Branch | None:
+        """Sizes what `describe` would leave out or refuse."""
         if leaf := _plain_leaf(value):
             self.plain.add(self.path or LONE_PATH)
             return leaf
@@ -111,10 +123,15 @@ class _Message(nests.Nest):
             raise WrongKindError(
                 f"{self.path} is an iterator, which counting would use up; make it a list"
             )
-        for adapter in self._adapters:
-            if adapter.sent and (branch := adapter.sent(value, self)) is not None:
-                return branch
-        return super()._expand(value)
+        return None
+
+
+@functools.lru_cache(maxsize=256)
+def _has_own_rule(kind: type) -> bool:
+    """Says by its class whether `_own_node` may take an object, which spares tensors the tests."""
+    plain = (*_TEXTS, *(number for number, _ in _NUMBERS), list, tuple)
+    numpys = getattr(sys.modules.get("numpy"), "generic", ())
+    return issubclass(kind, (*plain, numpys, *_COLLECTIONS, Inventory, Iterator))
 
 
 def _plain_leaf(value: Any) -> Leaf | None:

@@ -1,16 +1,20 @@
 """Sweeps of functions, which need no framework."""
 
+import contextlib
 import csv
 import importlib.util
 import io
 import json
+import os
 import pickle
 import re
+from unittest import mock
 
 import numpy as np
 from absl.testing import absltest, parameterized
 
 import fedcount
+from fedcount._cli import progress
 from tests.support import base
 
 _FUNCTIONS = """
@@ -192,6 +196,23 @@ class CommandTest(base.TestCase):
     )
     def test_refused(self, line, words):
         self.assert_refused(words, "sweep", *f"f.py:{line}".split())
+
+    def test_progress_in_a_log_and_in_a_terminal(self):
+        self.enter_context(
+            mock.patch.multiple(progress, _QUIET_SECONDS=0, _SECONDS_BETWEEN_LINES=0)
+        )
+        self.assertEqual(
+            self.sweep("sends --vary up=1,2").err,
+            "progress: up=1, 1 of 2: 0%\nprogress: up=2, 2 of 2: 50%\n",
+        )
+        terminal = type("Terminal", (io.StringIO,), {"isatty": lambda self: True})()
+        with (
+            mock.patch.dict(os.environ, TERM="xterm"),
+            contextlib.redirect_stderr(terminal),
+            progress.shown() as show,
+        ):
+            show("size=[red]\a", 0.5)
+        self.assertIn("size=[red]\\x07", terminal.getvalue())
 
     def test_the_chart(self):
         line = "sends --vary up=4,13,40 --vary down=1,2 --max-up 30 --output c.svg"
