@@ -16,6 +16,12 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _TOO_FEW = re.compile(
     r"than population|(enough|least|need|require|few).*(node|client)s", re.IGNORECASE
 )
+_WRONG_CALL = re.compile(r"TypeError: .*(unexpected keyword|positional) argument")
+_LACKS_DATA = re.compile(r"FileNotFoundError|URLError|ConnectionError|.*Dataset not found")
+_OTHER_RELEASE = (
+    "install the release of Flower that the app was written for, or name an environment that has"
+    " it with --python"
+)
 _DATA_LIBRARIES = ("flwr_datasets", "datasets", "torchvision", "tensorflow_datasets", "wandb")
 
 
@@ -71,10 +77,7 @@ def timed_out(seconds: float, number: int, output: str) -> FedcountError:
 def _advice(failure: Failed, request: Request, nodes: int, has_data: bool) -> str:
     missing = (failure.missing_module or "").partition(".")[0]
     if missing == "flwr":
-        return (
-            "; install the release of Flower that the app was written for, or name an environment"
-            " that has it with --python"
-        )
+        return f"; {_OTHER_RELEASE}"
     if missing and Path(request.folder, missing).is_dir() and request.kind == "script":
         return f"; it is a module{suggestions.for_script(request, of_itself=True)}"
     if missing:
@@ -95,6 +98,10 @@ def _advice(failure: Failed, request: Request, nodes: int, has_data: bool) -> st
         )
     if "attempted relative import" in failure.error:
         return f"; it is a module{suggestions.for_script(request, of_itself=True)}"
+    if _WRONG_CALL.match(failure.error):
+        return f"; if that call is to or from Flower, {_OTHER_RELEASE}"
+    if has_data and _LACKS_DATA.match(failure.error):
+        return "; if that is its data, rehearse with --no-data"
     return ""
 
 

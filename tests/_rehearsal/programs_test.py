@@ -14,6 +14,7 @@ CLIENT = """import flwr
 parser.add_argument("-p", "--partition-id", default=0)
 parser.add_argument("--data", required=True)
 parser.add_argument("--grid")
+parser.add_argument("--gpu-index")
 flwr.client.start_client()
 """
 NOTEBOOK = json.dumps({"cells": [{"cell_type": "code", "source": ["!ls\n", SIMULATION]}]})
@@ -30,6 +31,11 @@ class ProgramsTest(base.TestCase):
             {"server.py": SERVER, "client.py": CLIENT, "pyproject.toml": "[project]"},
             "fedcount rehearse server.py --client 'client.py --partition-id {i} --data ...'"
             " --nodes 5",
+        ),
+        (
+            "clients_that_start_themselves",
+            {"server.py": SERVER, "all.py": "Process(target=lambda: flwr.client.start_client())"},
+            "fedcount rehearse server.py --client all.py",
         ),
         (
             "relative_imports",

@@ -13,7 +13,7 @@ from typing import Any
 from fedcount._core import units
 from fedcount._core.errors import FedcountError
 from fedcount._rehearsal import after_import, seeds
-from fedcount._rehearsal.flower import proxies, releases, simulation, suggestions
+from fedcount._rehearsal.flower import no_ray, proxies, releases, simulation, suggestions
 from fedcount._rehearsal.flower.clients import Node
 from fedcount._rehearsal.flower.connections import Connections
 from fedcount._rehearsal.flower.instructions import Method
@@ -69,6 +69,7 @@ class Entries:
             raise TypeError("start_simulation needs num_clients")
         with self._run() as session:
             count = session.count(num_clients if clients_ids is None else clients_ids, "clients")
+            no_ray.assign(given.get("client_resources"))
             cids = range(count) if clients_ids is None else clients_ids
             clients = _SimulatedClients(session, client_fn, list(map(str, cids)))
             _check_own_clients(session, len(clients.cids))
@@ -76,12 +77,14 @@ class Entries:
             return proxies.run_server(session, self._watch, transport, **given)
 
     def run_simulation(
-        self, server_app: Any, client_app: Any, num_supernodes: int, *_: Any, **__: Any
+        self, server_app: Any, client_app: Any, num_supernodes: int, *_: Any, **given: Any
     ) -> None:
         with self._run() as session:
             simulation.check_release("`run_simulation`")
             nodes = session.count(num_supernodes, "clients")
             _check_own_clients(session, nodes)
+            backend = given.get("backend_config") or {}
+            no_ray.assign(backend.get("client_resources", {"num_cpus": 2}))
             state = FreshState(client_app, session.hooks and session.hooks.copied)
 
             def fresh_client_app(message: Any, context: Any) -> Any:

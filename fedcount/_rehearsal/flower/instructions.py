@@ -5,7 +5,7 @@ An app's grid carries the same things as records, so they get the paths that tho
 
 import importlib
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, MutableSequence
 from typing import Any, Literal
 
 from fedcount._core import dtypes
@@ -89,6 +89,12 @@ def _tensors(path: str, value: Any, *, is_model: bool = False, depth: int = 0) -
     """Counts what a record can hold as a record does. Anything that has no size is unknown."""
     if type(value).__name__ == "Parameters":
         value, is_model = value.tensors, True
+    elif type(value).__name__ in ("ParameterList", "ParameterDict"):
+        value = value.state_dict()
+    elif isinstance(value, bytearray):
+        value = bytes(value)
+    elif isinstance(value, MutableSequence):  # Such as a list in Hydra's config.
+        value = list(value)
     if is_model and isinstance(value, bytes):
         yield flower_messages.array_tensor(path, value)
     elif _fits_a_record(value) and not (is_model and isinstance(value, list)):

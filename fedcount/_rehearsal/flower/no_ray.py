@@ -6,9 +6,20 @@ give made-up results, so that raises.
 
 import importlib.machinery
 import importlib.util
+import math
 import sys
 import types
 from typing import Any
+
+_assigned = {"CPU": 1.0}
+
+
+def assign(client_resources: Any) -> None:
+    """Sets what a client hears when it asks for its share, as many do to size a data loader."""
+    given = client_resources or {}
+    shares = {"CPU": given.get("num_cpus", 1), "GPU": given.get("num_gpus", 0)}
+    _assigned.clear()
+    _assigned.update({name: float(share) for name, share in shares.items() if share})
 
 
 def install() -> None:
@@ -27,7 +38,9 @@ class _Part(type):
         raise RuntimeError(f"the program itself uses {cls.__name__}, and a rehearsal has no Ray")
 
 
-def _part(parent: str, name: str) -> _Part:
+def _part(parent: str, name: str) -> Any:
+    if name in _HARMLESS and parent in ("ray", "ray.worker"):
+        return _HARMLESS[name]
     if name.startswith("_"):
         raise AttributeError(name)
     return _Part(f"{parent}.{name}", (Exception,), {})
@@ -36,7 +49,7 @@ def _part(parent: str, name: str) -> _Part:
 def _remote(definition: Any = None, /, **options: Any) -> Any:
     if definition is None:
         return _remote
-    definition.remote = definition.options = _part("ray", "remote")
+    definition.remote = definition.options = _Part("ray.remote", (), {})
     return definition
 
 
@@ -48,6 +61,10 @@ _HARMLESS = {
     "get_gpu_ids": list,
     "cluster_resources": dict,
     "available_resources": dict,
+    "get_runtime_context": lambda: types.SimpleNamespace(get_assigned_resources=_assigned.copy),
+    "get_resource_ids": lambda: {
+        name: list(enumerate([1.0] * math.ceil(share))) for name, share in _assigned.items()
+    },
     "put": lambda value: value,
     "get": lambda value, **options: value,
     "remote": _remote,
@@ -65,5 +82,4 @@ class _Finder:
         return None
 
     def exec_module(self, module: types.ModuleType) -> None:
-        vars(module).update(_HARMLESS if module.__name__ == "ray" else {})
         vars(module)["__getattr__"] = lambda name: _part(module.__name__, name)

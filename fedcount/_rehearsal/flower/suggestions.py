@@ -20,6 +20,7 @@ ENTRIES = SIMULATIONS | _CLIENTS | {"start_server"}
 
 _MOST_FILES, _MOST_BYTES, _MOST_SHOWN = 20_000, 20_000_000, 4
 _NUMBERS_A_CLIENT = re.compile(r"-*(.*[-_])?(c?id|idx|index|partition|rank|client|node)")
+_STARTS_WORKERS = re.compile(r"\bProcess[()]")
 
 
 class _Script(NamedTuple):
@@ -138,7 +139,9 @@ def _command(script: _Script, client: _Script | None, working_folder: Path) -> s
     words = ["fedcount", "rehearse", target(script)]
     if client:
         text = " ".join([shlex.quote(target(client)), *_arguments(client, is_client=True)])
-        words += ["--client", text, "--nodes", str(_nodes(script))]
+        words += ["--client", text]
+        if "{i}" in text or not _STARTS_WORKERS.search(ast.unparse(client.tree)):
+            words += ["--nodes", str(_nodes(script))]
     arguments = " ".join(_arguments(script, is_client=False))
     command = shlex.join(words) + (f" -- {arguments}" if arguments else "")
     way = os.path.relpath(home, working_folder)
@@ -165,7 +168,8 @@ def _package_of(script: _Script) -> Path | None:
 
 
 def _arguments(script: _Script, *, is_client: bool) -> Iterator[str]:
-    """Yields those that argparse requires, and the one that tells a client its number."""
+    """Yields those that argparse requires, and the first that may tell a client its number."""
+    lacks_number = is_client
     for call in _calls(script.tree):
         names = [one.value for one in call.args if isinstance(one, ast.Constant)]
         if getattr(call.func, "attr", None) != "add_argument" or not names:
@@ -174,11 +178,12 @@ def _arguments(script: _Script, *, is_client: bool) -> Iterator[str]:
         keywords = {one.arg: getattr(one.value, "value", None) for one in call.keywords}
         is_option = name.startswith("-")
         is_required = keywords.get("required") is True if is_option else "nargs" not in keywords
-        is_number = is_client and _NUMBERS_A_CLIENT.fullmatch(name)
+        is_number = lacks_number and bool(_NUMBERS_A_CLIENT.fullmatch(name))
+        lacks_number = lacks_number and not is_number
         if is_required or is_number:
             yield from [name] if is_option else []
             yield "{i}" if is_number else "..."
-    if is_client and "sys.argv[1]" in ast.unparse(script.tree):
+    if lacks_number and "sys.argv[1]" in ast.unparse(script.tree):
         yield "{i}"
 
 

@@ -72,6 +72,7 @@ class ScriptsTest(flower_scripts.TestCase):
         self.script(
             """
             import hydra
+            import torch
             from . import net
             class Client(fl.client.NumPyClient):
                 def __init__(self, model):
@@ -81,7 +82,8 @@ class ScriptsTest(flower_scripts.TestCase):
             @hydra.main(config_path="conf", config_name="base", version_base=None)
             def main(config):
                 make = lambda context: Client(hydra.utils.instantiate(config.net)).to_client()
-                simulate(make, rounds=1)
+                rates = torch.nn.ParameterList([torch.zeros(5), torch.zeros(2)])
+                simulate(make, rounds=1, strategy=fed_avg(on_fit_config_fn=lambda _: {"a": rates}))
             main()
             """,
             "study/main.py",
@@ -91,6 +93,8 @@ class ScriptsTest(flower_scripts.TestCase):
         for data in (False, True):
             run = self.rehearse("study.main", args="width=6", data=data, model="model.npz")
             self.assertEqual(sizes(run, "up"), {(1, 0): 21, (1, 1): 21})
+            rates = [tensor.bytes for tensor in run.heaviest.down if "config/a/" in tensor.path]
+            self.assertEqual(rates, [20, 8])
             arrays = run.heaviest.up.where(role="model")
             self.assertEqual([tensor.label for tensor in arrays], ["weight", "bias"])
             self.assertEqual(self.listing() != before, data)  # Hydra makes outputs/.

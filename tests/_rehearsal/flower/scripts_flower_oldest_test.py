@@ -94,9 +94,11 @@ class SimulationTest(flower_scripts.TestCase):
     def test_objects_that_only_an_old_simulation_can_pass(self):
         script = self.script(
             """
+            import collections
             class Client(fl.client.NumPyClient):
                 def fit(self, parameters, config):
                     extra = {"mask": np.ones((3, 2), "int8"), "pair": (1, [2.0, 3.0]), "no": None}
+                    extra |= {"raw": bytearray(5), "rates": collections.UserList([0.5, 1.0])}
                     return parameters, 1, {**extra, "tree": object()}
             simulate(lambda cid: Client(), rounds=1)
             """
@@ -104,7 +106,8 @@ class SimulationTest(flower_scripts.TestCase):
         run = self.rehearse(script)
         found = {t.path.partition("metrics/")[2]: t.bytes for t in run.heaviest.up}
         del found[""]
-        self.assertEqual(found, {"mask": 6, "pair/0": 8, "pair/1": 16, "tree": None})
+        expected = {"mask": 6, "pair/0": 8, "pair/1": 16, "raw": 5, "rates": 16, "tree": None}
+        self.assertEqual(found, expected)
         self.assertIsNone(run.to_dict()["total"]["up"]["wire_bytes"])
 
     def test_what_a_client_that_reports_a_failure_would_send_is_unknown(self):
@@ -119,7 +122,12 @@ class SimulationTest(flower_scripts.TestCase):
             from flwr.simulation.ray_transport.utils import enable_tf_gpu_growth
             ray.init(num_cpus=2)
             size = ray.get(ray.put(6))
-            start_simulation(client_fn=lambda _: Echo(), num_clients=2, strategy=fed_avg(size=size))
+            def client_fn(cid):
+                assert ray.get_runtime_context().get_assigned_resources() == {"CPU": 3}
+                assert len(ray.worker.get_resource_ids()["CPU"]) == 3
+                return Echo()
+            given = {"strategy": fed_avg(size=size), "client_resources": {"num_cpus": 3}}
+            start_simulation(client_fn=client_fn, num_clients=2, **given)
             """
         )
         self.assertEqual(sizes(self.rehearse(script), "up"), {(1, 0): 6, (1, 1): 6})
@@ -161,6 +169,8 @@ class SimulationTest(flower_scripts.TestCase):
             "uses ray.remote, and a rehearsal has no Ray",
         ),
         ("newer_name", "fl.client.ClientApp", (), "install the release of Flower .*--python"),
+        ("older_keyword", "FedAvg(fraction_eval=1)", (), "install the release of Flower"),
+        ("missing_data", "np.load('train.npy')", (), "train.npy.*rehearse with --no-data"),
         ("newer_module", "import flwr.app", (), "install the release of Flower .*--python"),
     )
     def test_failure(self, code, arguments, message):
