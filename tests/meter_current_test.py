@@ -89,7 +89,8 @@ class MeterTest(parameterized.TestCase):
         example = runpy.run_path(str(base.ROOT / "examples/plain_loop.py"))
         size, messages = 4 * (785 * 32 + 33 * 10), 4 * 10
         self.assertEqual(total(example["fed_avg"](), "up"), messages * size)
-        self.assertEqual(total(example["scaffold"](), "down"), messages * size * 2)
+        scaffold = example["scaffold"]()
+        self.assertEqual((total(scaffold, "down"), scaffold.warnings), (messages * size * 2, ()))
         self.assertEqual(total(example["fed_avg"](0.01), "up"), messages * 8 * (250 + 1 + 3 + 1))
 
 

@@ -19,6 +19,8 @@ from fedcount._signatures.walk import LONE_PATH, Branch, Leaf
 # A list of numbers has the last of these dtypes that any of its items needs.
 _NUMBERS = ((bool, "bool"), (int, "int64"), (float, "float64"), (complex, "complex128"))
 _TEXTS = (str, bytes, bytearray, memoryview)
+# A checkpoint with two models of one shape is worth a warning. In a message both are sent.
+_OF_TWINS = "each counts as a model of its own"
 _COLLECTIONS = (Set, ValuesView, deque, range)
 
 
@@ -40,8 +42,7 @@ def _listed(message: object, nest: "_Message", as_sparse: bool) -> Inventory:
     if not isinstance(source, Source):
         nest.leave_out(source)
     whole = source.inventory()
-    if not as_sparse and not whole.unspecified_tensors:
-        return whole
+    warnings = [warning for warning in whole.warnings if not warning.endswith(_OF_TWINS)]
     tensors: list[Tensor] = []
     for tensor in whole:
         array = nest.arrays.get(tensor.path)
@@ -51,7 +52,7 @@ def _listed(message: object, nest: "_Message", as_sparse: bool) -> Inventory:
             tensors += sparse.as_nonzeros(tensor, array)
         else:
             tensors.append(tensor)
-    return Inventory(tensors, warnings=whole.warnings)
+    return Inventory(tensors, warnings=warnings)
 
 
 def _sent_part(inventory: Inventory) -> Inventory:

@@ -112,6 +112,7 @@ def _label_axis(axes: Any, key: str, places: dict[str, Any], is_numeric: bool) -
     )
     if is_geometric:
         axes.set_xscale("log")
+        axes.set_xlabel(f"{axes.get_xlabel()} (log scale)")
         axes.minorticks_off()
     is_spread = is_geometric or not gaps or min(gaps) * _MOST_TICKS >= sum(gaps)
     if not is_numeric or (is_spread and len(places) <= _MOST_TICKS):
