@@ -262,6 +262,14 @@ TARGETS = {
             wire.table(_tables()[1][1:]),
             b'{"weight_map": {"w": "input"}}',
             wire.safetensors({"w": ("F4", [2], b"!")}),
+            wire.safetensors(
+                {
+                    "a.weight": ("U8", [2, 1], b"ab"),
+                    "a.weight.quant_state.bitsandbytes__nf4": ("U8", [15], b'{"shape":[2,2]}'),
+                    "b.weight_packed": ("I32", [1, 1], b"abcd"),
+                    "b.weight_shape": ("U8", [2], b"\1\x08"),
+                }
+            ),
         ],
     ),
 }

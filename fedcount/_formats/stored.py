@@ -88,9 +88,13 @@ class Contents:
         return [item.tensor for item in self.stored]
 
     def with_tensors(self, tensors: Sequence[Tensor], warnings: Iterable[str] = ()) -> Contents:
-        """A tensor whose shape changes no longer has its values at hand: they are packed."""
+        """Replaces the tensors. One whose shape changes is packed, so its values can't be read."""
         stored = [
-            Stored(item.key, tensor, item.pieces if tensor.shape == item.tensor.shape else None)
+            item
+            if tensor is item.tensor
+            else Stored(
+                item.key, tensor, item.pieces if tensor.shape == item.tensor.shape else None
+            )
             for item, tensor in zip(self.stored, tensors, strict=True)
         ]
         return dataclasses.replace(self, stored=stored, warnings=[*self.warnings, *warnings])

@@ -22,9 +22,13 @@ def _expand(value: Any, nest: nests.Nest) -> Leaf | Branch | None:
 
 
 def _fields(module: Any) -> Iterator[tuple[str, Any]]:
-    """`parameters()` leaves out what has a private name."""
     for key, value in module.items():
-        yield key, Branch([(None, value)], role="state") if key.startswith("_") else value
+        if key.startswith("_"):  # `parameters()` leaves it out.
+            yield key, Branch([(None, value)], role="state")
+        elif is_a(value, "mlx.core", "array"):
+            yield key, nests.leaf_of(value)._replace(trainable=key not in module._no_grad)
+        else:
+            yield key, value
 
 
 def _revise(tensors: list[Tensor], nest: nests.Nest) -> list[Tensor]:

@@ -82,6 +82,16 @@ class FsdpTest(base.TestCase):
         for held in (fedcount.describe(state), fedcount.read("rank.pt")):
             self.assertEqual((held.parameters, held.bytes, held.exact), (1010, 4040, True))
 
+    def test_with_tensor_parallelism_inside(self):
+        from torch.distributed.tensor import parallel
+
+        distributed.destroy_process_group()
+        distributed.init_process_group("fake", store=fake_pg.FakeStore(), rank=0, world_size=4)
+        mesh = distributed.device_mesh.init_device_mesh("cpu", (2, 2), mesh_dim_names=("d", "t"))
+        model = parallel.parallelize_module(models.linear(), mesh["t"], parallel.ColwiseParallel())
+        held = fedcount.describe(self.wrapped(model, device_mesh=mesh["d"], use_orig_params=True))
+        self.assertEqual(held.parameters, 1010)
+
     def test_fully_shard(self):
         mesh = distributed.device_mesh.init_device_mesh("cpu", (2,))
         held = fedcount.describe(fsdp.fully_shard(net(), mesh=mesh))

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import torch
 from absl.testing import absltest, parameterized
 
 import fedcount
@@ -55,6 +56,24 @@ class QuantizersTest(base.TestCase):
             live = json.loads((self.made / name / "live.json").read_text())["reports"]["state"]
             read = fedcount.read(self.made / name / "state.pt").to_dict()
             self.assertEqual(read["tensors"], live["tensors"])
+
+    def test_mlx_says_what_is_frozen(self):
+        live = json.loads((self.made / "mlx_3_and_8" / "live.json").read_text())
+        trainable = int((self.made / "mlx_3_and_8" / "trainable.txt").read_text())
+        self.assertEqual(live["reports"]["module"]["trainable"]["parameters"], trainable)
+
+
+class BuffersTest(base.TestCase):
+    def test_a_layer_whose_weight_and_bias_are_buffers(self):
+        """AWQ's layer for Marlin is so. It has no zero points, and only it knows the width."""
+        layer = torch.nn.Module()
+        layer.w_bit, layer.group_size = 4, 128
+        layer.register_buffer("qweight", torch.zeros(256 // 16, 64 * 2, dtype=torch.int32))
+        layer.register_buffer("scales", torch.ones(2, 64))
+        layer.register_buffer("bias", torch.ones(64))
+        held = fedcount.describe({"net": torch.nn.Sequential(layer)})
+        self.assertEqual([t.role for t in held], ["model", "buffer", "model"])
+        self.assertEqual((held.parameters, held.bytes), (257 * 64, 128 * 64 + 4 * 3 * 64))
 
 
 if __name__ == "__main__":

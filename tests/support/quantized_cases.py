@@ -10,6 +10,11 @@ CASES = {
         {"layer": "LinearNF4", "storage": "bfloat16"},
         "uint4",
     ),
+    "bnb_under_fsdp": (
+        "bitsandbytes",
+        {"layer": "LinearNF4", "storage": "bfloat16", "is_sharded": True},
+        "uint4",
+    ),
     "bnb_int8": ("bitsandbytes", {"layer": "Linear8bitLt", "has_fp16_weights": False}, "int8"),
     "w4a16": ("compressed_tensors", {"scheme": "W4A16_ASYM", "group_size": 32}, "int4"),
     "w3a16": ("compressed_tensors", {"scheme": "W4A16", "group_size": 32, "num_bits": 3}, "int3"),

@@ -43,7 +43,7 @@ def save(folder, model, config=None, whole=False):
     write(folder, sum(value.nbytes for value in state.values()), module=model, state=state)
 
 
-def bitsandbytes(folder, layer, storage=None, **options):
+def bitsandbytes(folder, layer, storage=None, is_sharded=False, **options):
     sys.modules["kernels"] = None  # With it, bitsandbytes looks for a kernel on the Hub.
     import bitsandbytes as bnb
 
@@ -54,7 +54,20 @@ def bitsandbytes(folder, layer, storage=None, **options):
         sizes = (old.in_features, old.out_features, old.bias is not None)
         return getattr(bnb.nn, layer)(*sizes, **options).to("cpu")
 
-    save(folder, replaced(make), whole=True)
+    model = replaced(make)
+    if not is_sharded:
+        save(folder, model, whole=True)
+        return
+    from torch.distributed import fsdp
+    from torch.testing._internal.distributed import fake_pg
+
+    stored = sum(value.nbytes for value in model.to(torch.bfloat16).state_dict().values())
+    torch.distributed.init_process_group("fake", store=fake_pg.FakeStore(), rank=0, world_size=2)
+    wrapped = fsdp.FullyShardedDataParallel(
+        model.requires_grad_(False), device_id=torch.device("cpu")
+    )
+    write(folder, stored, module=wrapped)
+    torch.distributed.destroy_process_group()
 
 
 def compressed_tensors(folder, scheme, **changes):
@@ -104,6 +117,8 @@ def mlx(folder, second, **first):
     mlx_nn.quantize(model, class_predicate=lambda path, _: path and config.get(path, first))
     model.save_weights(str(folder / "m.safetensors"))
     (folder / "config.json").write_text(json.dumps({"quantization": config}))
+    trainable = sum(array.size for _, array in tree_flatten(model.trainable_parameters()))
+    (folder / "trainable.txt").write_text(str(trainable))
     write(folder, sum(array.nbytes for _, array in tree_flatten(model.parameters())), module=model)
 
 

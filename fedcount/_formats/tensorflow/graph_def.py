@@ -24,6 +24,7 @@ def nodes(graph: Any) -> Iterator[tuple[str, str, Any]]:
 
 
 def constants(graph: Any) -> Contents:
+    limits.TENSORS.check(sum(node.op == "Const" for _, _, node in nodes(graph)))
     stored = []
     expansion = Expansion()
     for path, _, node in nodes(graph):
@@ -40,7 +41,6 @@ def constants(graph: Any) -> Contents:
             stored.append(
                 Stored(path, tensor, functools.partial(_pieces, tensor, proto, expansion))
             )
-            limits.TENSORS.check(len(stored))
     return Contents(stored)
 
 

@@ -23,14 +23,20 @@ A_SHARE = (
 )
 
 
+def _is_wrapper(layer: Any) -> bool:
+    return is_a(layer, "torch.distributed.fsdp", "FullyShardedDataParallel")
+
+
 def _flat_parameter(layer: Any) -> Any:
-    if is_a(layer, "torch.distributed.fsdp", "FullyShardedDataParallel"):
+    if _is_wrapper(layer):
         return layer._flat_param
     return layer._parameters.get(_FLAT_KEY) if isinstance(layer._parameters, dict) else None
 
 
 def is_used_in(module: Any) -> bool:
-    return any(_flat_parameter(layer) is not None for layer in module.modules())
+    if "torch.distributed.fsdp" not in sys.modules:
+        return False
+    return any(_is_wrapper(one) or _flat_parameter(one) is not None for one in module.modules())
 
 
 def is_a_part(module: Any) -> bool:
@@ -59,12 +65,17 @@ def contents(module: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any
     for flat in flats.values():
         for layer, key, parameter in _originals(flat):
             whole.setdefault(id(layer), {})[key] = parameter
-    sent, parameters, buffers = {}, {}, {}
+    sent: dict[str, Any] = {}
+    parameters, buffers = {}, {}
     for name, layer in module.named_modules(remove_duplicate=False):
         prefix = _WRAPPERS.sub("", f"{name}." if name else "")
         for key, parameter in (dict(layer._parameters) | whole.get(id(layer), {})).items():
             if parameter is not None and key != _FLAT_KEY:
                 sent[prefix + key] = parameters[prefix + key] = parameter
+        # bitsandbytes keeps a weight's whole shape and its scales in the layer too.
+        if "weight" in whole.get(id(layer), ()) and (state := vars(layer).get("quant_state")):
+            sent[f"{prefix}weight"].quant_state = state
+            sent |= {f"{prefix}weight.{k}": v for k, v in state.as_dict(packed=True).items()}
         for key, buffer in layer._buffers.items():
             if buffer is not None:
                 buffers[prefix + key] = buffer
@@ -79,7 +90,9 @@ def _originals(flat: Any) -> Iterator[tuple[Any, str, Any]]:
     made = {}
     for at, (info, shape) in enumerate(zip(flat._param_infos, flat._shapes, strict=True)):
         flagged = flat._params[at] if flat._params else flat
-        empty = torch.empty(shape, dtype=flat.dtype, device="meta")
+        # Under tensor parallelism, what was flattened is itself a share of a DTensor.
+        whole = getattr(flat._param_extensions[at], "shape", shape)
+        empty = torch.empty(whole, dtype=flat.dtype, device="meta")
         parameter = made[id(info.module), info.param_name] = torch.nn.Parameter(
             empty, flagged.requires_grad
         )
