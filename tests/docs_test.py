@@ -13,7 +13,8 @@ def written(name, parameters):
     for parameter, kind, default in parameters:
         if kind == "KEYWORD_ONLY" and "*" not in words:
             words.append("*")
-        words.append(parameter if default is None else f"{parameter}={default}")
+        stars = "**" if kind == "VAR_KEYWORD" else ""
+        words.append(stars + parameter if default is None else f"{parameter}={default}")
     return f"`{name}({', '.join(words)})`"
 
 
