@@ -1,56 +1,34 @@
 """Rehearses an app without its data.
 
-The app's own modules are rewritten as they are imported (`rewrite`), so that data is an unknown
-(`unknown`) and work on it is skipped (`calls`). The app is run in several worlds, which guess
-differently at the unknowns (`world`), and only what they agree on is kept (`agreement`).
+Whatever is made up carries a mark (`marks`, `unknown`), which the app's rewritten source passes on
+(`rewrite`). A size that a marked value decides is unknown. Several runs follow the sides of each
+test on a marked value (`scenarios`), and a size must be the same in all of them (`agreement`).
 """
 
 import concurrent.futures
 import dataclasses
-import itertools
-import random
+import json
 import re
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from fedcount._core.app_files import AppFiles
 from fedcount._core.errors import FedcountError, excerpt, some
+from fedcount._no_data import scenarios
 from fedcount._no_data.agreement import agreed
-from fedcount._no_data.world import TEXT_MARK, Note
-from fedcount._runs.events import Failed
+from fedcount._no_data.scenarios import Outcome, Scenario
+from fedcount._no_data.state import TEXT_MARK
 from fedcount._runs.message_log import MessageLog
 
-_MOST_WORLDS = 24
-# Every combination of answers to any this many tests on the data is tried.
-_TESTS_AT_ONCE = 3
+_MOST_RUNS = 32
 _ADVICE = (
     "the totals are lower bounds; name the function that reads the data with"
     " --loader MODULE:FUNCTION, or rehearse with data"
 )
 _OF_MISSING_DATA = re.compile(r"NeedsDataError|FileNotFoundError|URLError|ConnectionError")
-
-
-@dataclasses.dataclass(frozen=True)
-class _Guess:
-    rich: bool
-    # The answer to each test on the data. One that is not listed is answered by `rich`.
-    answers: dict[str, bool]
-
-
-@dataclasses.dataclass(frozen=True)
-class _Outcome:
-    guess: _Guess
-    log: MessageLog
-
-    def noted(self, kind: Note) -> list[str]:
-        return [text for found, text in self.log.notes if found == kind]
-
-    def covers(self, answers: dict[str, bool]) -> bool:
-        """A test that this world never came to has no say in what it sent."""
-        met = self.noted("test")
-        guess = self.guess
-        return all(guess.answers.get(t, guess.rich) == answers[t] for t in answers if t in met)
+_OF_AN_UNKNOWN = re.compile(f"{_OF_MISSING_DATA.pattern}|{TEXT_MARK}|Unknown")
+_NEVER_OF_THE_DATA = ("ImportError", "ZeroDivisionError", "NameError")
 
 
 def rehearse_without_data(
@@ -65,106 +43,133 @@ def rehearse_without_data(
             raise FedcountError(
                 f"a loader is MODULE:FUNCTION, as in my_app.task:load_data, not {excerpt(loader)}"
             )
+    first_answers: dict[str, int] = {}
 
-    def run_scenario(guess: _Guess) -> _Outcome:
-        with tempfile.TemporaryDirectory(prefix="fedcount-") as scratch:
-            setting = {"loaders": loaders, "stubs": stubs, "scratch": scratch, **vars(guess)}
-            return _Outcome(guess, run(setting))
+    def run_once(scenario: Scenario) -> Outcome:
+        return Outcome(
+            scenario, run({"loaders": loaders, "stubs": stubs, "scenario": vars(scenario)})
+        )
 
-    outcomes: list[_Outcome] = []
-    guesses = [_Guess(False, {}), _Guess(True, {})]
+    def run_scenario(scenario: Scenario) -> Outcome:
+        outcome = run_once(dataclasses.replace(scenario, first_answers=dict(first_answers)))
+        failure = outcome.log.failure
+        if (
+            failure
+            and not _OF_AN_UNKNOWN.search(failure.error)
+            and not _is_fedcounts_fault(outcome)
+        ):
+            others = map(run_once, scenarios.around_the_error(outcome))
+            return next((other for other in others if not other.log.failure), outcome)
+        return outcome
+
+    outcomes: list[Outcome] = []
+    wanted = [Scenario(False), Scenario(True)]
     pool = concurrent.futures.ThreadPoolExecutor(2)
     try:
-        while guesses and len(outcomes) < _MOST_WORLDS:
-            outcomes += pool.map(run_scenario, guesses)
-            for loader in outcomes[0].noted("no such loader"):
+        while wanted and len(outcomes) < _MOST_RUNS:
+            outcomes += pool.map(run_scenario, wanted)
+            first_answers.update(
+                pair for one in outcomes for pair in one.scenario.first_answers.items()
+            )
+            for loader in {*outcomes[0].noted("no loader")} - {*outcomes[0].noted("loader")}:
                 raise FedcountError(f"the loader {loader} names nothing in the app")
-            if all(_is_the_apps_fault(outcome) for outcome in outcomes):
+            if all(map(_is_the_apps_fault, outcomes)):
                 return outcomes[0].log
-            guesses = _next_guesses(outcomes)
+            wanted = scenarios.next_scenarios(outcomes)
     finally:
         # After Ctrl-C, the caller ends the children that the threads are waiting for.
         pool.shutdown(wait=False)
-    return _concluded(outcomes, app, loaders, untried=bool(guesses))
+    return _concluded(outcomes, AppFiles(app), loaders, has_untried=bool(wanted))
 
 
-def _is_the_apps_fault(outcome: _Outcome) -> bool:
+def _is_fedcounts_fault(outcome: Outcome) -> bool:
     failure = outcome.log.failure
-    if failure is None or _OF_MISSING_DATA.search(failure.error):
+    is_own = any(json.loads(text)[0] for text in outcome.noted("error"))
+    return (
+        is_own
+        and failure is not None
+        and not _OF_MISSING_DATA.search(failure.error)
+        and not failure.missing_module
+    )
+
+
+def _is_the_apps_fault(outcome: Outcome) -> bool:
+    failure = outcome.log.failure
+    if failure is None or _OF_AN_UNKNOWN.search(failure.error) or _is_fedcounts_fault(outcome):
         return False
-    lacks_setting = failure.error.startswith("KeyError") and "_config[" in (failure.code or "")
-    # Where a world's answer to a test led to the `raise`, the other world doesn't fail.
-    raises = (failure.code or "").startswith("raise ") and TEXT_MARK not in failure.error
-    lacks_library = failure.missing_module or failure.error.startswith("ImportError")
-    unrelated = failure.kind == "nodes" or lacks_library or lacks_setting or raises
+    code = failure.code or ""
+    lacks_setting = failure.error.startswith("KeyError") and "_config[" in code
+    # Where an answer to a test led to the `raise`, some other run doesn't fail.
+    is_plain = code.startswith("raise ") or failure.error.startswith(_NEVER_OF_THE_DATA)
+    unrelated = failure.kind == "nodes" or failure.missing_module or lacks_setting or is_plain
     return bool(unrelated) or not outcome.noted("met data")
 
 
-def _next_guesses(outcomes: list[_Outcome]) -> list[_Guess]:
-    """Up to two guesses, for as many as possible of the combinations that no world has tried."""
-    tests = sorted({test for outcome in outcomes for test in outcome.noted("test")})
-    if tests and len(outcomes) == 2:
-        # So that each side of a test is seen both with few, small values and with many large ones.
-        return [_Guess(rich, dict.fromkeys(tests, not rich)) for rich in (False, True)]
-    untried = [
-        answers
-        for few in itertools.combinations(tests, min(len(tests), _TESTS_AT_ONCE))
-        for truths in itertools.product((False, True), repeat=len(few))
-        for answers in [dict(zip(few, truths, strict=True))]
-        if not any(outcome.covers(answers) for outcome in outcomes)
-    ]
-    random.Random(0).shuffle(untried)
-    guesses = []
-    for rich in (False, True):
-        chosen: dict[str, bool] = {}
-        for answers in untried:
-            if all(chosen.get(test, truth) == truth for test, truth in answers.items()):
-                chosen.update(answers)
-        untried = [answers for answers in untried if not answers.items() <= chosen.items()]
-        guesses += [_Guess(rich, chosen)] if chosen else []
-    return guesses
-
-
 def _concluded(
-    outcomes: list[_Outcome], app: Path, loaders: tuple[str, ...], *, untried: bool
+    outcomes: list[Outcome], files: AppFiles, loaders: tuple[str, ...], *, has_untried: bool
 ) -> MessageLog:
+    def noted(kind: Any) -> list[str]:
+        return [text for outcome in outcomes for text in outcome.noted(kind)]
+
     logs = [outcome.log for outcome in outcomes]
-    reasons = [_reason(log.failure) for log in logs if log.failure is not None]
-    reasons += [text for outcome in outcomes for text in outcome.noted("stuck")]
-    if untried:
-        reasons.append("it has too many tests on its data to try their combinations")
-    warnings = [text for outcome in outcomes for text in outcome.noted("assumed")]
-    if reasons:
-        reason = reasons[0].removeprefix(f"{app.resolve()}/").rstrip(".")
-        warnings.insert(0, f"the app can't go on without its data: {reason}; {_ADVICE}")
-    messages = agreed(logs)
-    inventories = {id(sent.tensors): sent.tensors for sent in messages}.values()
-    paths = {t.path: None for tensors in inventories for t in tensors if t.bytes is None}
-    if paths and not reasons:
+    reasons = [_reason(outcome) for outcome in outcomes if outcome.log.failure is not None]
+    stuck = [*noted("stuck")]
+    stuck += ["it has too many tests on its data to try their combinations"] if has_untried else []
+    reasons += [f"the app can't go on without its data: {text}; {_ADVICE}" for text in stuck]
+    messages, lines = agreed(outcomes)
+    warnings = [*reasons[:1], *noted("assumed")]
+    if lines and not reasons:
         warnings.append(
-            f"the data decides the size of {some(list(paths), 3)}, so the totals are lower bounds;"
+            f"the data decides the size of {some(list(lines), 3)}, so the totals are lower bounds;"
             " rehearse with data to count them"
         )
-    if not reasons and not any(outcome.noted("met data") for outcome in outcomes):
+    for line in dict.fromkeys(line for found in lines.values() for line in found if line):
+        file, _, number = line.rpartition(":")
+        where, code = files.innermost([(str(files.folders[0] / file), int(number))])
+        paths = some([path for path in lines if line in lines[path]], 3)
+        warnings.append(
+            f"{where or line}{f' (`{code}`)' if code else ''} makes the size of {paths} unknown"
+        )
+    if not reasons and not noted("met data"):
         warnings.append(
             "the app used no data library that fedcount knows, so none of its work was skipped;"
             " if it has data, name the function that loads it with --loader MODULE:FUNCTION"
         )
-    called = {loader for outcome in outcomes for loader in outcome.noted("loader called")}
-    warnings += [f"the app never called the loader {one}" for one in loaders if one not in called]
+    warnings += [
+        f"the app never called the loader {one}" for one in loaders if one not in noted("loader")
+    ]
+    warnings += [text for log in logs for text in log.warnings]
+    if reasons and not any(sent.tensors.bytes for sent in messages):
+        warnings += [json.loads(text)[1].rstrip() for text in noted("error")[:1]]
+    is_planned = (
+        len({(log.plans, log.messages[-1:] and log.messages[-1].round) for log in logs}) == 1
+    )
     return dataclasses.replace(
         logs[0],
         messages=messages,
         stopped=next((log.stopped for log in logs if log.stopped), None),
         failure=None,
         complete=not reasons and all(log.complete for log in logs),
-        warnings=tuple(dict.fromkeys([*warnings, *(w for log in logs for w in log.warnings)])),
+        plans=logs[0].plans if is_planned else (),
+        warnings=tuple(dict.fromkeys(warnings)),
     )
 
 
-def _reason(failure: Failed) -> str:
-    error = failure.error.rpartition("NeedsDataError: ")[2].partition("\n")[0]
-    code = f" (`{failure.code}`)" if failure.code else ""
-    if not (_OF_MISSING_DATA.search(failure.error) or TEXT_MARK in error or "Unknown" in error):
-        error = f"{error.rstrip('.')} (unless it fails so with its data too)"
-    return f"{failure.where}{code}: {error}" if failure.where else error
+def _reason(outcome: Outcome) -> str:
+    failure = outcome.log.failure
+    assert failure is not None
+    error = failure.error.rpartition("NeedsDataError: ")[2].partition("\n")[0].rstrip(".")
+    place = (
+        f"{failure.where}{f' (`{failure.code}`)' if failure.code else ''}: "
+        if failure.where
+        else ""
+    )
+    if _is_fedcounts_fault(outcome):
+        return (
+            f"fedcount itself failed to follow {place}{error}; that is no fault of the app or its"
+            " data, so please report it; the totals are lower bounds"
+        )
+    doubt = (
+        "" if _OF_AN_UNKNOWN.search(failure.error) else " (unless it fails so with its data too)"
+    )
+    return f"the app can't go on without its data: {place}{error}{doubt}; {_ADVICE}"

@@ -1,38 +1,53 @@
-"""What the app's attributes, items and loops do when they meet an unknown."""
+"""The hooks for attributes and items."""
 
 import collections
-import sys
+import inspect
+import operator
 import types
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from fedcount._core.loaded import is_a
-from fedcount._no_data import stand_ins, weights
+from fedcount._no_data import choices, control, marks, stand_ins
+from fedcount._no_data.running import attempt
+from fedcount._no_data.skipping import perform
+from fedcount._no_data.state import STATE, NeedsDataError, Source, app_line
 from fedcount._no_data.unknown import (
+    Bool,
+    Made,
+    Number,
     Unknown,
-    as_unknown_number,
-    holds_unknown,
+    as_unknown,
+    change,
     is_unknown,
-    is_unknown_collection,
     unknown,
     unknown_kind,
 )
-from fedcount._no_data.world import WORLD, NeedsDataError
 
-GROWING = (list, set, dict, collections.deque, bytearray)
+_OF_SHAPE = frozenset("shape dtype device layout flags".split())
 
 
 def attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, types.ModuleType):
         stand_in = stand_ins.for_module(f"{owner.__name__}.{name}")
-        if stand_in is not None:
-            return stand_in
-    elif is_unknown(owner) and not isinstance(owner, (Unknown, *GROWING)):
-        if is_a(owner, "sklearn.base", "BaseEstimator") and name in vars(owner):
-            return vars(owner)[name]
-        return getattr(unknown("result" if WORLD.is_changed(owner) else unknown_kind(owner)), name)
-    return getattr(owner, name)
+        return perform(getattr, owner, name) if stand_in is None else stand_in
+    source = marks.source_of(owner) if STATE.has_marks else Source.NONE
+    if not source or isinstance(owner, (Unknown, *marks.GROWING)):
+        return perform(getattr, owner, name)
+    stand_in = as_unknown(owner)
+    if stand_in is not None:
+        return getattr(stand_in if isinstance(stand_in, Unknown) else _as_list(stand_in), name)
+    if isinstance(owner, Number) and not hasattr(owner, name):
+        return (lambda: owner) if name == "item" else getattr(unknown("number"), name)
+    found = perform(getattr, owner, name)
+    if inspect.isroutine(found) or name in _OF_SHAPE:
+        return found
+    return marks.mark(found, source, wholes=isinstance(owner, Number))
+
+
+def _as_list(made: Made) -> Unknown:
+    stand_in = unknown("many", made)
+    stand_in._sample = made._sample
+    return stand_in
 
 
 class Attributes:
@@ -43,26 +58,21 @@ class Attributes:
 
     def __setattr__(self, name: str, value: Any) -> None:
         owner = vars(self)["owner"]
-        if isinstance(value, Unknown) and is_a(owner, "torch", "Tensor"):
-            if name == "grad":
-                owner.grad = weights.noise_like(owner)
-                weights.perturb(owner)
-            elif name == "data":
-                owner.grad, owner.data = None, weights.placeholder_tensor()
-        elif isinstance(value, Unknown) and is_a(owner, "transformers", "PretrainedConfig"):
-            if not name.endswith("token_id"):
-                setattr(owner, name, WORLD.width)
-        elif isinstance(value, Unknown) and value._may_be_model and weights.is_layer(type(owner)):
-            raise NeedsDataError("the model's layers depend on the data")
-        elif isinstance(value, Unknown) and name in _buffers(owner):
-            setattr(owner, name, weights.placeholder_tensor())
-        elif type(value) in (int, float) and WORLD.alters_again(owner, name):
-            setattr(owner, name, _counted(getattr(owner, name, value), value))
-        else:
-            setattr(owner, name, value)
+        if STATE.has_marks and not isinstance(owner, Unknown):
+            if isinstance(value, Made) and marks.ask("store", owner, name, value):
+                return
+            if isinstance(value, Unknown) and value._may_be_model and marks.is_layer(type(owner)):
+                raise NeedsDataError("the model's layers depend on the data")
+            if type(value) in (int, float, bool) and STATE.party.loops:
+                value = control.counted(owner, name, getattr(owner, name, None), value)
+            for other in STATE.behind.get(owner) or ():
+                setattr(other, name, control.either(getattr(other, name, None), value))
+            if isinstance(stand_in := as_unknown(owner), Unknown):
+                vars(stand_in)[name] = value
+        perform(setattr, owner, name, value)
 
     def __delattr__(self, name: str) -> None:
-        delattr(vars(self)["owner"], name)
+        perform(delattr, vars(self)["owner"], name)
 
 
 class Items:
@@ -75,124 +85,123 @@ class Items:
 
     def __getitem__(self, key: Any) -> Any:
         owner = self._owner
-        if not WORLD.met_data or isinstance(owner, Unknown | type):
-            return owner[key]
-        if holds_unknown(key):
-            return any_item(owner)
-        if any(map(weights.is_all_or_nothing, key if type(key) is tuple else [key])):
-            return unknown("result")
+        if not STATE.has_marks or isinstance(owner, Unknown | type):
+            return perform(operator.getitem, owner, key)
+        key = settled(owner, key)
+        marked, source = list(marks.found_in(key)), marks.source_of(owner)
+        if not marked and not source:
+            return perform(operator.getitem, owner, key)
         if is_unknown(owner):
-            listed = (
-                isinstance(owner, list) and type(key) is int and -len(owner) <= key < len(owner)
-            )
-            if not (listed or (isinstance(owner, dict) and key in owner)):
-                return unknown("many" if isinstance(key, slice) else "result")
-        return owner[key]
+            is_there = isinstance(owner, Mapping) and not marked and key in owner
+            if is_there and not isinstance(owner[key], marks.GROWING):
+                return owner[key]
+            if isinstance(owner, list) and owner and not isinstance(key, slice):
+                return choices.blended(owner, source)[-1]
+            return unknown("many" if isinstance(key, slice) else "data", as_unknown(owner))
+        source = max([source, *map(marks.source_of, marked)])
+        if _selects_by_values(key, marked, marks.is_array(owner)):
+            marks.ask("skipped_with", owner)
+            found = unknown("result" if marks.is_array(owner) else "many", source, *marked)
+            # A mask takes the place of as many axes as it has.
+            ranks = [len(one.shape) - 1 for one in marked if marks.has_dtype(one, "bool")]
+            found._rank = len(owner.shape) - sum(ranks) if ranks and marks.is_array(owner) else 0
+            return found
+        if marks.is_array(owner) or not marked:
+            key = marks.mapped(lambda one: 0 if isinstance(one, Number | Unknown) else one, key)
+            return marks.mark(attempt(operator.getitem, owner, key), source, not _is_object(owner))
+        if control.would_catch() and isinstance(owner, dict) and not STATE.answer(app_line()):
+            raise perform(KeyError, key)
+        return any_item(owner, source)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Any, value: Any) -> Any:
         owner = self._owner
-        if not WORLD.met_data or isinstance(owner, Unknown):
-            owner[key] = value
-        elif weights.is_array(owner) and (holds_unknown(key) or holds_unknown(value)):
-            weights.perturb(owner)
-        elif weights.is_torch_model(owner) and (holds_unknown(key) or is_unknown(value)):
+        if not STATE.has_marks or isinstance(owner, Unknown):
+            marks.perturb(STATE.behind.get(owner) or ())
+            return perform(operator.setitem, owner, key, value)
+        key = settled(owner, key)
+        marked = list(marks.found_in(key))
+        if marks.is_array(owner):
+            if marked or marks.holds_unknown(value):
+                return marks.perturb(owner)
+            marks.mark(owner, Source.VALUES if STATE.party.loops else marks.source_in(value))
+            value = marks.plain_nest(value)
+        elif marks.is_layer(type(owner)) and (marked or is_unknown(value)):
             raise NeedsDataError("the model's layers depend on the data")
-        elif isinstance(owner, list) and holds_unknown(key):
-            owner[:] = map(carry, owner)
-        elif isinstance(owner, list) and isinstance(key, slice) and is_unknown(value):
-            WORLD.change(owner)
-        elif isinstance(owner, dict) and holds_unknown(key):
-            for known in owner:
-                owner[known] = carry(owner[known])
-            WORLD.change(owner)
-        elif isinstance(owner, dict) and type(value) is int and WORLD.alters_again(owner, key):
-            owner[key] = _counted(owner.get(key, value), value)
-        elif (
-            type(owner).__module__.startswith("flwr.")
-            or not holds_unknown((key, value))
-            or isinstance(owner, list | dict)
-        ):
-            owner[key] = value
-        else:
-            WORLD.change(owner)
+        elif isinstance(key, slice) and (marked or is_unknown(value)):
+            return change(owner, as_unknown(value), *marked)
+        elif marked and isinstance(owner, list | dict):
+            return _store_anywhere(owner, key, value, marked)
+        elif isinstance(owner, list | dict) and not isinstance(key, slice):
+            for other in STATE.behind.get(owner) or ():
+                other[key] = control.either(_held(other, key), value)
+            value = control.counted(owner, key, _held(owner, key), value)
+        elif not marks.is_apps(type(owner)) and not isinstance(owner, Mapping):
+            if marked or marks.holds_unknown(value):
+                return change(owner, *marked, *marks.found_in(value))
+            marks.mark(
+                owner, marks.source_in(value) if not marks.is_layer(type(owner)) else Source.NONE
+            )
+        return perform(operator.setitem, owner, key, value)
 
     def __delitem__(self, key: Any) -> None:
-        if holds_unknown(key):
-            WORLD.change(self._owner)
+        if marked := list(marks.found_in(key)):
+            remove_any(self._owner, *marked)
         else:
-            del self._owner[key]
+            perform(operator.delitem, self._owner, key)
 
 
-def _buffers(owner: Any) -> Any:
-    return vars(owner).get("_buffers", ()) if weights.is_torch_model(owner) else ()
+def settled(owner: Any, key: Any) -> Any:
+    """Returns a plain key for a marked one that has few values and sorts things into groups."""
+    options = key._options if isinstance(key, Number) and not STATE.party.loops else ()
+    if isinstance(owner, collections.defaultdict) and 0 < len(options) <= choices.MOST_SIDES:
+        if "_settled" not in vars(key):
+            key._settled = choices.follow(options)
+        return key._settled
+    return key
 
 
-def _counted(before: Any, value: Any) -> Any:
-    """A number that changes in each turn of a loop over the data counts the turns."""
-    return as_unknown_number(value) if type(before) in (int, float) and before != value else value
-
-
-def any_item(owner: Any) -> Unknown:
-    """The data picks an item, which the app may go on to change: `by_class[label].append(x)`."""
+def any_item(owner: Any, source: Source) -> Any:
+    """Returns the item at a marked key."""
     if isinstance(owner, collections.defaultdict):
-        WORLD.change(owner)
-    if isinstance(owner, dict | list | tuple):
-        for item in owner.values() if isinstance(owner, dict) else owner:
-            if isinstance(item, GROWING):
-                WORLD.change(item)
-            elif isinstance(item, np.ndarray):
-                weights.perturb(item)
-            weights.take_part(item)
-        # It may be a name, or anything else with a length of its own.
-        values = owner.values() if isinstance(owner, dict) else owner
-        return unknown("number" if all(unknown_kind(one) == "number" for one in values) else "data")
-    weights.take_part(owner)
-    return unknown("result")
+        change(owner, source)
+    if isinstance(owner, Mapping) or hasattr(owner, "values"):
+        return choices.pick(list(owner.values()), source)
+    is_sequence = isinstance(owner, list | tuple | range | str | bytes)
+    if is_sequence or marks.is_layer(type(owner)):
+        return choices.pick(list(owner), source)
+    return unknown("result", source, *marks.found_in(owner))
 
 
-def carry(value: Any) -> Any:
-    """Returns a value that the data has added to an unknown number of times."""
-    if isinstance(value, GROWING):
-        WORLD.change(value)
-    return unknown("many") if isinstance(value, str | bytes | tuple) else as_unknown_number(value)
+def remove_any(owner: Any, *causes: Any) -> None:
+    """Takes out an item that a marked value chose, so that none is sure to be left."""
+    change(owner, *causes)
+    for key in list(owner) if isinstance(owner, Mapping) else ():
+        owner[key] = unknown("many", *causes)
 
 
-def items_of(items: Any) -> Any:
-    if isinstance(items, Unknown) and items._items:
-        return items._items
-    if not is_unknown_collection(items):
-        return items
-    WORLD.loops_over_data.add(sys._getframe(1).f_code)
-    return items if isinstance(items, Unknown) else unknown("result")
+def _store_anywhere(owner: Any, key: Any, value: Any, marked: list[Any]) -> None:
+    is_dict, is_text = isinstance(owner, dict), isinstance(key, str)
+    for known in list(owner) if is_dict else range(len(owner)):
+        if isinstance(known, str) == is_text:
+            owner[known] = choices.blended([value, owner[known]], marks.source_in(key))[1]
+    options = key._options if isinstance(key, Number) else ()
+    if is_dict and not (options and all(one in owner for one in options)):
+        change(owner, *marked)
 
 
-def is_over_data(items: Any) -> bool:
-    """Whether a loop is over an unknown, or over a generator that loops over one."""
-    return is_unknown(items) or getattr(items, "gi_code", None) in WORLD.loops_over_data
+def _selects_by_values(key: Any, marked: list[Any], in_array: bool) -> bool:
+    """Whether made-up values decide how many items a key selects."""
+    parts = key if type(key) is tuple else [key]
+    if any(isinstance(part, slice) and marks.source_in(part) for part in parts):
+        return True
+    is_mask = (type(one) is Bool or marks.has_dtype(one, "bool") for one in marked)
+    is_many = (is_unknown(one) and unknown_kind(one) != "number" for one in marked)
+    return in_array and (any(is_mask) or any(is_many))
 
 
-def start_gathering() -> int:
-    open_ones = vars(WORLD.thread).setdefault("over_data", [])
-    open_ones.append(False)
-    return len(open_ones) - 1
+def _held(owner: Any, key: Any) -> Any:
+    return owner.get(key) if isinstance(owner, dict) else perform(operator.getitem, owner, key)
 
 
-def gather_from(items: Any) -> Any:
-    items = items_of(items)
-    if is_unknown(items):
-        WORLD.thread.over_data[-1] = True
-    return items
-
-
-def gathered(depth: int, collection: Any) -> Any:
-    """A comprehension over the data has an unknown length."""
-    over_data = WORLD.thread.over_data[depth]
-    del WORLD.thread.over_data[depth:]
-    if over_data and isinstance(collection, types.GeneratorType):
-        # Its items may train the model.
-        collections.deque(collection, maxlen=0)
-    if not over_data or isinstance(collection, types.GeneratorType):
-        return unknown("many") if over_data else collection
-    items = collection.values() if isinstance(collection, dict) else collection
-    nested = any(unknown_kind(item) == "many" and not weights.is_array(item) for item in items)
-    return unknown("data" if nested else "many")
+def _is_object(owner: Any) -> bool:
+    return not marks.is_array(owner) and not isinstance(owner, bytes | str)

@@ -1,114 +1,101 @@
-"""Decides what each call in the app's own code does: run, follow a rule, or be skipped."""
+"""The hook for calls. Each runs as it is, follows a library's rule, is marked, or is skipped."""
 
 import functools
 import inspect
 import sys
+import time
 import types
-from collections.abc import Callable
 from typing import Any
 
-from fedcount._no_data import files, skipping
-from fedcount._no_data.skipping import Call
-from fedcount._no_data.unknown import (
-    Unknown,
-    is_apps,
-    is_unknown,
-    unknown,
-    unknown_text,
-)
-from fedcount._no_data.world import WORLD
+from fedcount._no_data import control, marks, running, skipping
+from fedcount._no_data.control import SPREAD
+from fedcount._no_data.skipping import Action, Call
+from fedcount._no_data.state import STATE, TEXT_MARK
+from fedcount._no_data.unknown import Unknown, is_unknown, text, unknown
 
 _TRANSFORMING = ("jax.", "flax.", "mlx.", "equinox.", "torch._functorch")
-_SPREAD = unknown("data")
 
 
-class OwnFunction:
-    """A function of fedcount's that takes unknowns, so that its calls are not skipped."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.__name__ = function.__name__
-        self.function = function
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.function(*args, **kwargs)
-
-
-def call(function: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Action:
+    """Returns what the app's own frame is to call, as `super()`, `locals()` and loggers expect."""
     while type(function) is functools.partial:
         args, kwargs = (*function.args, *args), {**function.keywords, **kwargs}
         function = function.func
     if isinstance(function, Unknown):
-        files.note_save(function._name, [*args, *kwargs.values()])
-        return lambda: skipping.skip_unknown(function, args, kwargs)
-    if _is_loader(function):
-        return skipping.data
+        STATE.meet_data()
+        return functools.partial(skipping.skip, Call(function, args, kwargs))
+    for loader in STATE.loaders:
+        module, _, name = loader.partition(":")
+        found: Any = sys.modules.get(module) or sys.modules["__main__"]
+        found = functools.reduce(lambda one, part: getattr(one, part, None), name.split("."), found)
+        if getattr(found, "__func__", found) is getattr(function, "__func__", function):
+            return functools.partial(load, loader)
     made = Call(function, args, kwargs)
     own = _apps_own(made)
     if own is not None:
         return _with_spread_filled(own, args, kwargs)
-    for rule in WORLD.rules:
-        instead = rule(made)
-        if instead is not None:
-            return instead
-    return functools.partial(skipping.skip, made) if made.unknowns else made.run
+    instead: Action | None = marks.ask("rule", made)
+    if instead is not None and instead is not made.run:
+        return instead
+    if STATE.party.loops:  # The data decides how often this alters an array.
+        marks.mark(made.written)
+    if instead or not made.marked:
+        return functools.partial(function, *args, **kwargs)
+    if skipping.gives_shape(made):
+        return functools.partial(skipping.built_to_a_guess, made)
+    return functools.partial(skipping.skip if made.unknowns else running.run, made)
+
+
+def load(loader: str) -> Unknown:
+    """Returns the data in place of a function that the user named as a loader."""
+    STATE.note("loader", loader)
+    return skipping.data()
 
 
 def spread(items: Any) -> Any:
-    """For `f(*items)`."""
-    return (_SPREAD,) if is_unknown(items) else items
+    """Returns the items of `*items`."""
+    if not STATE.has_marks:
+        return items
+    found = control.gathered(items)
+    return (SPREAD,) if is_unknown(found) else found
 
 
 def spread_keywords(items: Any) -> Any:
-    """For `f(**items)`."""
-    return {"**": _SPREAD} if is_unknown(items) else items
-
-
-def _is_loader(function: Any) -> bool:
-    for loader in WORLD.loaders:
-        module, _, name = loader.partition(":")
-        found: Any = sys.modules.get(module)
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        if getattr(found, "__func__", found) is getattr(function, "__func__", function):
-            WORLD.note("loader called", loader)
-            return True
-    return False
+    """Returns the items of `**items`."""
+    return {TEXT_MARK: SPREAD} if is_unknown(items) else items
 
 
 def _apps_own(made: Call) -> Any:
-    """Returns the app's own code that the call leads to, if any, which always runs."""
+    """Returns the app's own code, or fedcount's, that the call leads to. That always runs."""
     function = made.function
     inner = getattr(function, "__func__", function)
-    if isinstance(function, OwnFunction):
-        return function.function
-    if is_apps(inner) or is_apps(inspect.getattr_static(type(function), "__call__", None)):
+    if (made.library == "fedcount" and function is not time.sleep) or marks.is_apps(inner):
         return function
-    if not hasattr(inner, "__wrapped__") or not is_apps(inspect.unwrap(inner)):
+    if marks.is_apps(inspect.getattr_static(type(function), "__call__", None)):
+        return function
+    if not hasattr(inner, "__wrapped__") or not marks.is_apps(inspect.unwrap(inner)):
         return None
     if not isinstance(inner, types.FunctionType):
-        # A compiler or a cache, which would refuse an unknown.
-        if not made.unknowns:
+        # A compiler or a cache, which would refuse an unknown, and lose a mark.
+        if not made.marked:
             return function
         plain = inspect.unwrap(inner)
         return plain if inner is function else types.MethodType(plain, function.__self__)
     # `vmap` and its like change what a function returns, so it can't be run in their place.
-    transforms = inner.__globals__["__name__"].startswith(_TRANSFORMING)
-    return None if transforms else function
+    return None if inner.__globals__["__name__"].startswith(_TRANSFORMING) else function
 
 
-def _with_spread_filled(
-    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Callable[[], Any]:
+def _with_spread_filled(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Action:
     """Hands an unknown to each parameter that `*unknown` or `**unknown` would have filled."""
-    if "**" not in kwargs and not any(argument is _SPREAD for argument in args):
+    if TEXT_MARK not in kwargs and not any(argument is SPREAD for argument in args):
         return functools.partial(function, *args, **kwargs)
-    signature, has_keywords = inspect.signature(function), kwargs.pop("**", None) is not None
+    signature, has_keywords = inspect.signature(function), kwargs.pop(TEXT_MARK, None) is not None
     kinds = {parameter.kind for parameter in signature.parameters.values()}
-    if inspect.Parameter.VAR_POSITIONAL in kinds and any(one is _SPREAD for one in args):
-        args += (_SPREAD,) * WORLD.length
-    args = tuple(unknown("data") if one is _SPREAD else one for one in args)
+    if inspect.Parameter.VAR_POSITIONAL in kinds and any(one is SPREAD for one in args):
+        args += (SPREAD,) * STATE.length
+    args = tuple(unknown("data") if one is SPREAD else one for one in args)
     if inspect.Parameter.VAR_KEYWORD in kinds and has_keywords:
-        kwargs[unknown_text()] = unknown("data")
+        kwargs[text()] = unknown("data")
     given = signature.bind_partial(*args, **kwargs).arguments
     for name, parameter in signature.parameters.items():
         variable = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)

@@ -1,60 +1,120 @@
-"""Sets up the child process in which an app is rehearsed in one world."""
+"""Sets up the child process in which an app runs once without its data."""
 
 import builtins
+import contextlib
+import functools
+import gc
 import importlib.machinery
 import importlib.util
+import json
 import os
 import sys
+import traceback
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from fedcount._core.app_files import AppFiles
-from fedcount._no_data import access, calls, files, operations, rewrite, stand_ins
-from fedcount._no_data.libraries import table
-from fedcount._no_data.world import APP_MARK, WORLD
+from fedcount._no_data import access, calls, control, operations, rewrite, stand_ins
+from fedcount._no_data.libraries import files, table
+from fedcount._no_data.skipping import Library
+from fedcount._no_data.state import APP_MARK, STATE, Party
 from fedcount._runs.events import Noted
 
+# All that the rewritten source calls.
 _HOOKS: tuple[Any, ...] = (
-    *(calls.call, calls.spread, calls.spread_keywords),
-    *(access.attribute, access.Attributes, access.Items, access.items_of, access.is_over_data),
-    *(access.carry, access.start_gathering, access.gather_from, access.gathered),
-    *(operations.binary, operations.in_place, operations.compare),
-    *(operations.assume, operations.caught),
+    *(calls.call, calls.load, calls.spread, calls.spread_keywords),
+    *(access.attribute, access.Attributes, access.Items),
+    *(operations.operate, operations.in_place, operations.compare, operations.compare_all),
+    *(operations.formatted, operations.joined),
+    *(control.tested, control.subject, control.decisions, control.Branch, control.Loop),
+    *(control.unpacked, control.gathered, control.kept, control.displayed),
+    *(control.carried, control.counted, control.either, control.caught),
 )
 
 
 def install(
-    setting: dict[str, Any], own: AppFiles, emit: Callable[[Noted], None], rule: Any
+    setting: dict[str, Any], own: AppFiles, emit: Callable[[Noted], None], framework: Library
 ) -> None:
-    """`rule` is that of the federated framework, and comes before all others."""
-    # Two worlds run side by side, and PyTorch's threads would spin while they wait for a core.
+    """`framework` has the habits of the federated framework, and is asked before all others."""
+    # Two runs go side by side, and PyTorch's threads would spin while they wait for a core.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
-    WORLD.rich, WORLD.answers = setting["rich"], setting["answers"]
-    WORLD.emit = emit
-    WORLD.loaders = setting["loaders"]
-    files.use(Path(setting["scratch"]))
-    WORLD.rules = (rule, *table.RULES)
-    sys.addaudithook(_refuse_downloads)
-    WORLD.hooks = types.SimpleNamespace(**{hook.__name__: hook for hook in _HOOKS})
-    WORLD.builtins = {
-        **vars(builtins),
+    vars(STATE).update(setting["scenario"], loaders=setting["loaders"], emit=emit, call=calls.call)
+    STATE.file_name = functools.cache(
+        lambda file: os.path.relpath(own.folders[0] / file, own.folders[0])
+    )
+    libraries = [framework, *(module.LIBRARY for module in table.MODULES)]
+    for name, functions in zip(Library._fields, zip(*libraries, strict=True), strict=True):
+        STATE.habits[name] = list(filter(None, functions))
+    STATE.builtins = vars(builtins) | {
         "__import__": stand_ins.importer(own, setting["stubs"]),
-        rewrite.HOOKS: WORLD.hooks,
+        rewrite.HOOKS: types.SimpleNamespace(**{hook.__name__: hook for hook in _HOOKS}),
     }
+    sys.addaudithook(_refuse_downloads)
     sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), _Finder(own))
-    for loader in WORLD.loaders:
+    for loader in STATE.loaders:
         top = loader.partition(":")[0].partition(".")[0]
         if top not in sys.modules and importlib.util.find_spec(top) is None:
-            WORLD.note("no such loader", loader)
+            STATE.note("no loader", loader)
 
 
 def run_source(source: str | bytes, filename: str, namespace: dict[str, Any]) -> None:
     """Runs the app's source text, rewritten, in `namespace`."""
-    namespace.update({"__builtins__": WORLD.builtins, APP_MARK: True})
-    exec(
-        compile(rewrite.rewritten(source, filename), filename, "exec", dont_inherit=True), namespace
+    spec = namespace.get("__spec__")
+    names = (
+        namespace.get("__name__"),
+        getattr(spec, "name", None),
+        Path(filename).name.split(".")[0],
+    )
+    loaders = {
+        one.partition(":")[2]: one for one in STATE.loaders if one.partition(":")[0] in names
+    }
+    for name, loader in loaders.items():
+        if name.partition(".")[0] not in str(source):
+            STATE.note("no loader", loader)
+    tree = rewrite.rewritten(source, filename, loaders)
+    namespace.update({"__builtins__": STATE.builtins, APP_MARK: True})
+    exec(compile(tree, filename, "exec", dont_inherit=True), namespace)
+
+
+@contextlib.contextmanager
+def turn(client: int) -> Iterator[None]:
+    """Keeps what a client does in this thread apart from the server, and from its other turns."""
+    STATE.thread.party = party = Party(client)
+    try:
+        yield
+    finally:
+        STATE.thread.party = None
+        was_large = any(key[0] == "perturb" for key in party.kept)
+        party.kept.clear()
+        for kept in (STATE.behind, STATE.changed, STATE.marks):
+            kept.sweep()
+        if was_large:  # A model's parts refer to each other, so it would wait for the collector.
+            gc.collect()
+
+
+def failed(error: BaseException) -> None:
+    """Tells the parent the traceback of an error that ends the app, and if it is fedcount's own."""
+    package, frames = Path(__file__).parents[1], traceback.extract_tb(error.__traceback__)
+    is_apps = [APP_MARK in frame.f_globals for frame, _ in traceback.walk_tb(error.__traceback__)]
+    ours = [one for one in frames if Path(one.filename).is_relative_to(package)]
+    # It is if a hook raised it, or called a library wrongly, other than for the app.
+    last = next(
+        (one for one, own in zip(frames[::-1], is_apps[::-1], strict=True) if own or one in ours),
+        None,
+    )
+    is_own = (
+        last is not None
+        and "no_data" in last.filename.replace("without_", "no_")
+        and last in ours
+        and last.name != "perform"
+    )
+    is_own = is_own and (last is frames[-1] or isinstance(error, AttributeError | TypeError))
+    shown = [one for one in frames if is_own or one not in ours]
+    lines = [*traceback.format_list(shown), *traceback.format_exception_only(error)]
+    STATE.note(
+        "error", json.dumps([is_own, "Traceback (most recent call last):\n" + "".join(lines)])
     )
 
 
@@ -72,17 +132,16 @@ class _Finder:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         spec = importlib.machinery.PathFinder.find_spec(name, path, target)
-        if spec is None or not isinstance(spec.loader, importlib.machinery.SourceFileLoader):
-            return spec
-        if self._own.is_own(spec.loader.path):
-            spec.loader = _Loader(name, spec.loader.path)
+        loader = getattr(spec, "loader", None)
+        if (
+            spec
+            and isinstance(loader, importlib.machinery.SourceFileLoader)
+            and self._own.is_own(loader.path)
+        ):
+            spec.loader = _Loader(name, loader.path)
         return spec
 
 
 class _Loader(importlib.machinery.SourceFileLoader):
     def exec_module(self, module: types.ModuleType) -> None:
         run_source(self.get_data(self.path), self.path, vars(module))
-        for loader in WORLD.loaders:
-            home, _, name = loader.partition(":")
-            if home == self.name and not hasattr(module, name.partition(".")[0]):
-                WORLD.note("no such loader", loader)

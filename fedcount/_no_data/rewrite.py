@@ -1,70 +1,79 @@
-"""Rewrites the app's own modules, so that each operation that may meet an unknown goes by a hook.
+"""Rewrites the app's own source, so that marks follow each operation in it.
 
-    loss = criterion(net(x), y)    becomes    loss = call(criterion, call(net, x)(), y)()
+Libraries aren't rewritten. A mark crosses one at the call: see `calls`. The algorithm is one walk
+of the syntax tree, which keeps the line numbers and makes two kinds of change.
 
-`call` only returns what to call, so the caller is still the app's own frame, as `super()`,
-`locals()` and loggers expect. Line numbers stay.
+1. Each operation on values becomes a call of a hook in `HOOKS`, which does the operation and
+   marks its result:
+
+       loss = f(x, y[0]) + 1      loss = operate("add", call(f, x, Items(y)[0])(), 1)
+
+2. Each place where Python takes a value's truth goes through `tested`. For a marked value, that
+   gives the side that this run is to follow, and other runs follow the other. Runs can't follow
+   every path through a loop, so what a marked test or loop adds to is marked as well:
+
+       if a < b:               if branch := Branch(decisions(), tested(compare("lt", a, b), ...)):
+           count += 1              if branch.is_marked: count = carried(count)
+                                   count = in_place("add", count, 1)
+                               else:
+                                   if branch.is_marked: count = carried(count)
+
+The walk keeps the loops that it is inside, to end a `while` and to see what a loop carries from
+turn to turn; the names that are declared global or nonlocal; and the additions that are updates.
 """
 
 import ast
 import copy
 import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from fedcount._no_data import idioms
-from fedcount._no_data.world import WORLD
+from fedcount._no_data.state import STATE
+from fedcount._no_data.unknown import ARITHMETIC
 
 HOOKS = "__fedcount__"
 
-# These take the whole of a generator, so it may as well be a list, which shows what it holds.
-_CONSUMES = frozenset(
-    "sum min max list tuple set dict sorted join extend update Counter OrderedDict".split()
-)
-_Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_NODES = """Add Sub Mult Div FloorDiv Mod Pow MatMult BitAnd BitOr BitXor LShift RShift
+    USub UAdd Invert Eq NotEq Lt LtE Gt GtE Is IsNot In NotIn""".split()
+_NAMES = [*ARITHMETIC, *"neg pos invert eq ne lt le gt ge is is_not in not_in".split()]
+_OPERATORS = dict(zip(_NODES, _NAMES, strict=True))
+_LOGGING = frozenset("print log debug info warn warning error set_postfix add_scalar".split())
+_RESIZING = frozenset("append appendleft extend insert add remove".split())
+# How many times a test in a `while` gets this run's answer, before it gets random ones.
+_TURNS_OF_A_WHILE = 30
 
 
-def rewritten(source: str | bytes, filename: str) -> ast.Module:
-    tree = _Rewriter(filename).visit(ast.parse(source, filename))
-    assert isinstance(tree, ast.Module)
-    return ast.fix_missing_locations(tree)
+def rewritten(source: str | bytes, filename: str, loaders: dict[str, str]) -> ast.Module:
+    """`loaders` has the functions of this module that give the data, by their names."""
+    tree = ast.parse(source, filename)
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef) and node.name in loaders:
+            node.body = _parsed(f"return {HOOKS}.load({loaders[node.name]!r})", node)
+    rewritten: ast.Module = _Rewriter(filename).visit(tree)
+    return ast.fix_missing_locations(rewritten)
 
 
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, filename: str) -> None:
         self._filename = filename
-        self._numbers = itertools.count()
-        self._tests: set[ast.AST] = set()
+        self._names = (f"__fedcount_{number}__" for number in itertools.count())
+        self._loops: list[tuple[ast.AST, list[str]]] = []
+        self._shared: set[str] = set()
         self._updates: set[ast.AST] = set()
-        self._tries = 0
 
     def generic_visit(self, node: ast.AST) -> Any:
-        for test in [getattr(node, "test", None), *getattr(node, "ifs", ())]:
-            self._tests.update(idioms.terms(test))
         # Annotations and patterns aren't run as expressions, and Numba compiles bytecode.
-        kept = {
-            field: getattr(node, field)
-            for field in ("annotation", "returns", "pattern", "type_params")
-            if hasattr(node, field)
-        }
+        fields = ("annotation", "returns", "pattern", "type_params")
+        kept = {field: getattr(node, field) for field in fields if hasattr(node, field)}
         decorators = " ".join(map(ast.unparse, getattr(node, "decorator_list", ())))
-        if "numba" in decorators or "njit" in decorators:
-            return node
-        for field in kept:
-            setattr(node, field, None)
-        super().generic_visit(node)
-        for field, value in kept.items():
-            setattr(node, field, value)
+        if "numba" not in decorators and "njit" not in decorators:
+            vars(node).update(dict.fromkeys(kept))
+            super().generic_visit(node)
+            vars(node).update(kept)
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
-        if idioms.called_name(node) in _CONSUMES and node.args:
-            first = node.args[0]
-            if isinstance(first, ast.GeneratorExp):
-                node.args[0] = ast.copy_location(ast.ListComp(first.elt, first.generators), first)
         self.generic_visit(node)
-        for argument in node.args:
-            if isinstance(argument, ast.Starred):
-                argument.value = _hook("spread", node, argument.value)
         for keyword in node.keywords:
             if keyword.arg is None:
                 keyword.value = _hook("spread_keywords", node, keyword.value)
@@ -72,13 +81,32 @@ class _Rewriter(ast.NodeTransformer):
         chosen.keywords = node.keywords
         return ast.copy_location(ast.Call(chosen, [], []), node)
 
+    def visit_Starred(self, node: ast.Starred) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load):
+            node.value = _hook("spread", node, node.value)
+        return node
+
+    def visit_List(self, node: ast.List | ast.Tuple | ast.Set | ast.Dict) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node, ast.Dict):
+            for at in (at for at, key in enumerate(node.keys) if key is None):
+                node.values[at] = _hook("spread_keywords", node, node.values[at])
+        elif not isinstance(node, ast.Set):
+            is_spread = any(isinstance(item, ast.Starred) for item in node.elts)
+            if not is_spread or not isinstance(node.ctx, ast.Load):
+                return node
+        return _hook("displayed", node, node)
+
+    visit_Tuple = visit_Set = visit_Dict = visit_List
+
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         self.generic_visit(node)
         # Inside a class, Python renames what starts with two underscores.
         if node.attr.startswith("__"):
             return node
         if isinstance(node.ctx, ast.Load):
-            return _hook("attribute", node, node.value, ast.Constant(node.attr))
+            return _hook("attribute", node, node.value, node.attr)
         node.value = _hook("Attributes", node, node.value)
         return node
 
@@ -87,147 +115,267 @@ class _Rewriter(ast.NodeTransformer):
         node.value = _hook("Items", node, node.value)
         return node
 
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
+        for part in node.values:
+            if isinstance(part, ast.FormattedValue):
+                part.value = _hook("formatted", part, self.visit(part.value))
+        return _hook("joined", node, node)
+
     def visit_Assign(self, node: ast.Assign) -> Any:
-        value = node.value
-        if isinstance(value, ast.BinOp) and idioms.is_update_of(node.targets[0], value):
-            self._updates.add(value)
-        return self.generic_visit(node)
+        if _is_update_of(node.targets[0], node.value):
+            self._updates.add(node.value)
+        pattern = _pattern(node.targets[0]) if len(node.targets) == 1 else None
+        self.generic_visit(node)
+        node.value = _hook("unpacked", node, node.value, pattern) if pattern else node.value
+        return node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
-        update = node in self._updates or (
-            isinstance(node.op, ast.Sub) and idioms.is_scaled(node.right)
-        )
+        is_update = node in self._updates or _is_scaled_step(node, ast.Sub)
         self.generic_visit(node)
-        return _hook("binary", node, _operator(node.op), node.left, node.right, _flag(update))
+        hook = _hook("operate", node, _operator(node.op), node.left, node.right)
+        hook.keywords = [ast.keyword("is_update", ast.Constant(is_update))]
+        return hook
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        if isinstance(node.op, ast.Not):
+            return self._test(node)
+        return _hook("operate", node, _operator(node.op), self.visit(node.operand))
+
+    def visit_Global(self, node: ast.Global | ast.Nonlocal) -> ast.stmt:
+        self._shared.update(node.names)
+        return node
+
+    visit_Nonlocal = visit_Global
 
     def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
         target, before = node.target, []
         if not isinstance(target, ast.Name):
-            before.append(self._keep(target, "value"))
-        if isinstance(target, ast.Subscript) and not any(
-            isinstance(part, ast.Slice | ast.Starred) for part in ast.walk(target.slice)
-        ):
-            before.append(self._keep(target, "slice"))
-        current = self.visit(_loaded(target))
-        value = _hook("in_place", node, _operator(node.op), current, self.visit(node.value))
+            before.append(self._computed_ahead(target, "value"))
+        if isinstance(target, ast.Subscript):
+            before.append(self._computed_ahead(target, "slice"))
+        loaded: Any = copy.deepcopy(target)
+        loaded.ctx = ast.Load()
+        value = _hook("in_place", node, _operator(node.op), *map(self.visit, (loaded, node.value)))
+        if isinstance(target, ast.Name) and target.id in self._shared:
+            value = _hook("counted", node, None, target.id, loaded, value)
         return [*before, ast.copy_location(ast.Assign([self.visit(target)], value), node)]
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
-        if len(node.ops) > 1:
-            return node
-        operands = (node.left, node.comparators[0])
-        return _hook("compare", node, _operator(node.ops[0]), *operands, _flag(node in self._tests))
+        if len(node.ops) == 1:
+            return _hook("compare", node, _operator(node.ops[0]), node.left, *node.comparators)
+        links: list[ast.expr] = []
+        for operator, operand in zip(node.ops, node.comparators, strict=True):
+            is_lazy = links and not isinstance(operand, ast.Name | ast.Constant)
+            later = ast.Lambda(ast.arguments([], [], None, [], [], None, []), operand)
+            name = ast.Constant(_operator(operator))
+            links.append(ast.Tuple([name, later if is_lazy else operand], ast.Load()))
+        return _hook("compare_all", node, node.left, *links)
 
-    def visit_If(self, node: ast.If) -> ast.If:
-        refuses = idioms.refuses(node.body) and not self._tries
-        requires = idioms.refuses(node.orelse) and not self._tries
-        tells = all(map(idioms.is_logging_call, [*node.body, *node.orelse]))
-        if isinstance(node.body[-1], ast.Raise) and "StopIteration" in ast.unparse(node.body[-1]):
-            self._may_end_a_loop(node.test)
-        self.generic_visit(node)
-        if refuses or requires or tells:
-            node.test = _assumed(node.test, requires)
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        node.values = [*map(self._test, node.values[:-1]), self.visit(node.values[-1])]
         return node
 
-    def visit_Assert(self, node: ast.Assert) -> ast.Assert:
-        self.generic_visit(node)
-        node.test = _assumed(node.test, True)
+    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
+        node.test = self._test(node.test)
+        node.body, node.orelse = self.visit(node.body), self.visit(node.orelse)
         return node
 
-    def visit_Try(self, node: ast.Try) -> ast.Try:
-        self._tries += bool(node.handlers)
-        self.generic_visit(node)
-        self._tries -= bool(node.handlers)
-        for handler in node.handlers:
-            handler.body.insert(0, ast.copy_location(ast.Expr(_hook("caught", handler)), handler))
+    def visit_Assert(self, node: ast.Assert) -> ast.stmt:
+        node.test = self._test(node.test, "yes")
         return node
 
-    def visit_While(self, node: ast.While) -> Any:
-        self._may_end_a_loop(node.test)
-        flags = {part.id for part in ast.walk(node.test) if isinstance(part, ast.Name)}
-        for branch in ast.walk(node):
-            if isinstance(branch, ast.If) and any(
-                idioms.ends(part, flags) for part in ast.walk(branch)
-            ):
-                self._may_end_a_loop(branch.test)
-        return self.generic_visit(node)
+    def visit_Match(self, node: ast.Match) -> ast.stmt:
+        node.subject = _hook("subject", node.subject, self.visit(node.subject))
+        for case in node.cases:
+            case.guard, case.body = case.guard and self._test(case.guard), self._block(case.body)
+        return node
 
-    def _may_end_a_loop(self, test: ast.expr) -> None:
-        lines = range(test.lineno, (test.end_lineno or test.lineno) + 1)
-        WORLD.while_lines.update((self._filename, line) for line in lines)
-
-    def visit_For(self, node: ast.For) -> list[ast.stmt]:
-        """In a loop over the data, a running total is unknown from the first turn."""
-        carried = idioms.carried(node)
+    def visit_Try(self, node: ast.Try | ast.With) -> ast.stmt:
+        suppresses = "suppress(" in "".join(map(ast.unparse, getattr(node, "items", ())))
+        handlers: Any = getattr(node, "handlers", ())
+        if suppresses or handlers:
+            STATE.tried[self._filename].update(
+                range(node.lineno, (node.body[-1].end_lineno or 0) + 1)
+            )
         self.generic_visit(node)
-        name = self._name()
-        items = ast.Assign([ast.Name(name, ast.Store())], _hook("items_of", node.iter, node.iter))
-        node.iter = ast.Name(name, ast.Load())
-        for target in carried:
-            statement = f"{target} = {HOOKS}.carry({target})"
-            lines = f"if {HOOKS}.is_over_data({name}):\n try: {statement}\n except Exception: pass"
-            node.body.insert(0, _placed(ast.parse(lines).body[0], node))
-        return [ast.copy_location(items, node), node]
+        for handler in handlers:
+            handler.body[:0] = _parsed(f"{HOOKS}.caught()", handler)
+        return node
 
-    def visit_ListComp(self, node: _Comprehension) -> ast.expr:
-        item = node.value if isinstance(node, ast.DictComp) else node.elt
-        if (
-            isinstance(item, ast.BinOp)
-            and isinstance(item.op, ast.Add)
-            and idioms.is_scaled(item.right)
-        ):
-            self._updates.add(item)
-        self.generic_visit(node)
-        # A generator's inner loops start only as it is consumed.
-        for generator in node.generators[: 1 if isinstance(node, ast.GeneratorExp) else None]:
-            generator.iter = _hook("gather_from", node, generator.iter)
-        return _hook("gathered", node, _hook("start_gathering", node), node)
+    visit_With = visit_Try
 
-    visit_GeneratorExp = visit_SetComp = visit_DictComp = visit_ListComp
+    def visit_If(self, node: ast.If | ast.While | ast.For) -> ast.stmt:
+        name, is_loop = next(self._names), not isinstance(node, ast.If)
+        carries = "\n".join(_carries(node, is_loop))
+        starts = f"if {name}.is_marked:\n{carries}" if carries else ""
+        # As in `if score > best: best, choice = score, layer`, which may keep any turn's value.
+        kept = [] if is_loop or not self._loops else _only_set_in(node, self._loops[-1][1])
+        befores = [
+            f" try: {name}{one} = {one}\n except NameError: {name}{one} = None" for one in kept
+        ]
+        afters = [f" {one} = {HOOKS}.either({name}{one}, {one})" for one in kept]
+        self._loops += [(node, _stored(node))] if is_loop else []
+        if isinstance(node, ast.For):
+            items = self.visit(node.iter), _pattern(node.target), self._place(node)
+            node.iter, node.target = (
+                _named(name, _hook("Loop", node.iter, *items)),
+                self.visit(node.target),
+            )
+        else:
+            node.test = self._test(node.test, "" if is_loop else _lean(node))
+            if starts or kept:
+                node.test = _named(name, _hook("Branch", node, _hook("decisions", node), node.test))
+        node.body = [*_parsed(starts, node), *self._block(node.body)]
+        del self._loops[len(self._loops) - is_loop :]
+        node.orelse = [*_parsed(starts, node), *self._block(node.orelse)]
+        if kept:
+            end = len(node.body) - isinstance(node.body[-1], ast.Break | ast.Continue | ast.Return)
+            node.body[end:end] = _parsed("\n".join([f"if {name}.is_marked:", *afters]), node)
+            node.body[:0] = _parsed("\n".join([f"if {name}.is_marked:", *befores]), node)
+        return node
 
-    def _name(self) -> str:
-        return f"__fedcount_{next(self._numbers)}__"
+    visit_While = visit_For = visit_If
 
-    def _keep(self, node: ast.AST, field: str) -> ast.stmt:
-        """Computes a part of `node` ahead of it, so that it is computed once."""
-        name, value = self._name(), self.visit(getattr(node, field))
+    def visit_GeneratorExp(self, node: Any) -> Any:
+        """Any comprehension becomes a generator, whose loops `gathered` watches as it runs."""
+        if any(isinstance(one, ast.Await) or getattr(one, "is_async", 0) for one in ast.walk(node)):
+            return self.generic_visit(node)
+        is_dict = isinstance(node, ast.DictComp)
+        item = node.value if is_dict else node.elt
+        self._updates.update([item] if _is_scaled_step(item, ast.Add) else [])
+        item = ast.Tuple([node.key, item], ast.Load()) if is_dict else item
+        for loop in node.generators:
+            loop.iter = _hook("Loop", loop.iter, self.visit(loop.iter), _pattern(loop.target))
+            loop.ifs = [_hook("kept", one, self.visit(one), self._place(one)) for one in loop.ifs]
+        items = ast.copy_location(ast.GeneratorExp(self.visit(item), node.generators), node)
+        if isinstance(node, ast.GeneratorExp):
+            return items
+        return _hook("gathered", node, items, type(node).__name__.removesuffix("Comp").lower())
+
+    visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp
+
+    def _test(self, node: ast.expr, lean: str = "") -> ast.expr:
+        """Rewrites an expression whose truth is taken. See `tested` for `lean`."""
+        if isinstance(node, ast.BoolOp):
+            node.values = [self._test(value, lean) for value in node.values]
+        elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            node.operand = self._test(node.operand, {"yes": "no", "no": "yes"}.get(lean, lean))
+        else:
+            in_while = any(isinstance(loop, ast.While) for loop, _ in self._loops)
+            patience = _TURNS_OF_A_WHILE if in_while else 10_000
+            return _hook("tested", node, self.visit(node), self._place(node), patience, lean)
+        return node
+
+    def _block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        block: list[ast.stmt] = self.generic_visit(ast.Module(statements, [])).body
+        return block
+
+    def _place(self, node: ast.expr | ast.stmt) -> str:
+        return f"{STATE.file_name(self._filename)}:{node.lineno}#{node.col_offset}"
+
+    def _computed_ahead(self, node: ast.AST, field: str) -> ast.stmt:
+        """Returns a statement that computes a part of `node`, so that it is computed once."""
+        name, value = next(self._names), self.visit(getattr(node, field))
         setattr(node, field, ast.Name(name, ast.Load()))
         return ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], value), node)
 
 
-def _hook(name: str, place: ast.AST, *arguments: ast.expr) -> ast.Call:
+def _hook(name: str, place: ast.AST, *arguments: Any) -> ast.Call:
     function = ast.Attribute(ast.Name(HOOKS, ast.Load()), name, ast.Load())
-    return ast.copy_location(ast.Call(function, list(arguments), []), place)
+    given = [one if isinstance(one, ast.expr) else ast.Constant(one) for one in arguments]
+    return ast.copy_location(ast.Call(function, given, []), place)
 
 
-def _operator(operator: ast.AST) -> ast.expr:
-    return ast.Constant(type(operator).__name__)
+def _named(name: str, value: ast.expr) -> ast.expr:
+    return ast.copy_location(ast.NamedExpr(ast.Name(name, ast.Store()), value), value)
 
 
-def _flag(value: bool) -> ast.expr:
-    return ast.Constant(value)
-
-
-def _loaded(target: Any) -> ast.expr:
-    loaded = copy.deepcopy(target)
-    loaded.ctx = ast.Load()
-    assert isinstance(loaded, ast.expr)
-    return loaded
-
-
-def _placed(statement: ast.stmt, place: ast.AST) -> ast.stmt:
-    for part in ast.walk(statement):
+def _parsed(source: str, place: ast.AST) -> list[ast.stmt]:
+    tree = ast.parse(source)
+    for part in ast.walk(tree):
         ast.copy_location(part, place)
-    return statement
+        vars(part)["end_lineno"], vars(part)["end_col_offset"] = None, None
+    return tree.body
 
 
-def _assumed(test: ast.expr, answer: bool) -> ast.expr:
-    """Has every unknown term of a test lean toward `answer`."""
-    if isinstance(test, ast.BoolOp):
-        test.values = [_assumed(value, answer) for value in test.values]
-    elif isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        test.operand = _assumed(test.operand, not answer)
-    else:
-        return _hook("assume", test, test, _flag(answer))
-    return test
+def _operator(operator: ast.AST) -> str:
+    return _OPERATORS[type(operator).__name__]
+
+
+def _pattern(target: ast.expr) -> Any:
+    if isinstance(target, ast.Tuple | ast.List):
+        return tuple(map(_pattern, target.elts))
+    return "*" if isinstance(target, ast.Starred) else None
+
+
+def _lean(node: Any) -> str:
+    """Returns the side of an `if` that raises no error, or "quiet" if both only log."""
+    for block, side in ((node.body, "no"), (node.orelse, "yes")):
+        raised = block[-1].exc if block and isinstance(block[-1], ast.Raise) else None
+        name = ast.unparse(raised).partition("(")[0] if raised else ""
+        if name.endswith(("Error", "Exception")) and name != "IndexError":
+            return side
+    calls = [
+        getattr(one.value, "func", None) if isinstance(one, ast.Expr) else None
+        for one in node.body + node.orelse
+    ]
+    is_quiet = all(getattr(one, "attr", getattr(one, "id", "")) in _LOGGING for one in calls)
+    return "quiet" if is_quiet else ""
+
+
+def _is_scaled_step(node: ast.expr, sign: type) -> bool:
+    """Whether it reads like `w - rate * gradient`, perhaps with more factors after that."""
+    step = node.right if isinstance(node, ast.BinOp) and isinstance(node.op, sign) else None
+    while isinstance(step, ast.BinOp) and isinstance(step.op, ast.Div | ast.MatMult):
+        step = step.left
+    return isinstance(step, ast.BinOp) and isinstance(step.op, ast.Mult)
+
+
+def _is_update_of(target: ast.expr, value: ast.expr) -> bool:
+    """Whether it reads like `w = w + step` or `v = momentum * v + step`."""
+    if not isinstance(value, ast.BinOp) or not isinstance(value.op, ast.Add | ast.Sub):
+        return False
+    left = value.left
+    factors = [left.left, left.right] if isinstance(getattr(left, "op", 0), ast.Mult) else []  # type: ignore[attr-defined]
+    return ast.unparse(target) in map(ast.unparse, [left, *factors])
+
+
+def _inside(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Yields the nodes and all below them, but for the bodies of functions and classes."""
+    for node in nodes:
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda):
+            yield node
+            yield from _inside(ast.iter_child_nodes(node))
+
+
+def _stored(*nodes: ast.AST) -> list[str]:
+    names = (one for one in _inside(nodes) if isinstance(one, ast.Name))
+    return [name.id for name in names if isinstance(name.ctx, ast.Store)]
+
+
+def _only_set_in(branch: Any, in_loop: list[str]) -> list[str]:
+    """Returns the names that the body of an `if` assigns, and no other part of its loop."""
+    names = _stored(*(one for one in branch.body if isinstance(one, ast.Assign)))
+    return [name for name in dict.fromkeys(names) if names.count(name) == in_loop.count(name)]
+
+
+def _carries(statement: ast.stmt, is_loop: bool) -> Iterator[str]:
+    """Yields the source that marks what a statement adds to, and doesn't make anew."""
+    added: dict[ast.expr, bool] = {}
+    for node in _inside([statement]):
+        if isinstance(node, ast.AugAssign):
+            added[node.target] = True
+        elif isinstance(node, ast.Assign) and _is_update_of(node.targets[0], node.value):
+            added[node.targets[0]] = True
+        elif is_loop and isinstance(node, ast.Attribute) and node.attr in _RESIZING:
+            added[node.value] = False
+    stored = _stored(statement)
+    fresh = {name for name in stored if stored.count(name) > _stored(*added).count(name)}
+    for target, is_assigned in added.items():
+        if not any(
+            isinstance(one, ast.Call) or getattr(one, "id", 0) in fresh for one in ast.walk(target)
+        ):
+            code = ast.unparse(target)
+            assigned = f"{code} = " if is_assigned else ""
+            yield f" try: {assigned}{HOOKS}.carried({code}, {is_loop})\n except Exception: pass"

@@ -1,29 +1,29 @@
-"""A library's call that is handed an unknown is skipped. This is what it leaves behind."""
+"""A library's call that the app makes, and what is left of one that is skipped."""
 
 import functools
-import inspect
-import io
 import re
-import sys
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from fedcount._core.loaded import is_a
-from fedcount._no_data import weights
+from fedcount._no_data import marks
+from fedcount._no_data.state import STATE, NeedsDataError, Source
 from fedcount._no_data.unknown import (
+    Int,
     Kind,
     Unknown,
-    UnknownFloat,
-    UnknownInt,
-    is_apps,
+    change,
+    is_unknown,
+    number,
+    plain,
     unknown,
-    unknowns_in,
 )
-from fedcount._no_data.world import WORLD, NeedsDataError
+
+# What to do in place of a call.
+Action = Callable[[], Any]
 
 _REDUCTIONS = frozenset("sum mean max min std var median norm average nanmean prod".split())
-_COUNTS = frozenset("len numel nunique cardinality".split())
+_COUNTS = frozenset("len numel nunique cardinality argmin argmax".split())
 _NUMBERS = re.compile(r"(^|_)(score|loss|error|epsilon)$|Loss$")
 _MANY = frozenset(
     """list tuple set sorted dict tolist to_list keys values items split unique str repr bytes join
@@ -31,24 +31,54 @@ _MANY = frozenset(
     get_last_lr sample choices quantiles""".split()
 )
 # What these libraries give may be a list or a text, and so may its items.
-_GIVE_ANYTHING = frozenset(
-    """base64 binascii struct json pickle marshal msgpack yaml zlib gzip bz2 lzma hashlib heapq
-    itertools functools ast""".split()
+_GIVE_ANYTHING = frozenset("base64 binascii struct json pickle zlib heapq itertools ast".split())
+# Handing these an unknown leaves nothing of it in them, and draws no random number.
+_STATELESS = ("builtins", "numpy", "math", "random", "logging", "re", "pathlib", "jax", "jaxlib")
+TRAINS = re.compile(r"fit|train(?!_test)|step|update|minimize|apply_gradients|fine_tune", re.I)
+# The calls that are known to leave a model's shapes as they are.
+_KEEPS_SHAPES = re.compile(
+    r"fit|train|step|minimize|apply_grad|fine_tune|__call__|forward|generate|predict|eval|test|loss"
+    r"|valid|infer|score|load|set_|save|log|print|watch|summary|profile|prepare|learner|callback",
+    re.IGNORECASE,
 )
-_TRAINS = re.compile(r"fit|train|step|update|minimize|apply_gradients|fine_tune")
-_BUILDS = re.compile(r"model|net|layer|build|create|make", re.IGNORECASE)
-_KEEPS = re.compile(r"self\.\S+( \+?= |\.(append|extend|add|update)\()|register_buffer")
-_MAKE_NO_MODEL = ("numpy", "pandas", "sklearn")
-# Handing these an unknown leaves nothing of it in them.
-_UNCHANGED = ("builtins", "numpy", "random", "_random", "logging", "re", "pathlib", "jax", "jaxlib")
-
-_ASSUMED_OF_FIT = (
-    "scikit-learn's fit is taken to keep the coefficients as the app set them, which it does if "
-    "each client has every class and its features are not float32"
+_FRAMEWORKS = (
+    "torch",
+    "keras",
+    "tf_keras",
+    "tensorflow",
+    "flax",
+    "mlx",
+    "equinox",
+    "opacus",
+    "sklearn",
 )
+_GIVES_SHAPE = frozenset(
+    """register_buffer register_parameter add_module add_weight resize_token_embeddings build
+    append extend insert add""".split()
+)
+_WRITES = frozenset("at copyto put put_along_axis putmask place fill_diagonal shuffle".split())
 
-# What to do in place of a call.
-Action = Callable[[], Any]
+
+class Library(NamedTuple):
+    """The habits of one library. Each function returns None for what is not its concern.
+
+    Attributes:
+      rule: Returns what to do in place of a call. Nothing marks the result of that afterwards.
+      skipped: Does what a skipped call would have done. It may return the call's result.
+      skipped_with: Is told of each value that took part in skipped work.
+      parts: Returns the arrays that a model holds.
+      memory: Returns one object for all arrays that share memory.
+      perturb: Gives an array or a model made-up values, in place, and returns True.
+      store: Does `owner.name = value` for a made-up value in its own way, and returns True.
+    """
+
+    rule: Callable[["Call"], Action | None]
+    skipped: Callable[["Call"], Any] | None = None
+    skipped_with: Callable[[Any], None] | None = None
+    parts: Callable[[Any], Any] | None = None
+    memory: Callable[[Any], Any] | None = None
+    perturb: Callable[[Any], bool | None] | None = None
+    store: Callable[[Any, str, Any], bool | None] | None = None
 
 
 class Call:
@@ -56,186 +86,171 @@ class Call:
 
     def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.function, self.args, self.kwargs = function, args, kwargs
-        self.run = functools.partial(function, *args, **kwargs)
-        # An object that is called, such as a model, owns the call as it would a method's.
-        is_object = not isinstance(getattr(function, "__name__", None), str)
-        method = function if hasattr(function, "__self__") else getattr(function, "__wrapped__", 0)
-        owner = function if is_object else getattr(method, "__self__", None)
-        self.owner: Any = None if isinstance(owner, types.ModuleType) else owner
-        self.name: str = "__call__" if is_object else function.__name__
-        module = None if is_object else getattr(function, "__module__", None)
-        self.module: str = module or type(function if owner is None else owner).__module__
-        self.library = self.module.partition(".")[0]
+        self.run = functools.partial(perform, function, *args, **kwargs)
+        self.owner: Any
+        if isinstance(function, Unknown):
+            self.owner, self.name, self.module = function._owner, function._name, ""
+        else:
+            # An object that is called, such as a model, owns the call as it would a method's.
+            is_object = not isinstance(getattr(function, "__name__", None), str)
+            method = getattr(function, "__wrapped__", 0)
+            method = function if hasattr(function, "__self__") else method
+            owner = function if is_object else getattr(method, "__self__", None)
+            self.owner = None if isinstance(owner, types.ModuleType) else owner
+            self.name = "__call__" if is_object else function.__name__
+            module = None if is_object else getattr(function, "__module__", None)
+            self.module = module or type(function if owner is None else plain(owner)).__module__
+        self.library: str = self.module.partition(".")[0].lstrip("_")
+        self.arguments = [*args, *kwargs.values()]
+        # What a function works on comes first, as a method's owner does.
+        is_method = self.owner is not None and not isinstance(self.owner, type)
+        self.operands = [self.owner, *self.arguments] if is_method else self.arguments
+
+    @functools.cached_property
+    def marked(self) -> list[Any]:
+        """The marked values and the unknowns among the operands."""
+        return list(marks.found_in(self.operands)) if STATE.has_marks else []
 
     @functools.cached_property
     def unknowns(self) -> list[Any]:
-        return list(unknowns_in((*self.args, *self.kwargs.values()))) if WORLD.met_data else []
+        return [one for one in self.marked if is_unknown(one)]
+
+    @property
+    def source(self) -> Source:
+        return max(map(marks.source_of, self.marked), default=Source.NONE)
+
+    @property
+    def written(self) -> list[Any]:
+        """The operands that the call writes to, as far as its name tells."""
+        writes = re.search(r"(?<!_)_$|inplace|^assign|^(fill|sort)$", self.name)
+        in_place = self.name in _WRITES or (
+            writes and (self.owner is not None or self.name != "sort")
+        )
+        first = self.operands[:1] if marks.is_array(self.owner) else self.args[:1]
+        return [*(first if in_place else ()), *filter(marks.is_array, [self.kwargs.get("out")])]
 
     def argument(self, position: int, name: str, default: Any = None) -> Any:
         return self.args[position] if position < len(self.args) else self.kwargs.get(name, default)
 
 
+def perform(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Does an operation for the app. An error that passes through here is not fedcount's own."""
+    return function(*args, **kwargs)
+
+
 def call_from_app(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """For a function that the app hands to a library, such as to `map`."""
-    return WORLD.hooks.call(function, *args, **kwargs)()
+    """Calls a function that the app hands to a library, such as to `map`, as the app would."""
+    return perform(STATE.call(function, *args, **kwargs))
 
 
 def data() -> Unknown:
-    WORLD.meet_data()
+    """Returns the unknown that a skipped loader gives."""
+    STATE.meet_data()
+    STATE.party.unused.clear()
     return unknown("data")
 
 
 def skip(call: Call) -> Any:
-    owner, arguments = call.owner, [*call.args, *call.kwargs.values()]
-    if weights.is_array(owner):
-        weights.take_part(owner)
-        if call.name in ("resize", "resize_", "resize_as_", "set_"):
-            raise NeedsDataError("an array takes its shape from the data")
-        if call.name.endswith("_") or call.name.startswith(("assign", "fill", "put")):
-            weights.perturb(owner)
-            return owner
-    elif weights.is_torch_model(owner):
-        weights.take_part(owner)
-        if call.name == "__call__":
-            _leave_traces(owner)
-        else:
-            weights.perturb(owner)
-    elif weights.is_keras_model(owner) and call.name != "adapt":
-        weights.perturb(owner)
-    elif is_a(owner, "sklearn.base", "BaseEstimator"):
-        if "fit" in call.name:
-            _fit_estimator(owner, call.name == "partial_fit")
-    elif weights.is_layer(type(owner)) and call.name == "__call__":
-        weights.perturb(owner)
-    elif owner is not None and not isinstance(owner, type):
-        if type(owner).__module__.partition(".")[0] not in _UNCHANGED:
-            WORLD.change(owner)
-        _write_to(owner)
-    if call.name in ("at", "copyto", "put", "put_along_axis") or "out" in call.kwargs:
-        weights.perturb(call.kwargs.get("out", call.args[:1]))
-    if call.library in ("_heapq", "_bisect") and call.name.startswith(("heap", "insort")):
-        WORLD.change(call.args[0])
-    name = type(owner).__name__ if call.name == "__call__" else call.name
-    kind: Kind = "data" if call.library.lstrip("_") in _GIVE_ANYTHING else "result"
-    outcome = _outcome(name, kind, arguments, call.kwargs, alone=len(arguments) == 1)
-    if isinstance(outcome, Unknown) and call.library not in _MAKE_NO_MODEL:
-        outcome._may_be_model = bool(_BUILDS.search(name))
+    """Does to a call's operands what the call might have done, and returns an unknown for it."""
+    owner, name = call.owner, call.name
+    if name in ("resize", "resize_", "resize_as_", "set_") and marks.is_array(owner):
+        raise NeedsDataError("an array takes its shape from the data")
+    is_data = isinstance(call.function, Unknown) and call.function._kind == "data"
+    if is_data or (call.library not in (*_STATELESS, "") and call.source is Source.DATA):
+        STATE.party.unused.clear()
+    for operand in call.operands:
+        marks.ask("skipped_with", operand)
+    if (answer := marks.ask("skipped", call)) is not None:
+        return answer
+    causes = [call.function, *call.unknowns, *map(marks.source_of, call.marked)]
+    if call.unknowns:  # A number that goes with an unknown says nothing of its shape.
+        causes = [call.function, *call.unknowns, *(one for one in call.marked if type(one) is Int)]
+    models = [
+        one
+        for one in call.operands
+        if marks.is_layer(type(one)) or marks.ask("parts", one) is not None
+    ]
+    keeps_shapes = call.library in _FRAMEWORKS or _KEEPS_SHAPES.search(name)
+    for model in models:
+        if not keeps_shapes or call.name == "adapt":
+            change(model, *causes)
+        elif model is not owner or name != "__call__" or not hasattr(model, "state_dict"):
+            marks.perturb(model)
+    marks.perturb([*call.written, *(call.arguments if TRAINS.search(name) else ())])
+    if isinstance(owner, Unknown):
+        for original in STATE.behind.get(owner) or ():
+            change(original, *causes)
+    elif call.operands is not call.arguments and not models and not marks.is_array(owner):
+        if type(owner).__module__.partition(".")[0] not in _STATELESS:
+            change(owner, *causes)
+    elif name.startswith(("heap", "insort")):
+        change(call.args[0], *causes)
+    outcome = call.written[0] if call.written else _outcome(call, causes)
+    if models and isinstance(outcome, Unknown) and models[0] is not owner:
+        vars(outcome)["model"] = models[0]  # As a trainer has it.
     return outcome
 
 
-def _leave_traces(model: Any) -> None:
-    """Runs the parts of a skipped forward pass that keep something, such as an activation."""
-    for layer in model.modules():
-        if is_apps(layer.forward) and _keeps_something(layer.forward.__code__):
-            call_from_app(layer.forward, *WORLD.hooks.spread(unknown("data")))
-        for hooks in (layer._forward_pre_hooks, layer._forward_hooks, layer._backward_hooks):
-            for hook in list(hooks.values()):
-                if is_apps(getattr(hook, "func", hook)):
-                    call_from_app(hook, layer, *WORLD.hooks.spread(unknown("data")))
-
-
-@functools.cache
-def _keeps_something(forward: types.CodeType) -> bool:
-    return bool(_KEEPS.search(inspect.getsource(forward)))
-
-
-def skip_unknown(function: Unknown, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Calls a method of an unknown, or anything of a library that is stood in for."""
-    WORLD.meet_data()
-    name, arguments = function._name, [*args, *kwargs.values()]
-    if name == "backward":
-        weights.backward()
-    elif _TRAINS.search(name):
-        weights.perturb(vars(function).get("_trains"))
-    if function._items:
-        return list(function._items)
-    if name == "size" and arguments:
-        return UnknownInt(WORLD.count)
-    kind: Kind = "shape" if name == "size" else vars(function).get("_owner_kind", function._kind)
-    outcome = _outcome(name, kind, arguments, kwargs, alone=not arguments)
-    if name == "get" and len(arguments) == 1:
-        outcome._may_be_none = True
-    return outcome
-
-
-def _outcome(
-    name: str, kind: Kind, arguments: list[Any], kwargs: dict[str, Any], *, alone: bool
-) -> Any:
-    """What a skipped call returns. It is `alone` if it has nothing but its data, so no axis."""
-    trained = _reach_into(arguments, name)
-    if name in _COUNTS:
-        return UnknownInt(WORLD.count)
+def _outcome(call: Call, causes: list[Any]) -> Any:
+    name = type(call.owner).__name__ if call.name == "__call__" else call.name
+    has_no_axis = len(call.operands) == 1
+    outcome = unknown("data" if call.library in _GIVE_ANYTHING else "result", *causes)
+    if isinstance(call.function, Unknown):
+        if call.function._items:
+            return list(call.function._items)
+        kind: Kind = getattr(call.owner, "_kind", call.function._kind)
+        is_computed = name in _REDUCTIONS or name in ("dot", "matmul")
+        outcome._kind = "shape" if name == "size" else "result" if is_computed else kind
+        outcome._may_be_none = name == "get" and len(call.arguments) == 1
+    if (name in _COUNTS and has_no_axis) or (name == "size" and call.arguments):
+        return number(STATE.count, Source.VALUES if name.startswith("arg") else outcome._source)
     if name == "item":
-        return UnknownFloat(WORLD.number())
-    by_item = kwargs.get("average", "") is None or kwargs.get("reduction") == "none"
-    if (name in _REDUCTIONS and alone) or (_NUMBERS.search(name) and not by_item):
+        return number(STATE.number())
+    by_item = call.kwargs.get("average", "") is None or call.kwargs.get("reduction") == "none"
+    if (name in _REDUCTIONS and has_no_axis) or (_NUMBERS.search(name) and not by_item):
         return unknown("number")
-    kind = "result" if name in _REDUCTIONS or name in ("dot", "matmul") else kind
-    outcome = unknown("many", name) if name in _MANY else unknown(kind)
-    if trained:
-        _remember(outcome, trained, kwargs)
+    if name in _MANY:
+        outcome._kind, outcome._name = "many", name
+    builds = re.search(r"model|net|layer|build|create|make", name, re.IGNORECASE)
+    outcome._may_be_model = bool(builds) and call.library not in ("numpy", "pandas", "sklearn", "")
+    outcome._may_be_model |= (
+        isinstance(call.function, Unknown) and name[:1].isupper() and outcome._kind == "result"
+    )
     return outcome
 
 
-def _reach_into(arguments: list[Any], name: str) -> list[Any]:
-    """Does to a skipped call's arguments what it might have done, and returns the models."""
-    trained = []
-    for argument in arguments:
-        if weights.is_torch_model(argument) or weights.is_keras_model(argument):
-            trained.append(argument)
-        elif is_a(argument, "sklearn.base", "BaseEstimator"):
-            _fit_estimator(argument, False)
-        elif name == "step" and is_a(argument, "torch.optim", "Optimizer"):
-            weights.step(argument.step)
-        elif _TRAINS.search(name) and name != "train_test_split":
-            weights.perturb(argument)
-        weights.take_part(argument)
-        _write_to(argument)
-    weights.perturb(trained)
-    return trained
-
-
-def _write_to(file: Any) -> None:
-    is_file = isinstance(file, io.IOBase) or type(file).__module__ == "tempfile"
-    if is_file and file is not sys.stdout and file is not sys.stderr:
-        WORLD.change(file)
-        WORLD.unknown_files.update([file.name] if isinstance(getattr(file, "name", 0), str) else [])
-
-
-def _remember(trainer: Unknown, trained: list[Any], kwargs: dict[str, Any]) -> None:
-    """Lets a trainer that was never made still train its model, and hand it back."""
-    model = trained[0]
-    if kwargs.get("peft_config") is not None:
-        model = sys.modules["peft"].get_peft_model(model, kwargs["peft_config"])
-    trainer.__dict__["model"] = model
-    for method in ("train", "fit", "fit_one_cycle", "fine_tune", "step"):
-        trainer.__dict__[method] = unknown("result", method)
-        trainer.__dict__[method].__dict__["_trains"] = model
-
-
-def _fit_estimator(estimator: Any, goes_on: bool) -> None:
-    """scikit-learn's `fit` makes its arrays anew, unless it starts from those that it has."""
-    WORLD.change(estimator)
-    goes_on = goes_on or getattr(estimator, "warm_start", False)
-    # With two classes there is one row of coefficients, whatever there was before.
-    is_classifier = is_a(estimator, "sklearn.base", "ClassifierMixin")
-    reshapes = is_classifier and len(getattr(estimator, "coef_", ())) == 2
-    for name, value in list(vars(estimator).items()):
-        if not name.endswith("_"):
-            continue
-        arrays = value if isinstance(value, list) else [value]
-        floats = all(str(getattr(array, "dtype", "")) == "float64" for array in arrays)
-        if goes_on and not reshapes and floats and name.startswith(("coef", "intercept")):
-            setattr(estimator, name, _moved(value))
-            WORLD.note("assumed", _ASSUMED_OF_FIT)
-        else:
-            delattr(estimator, name)
-    for inner in estimator.get_params().values():
-        if is_a(inner, "sklearn.base", "BaseEstimator") and not WORLD.is_changed(inner):
-            _fit_estimator(inner, False)
-
-
-def _moved(value: Any) -> Any:
-    return (
-        list(map(weights.perturbed, value)) if isinstance(value, list) else weights.perturbed(value)
+def gives_shape(call: Call) -> bool:
+    """Whether a made-up size goes into weights, which a model would lack if they were skipped."""
+    layer = call.function if isinstance(call.function, type) else None
+    layer = type(call.owner) if call.name == "__init__" else layer
+    if layer is not None and marks.is_layer(layer):
+        makes = not re.search(r"loss|metric", f"{layer.__module__}.{layer.__name__}", re.IGNORECASE)
+    else:
+        makes = call.name in _GIVES_SHAPE and marks.is_layer(type(call.owner))
+        makes |= call.name in ("Parameter", "Variable", "Input")
+    if makes and any(getattr(one, "_may_be_model", False) for one in call.unknowns):
+        raise NeedsDataError("the model's layers depend on the data, or on a stub")
+    return makes and any(
+        type(one) is Int or is_unknown(one) for one in marks.found_in(call.arguments)
     )
+
+
+def built_to_a_guess(call: Call) -> Any:
+    """Builds a layer to this run's width, so that the runs disagree on what rests on it."""
+    STATE.kept["has guessed"] = True
+    try:
+        return call.function(*guessed(call.args), **guessed(call.kwargs))
+    except Exception as error:
+        raise NeedsDataError("the model's weights depend on the data") from error
+
+
+def guessed(nest: Any) -> Any:
+    """Returns the nest with a width, which can be split in heads, for each made-up size."""
+
+    def guess(value: Any) -> Any:
+        if not isinstance(value, Unknown | Int):
+            return plain(value)
+        width = STATE.guess(48, 96)
+        return (width,) * STATE.length if getattr(value, "_kind", "") == "shape" else width
+
+    return marks.mapped(guess, nest)

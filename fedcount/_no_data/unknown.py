@@ -1,45 +1,52 @@
-"""The values that stand for data, and for whatever is computed from it."""
+"""The made-up values that have classes of their own: unknowns, marked numbers and marked texts.
 
-import dis
-import itertools
+An unknown has no known size. A marked number has one, and only its value is made up.
+"""
+
+import contextlib
 import math
 import operator
-import sys
 from collections.abc import Callable, Iterator
-from types import FrameType
 from typing import Any, Literal, NoReturn
 
-from fedcount._no_data.world import APP_MARK, TEXT_MARK, WORLD, NeedsDataError
+import numpy as np
 
-# What is known of an unknown. "data" is a dataset or a part of one, "result" is anything that
-# was computed, and "many" is a list, a text or bytes that was computed.
+from fedcount._no_data.state import STATE, TEXT_MARK, NeedsDataError, Source, app_line
+
+# "data" is a dataset or a part of one, "many" is a list, a text or bytes that was computed, and
+# "result" is anything else that was.
 Kind = Literal["data", "result", "many", "number", "truth", "shape"]
 
-_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
-_COMPARISONS = "eq ne lt le gt ge".split()
-_CONTAINERS: tuple[type[Any], ...] = (
-    list,
-    tuple,
-    set,
-    frozenset,
-    dict,
-    type({}.values()),
-    type({}.items()),
-)
-_PLAIN = frozenset({int, float, bool, bytes, type(None)})
-_DEEPEST = 5
+ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
 
 
-class Unknown:
-    """Absorbs every operation. Calls on it are handled where the app's calls are."""
+class Made:
+    """What all three have. The names start with `_`, as an unknown has any other attribute."""
+
+    _source = Source.DATA
+    # The app's line at which a size became unknown.
+    _line = ""
+    # The side that a test of it took.
+    _answer: bool | None = None
+    # The real bytes that it was made from or into, which can be decoded again.
+    _sample: Any = None
+
+    def __deepcopy__(self, _memo: Any) -> Any:
+        return self
+
+
+class Unknown(Made):
+    """Absorbs every operation."""
 
     # NumPy then leaves `array + unknown` to the unknown.
     __array_ufunc__ = None
     _kind: Kind = "data"
+    # Where it is an attribute of another unknown: its name, and that one.
     _name = ""
-    _answer: bool | None = None
-    _may_be_none = False
-    _may_be_model = False
+    _owner: Any = None
+    _may_be_none = _may_be_model = False
+    # A number of axes that it is known to have at least.
+    _rank = 0
     # The names that `table[["a", "b"]]` chose, until anything may have changed the table.
     _columns: tuple[str, ...] = ()
     # Its items, where their number is known: those names, or the counts of a histogram.
@@ -54,233 +61,232 @@ class Unknown:
         if name == "device":
             return "cpu"
         if name in ("num_rows", "ndim", "nbytes"):
-            return UnknownInt(WORLD.count)
+            return number(STATE.count, self._source)
         kinds: dict[str, Kind] = {"shape": "shape", "size": "number"}
-        found = unknown(kinds.get(name, self._kind), name)
-        found.__dict__["_owner_kind"] = self._kind
+        found = unknown(kinds.get(name, self._kind), self)
+        found._name, found._owner = name, self
         found._items = {"columns": self._columns, "tolist": self._items}.get(name, ())
-        if name != "columns":
-            self._columns = ()
+        self._columns = self._columns if name == "columns" else ()
         return found
 
-    def __setitem__(self, _key: Any, _value: Any) -> None:
+    def __setitem__(self, *_: Any) -> None:
         self._columns = ()
 
-    def __delitem__(self, _key: Any) -> None:
-        self._columns = ()
+    __delitem__ = __setitem__
 
     def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, slice):
-            return unknown(self._kind)
-        if type(key) is list and {*map(type, key)} == {str} and not holds_unknown(key):
-            chosen = self[0]
-            chosen._columns = tuple(key)
-            return chosen
-        if self._kind == "shape":
-            return UnknownInt(WORLD.count)
+        if self._kind == "shape" and not isinstance(key, slice):
+            return number(STATE.count, self._source)
+        is_item = self._kind == "many" and not isinstance(key, slice)
         # A list that an array made may be a list of lists.
         item: Kind = "data" if self._name == "tolist" else "result"
-        return unknown(item if self._kind == "many" else self._kind)
+        found = unknown(item if is_item else self._kind, self, key)
+        if type(key) is list and {*map(type, key)} == {str} and TEXT_MARK not in "".join(key):
+            found._columns = tuple(key)
+        return found
 
     def __iter__(self) -> Iterator[Any]:
-        names = _unpacked(sys._getframe(1))
-        return (self[0] for _ in (range(names) if names else WORLD.turns()))
+        return (self[0] for _ in turns(self))
 
     def __bool__(self) -> bool:
-        frame = sys._getframe(1)
-        # The outcome of a comparison is the same wherever it is looked at, but a loop must end.
-        if self._answer is None or self._kind != "truth" or WORLD.may_end_a_loop(frame):
-            self._answer = WORLD.answer(frame)
-        return self._answer
+        return bool(STATE.answer(app_line(), patience=30)) if self._answer is None else self._answer
 
     def __array__(self, *_args: Any, **_kwargs: Any) -> NoReturn:
         raise NeedsDataError("a library needs the values of the data")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle that holds an unknown has another length in each world."""
-        return unknown, (self._kind, unknown_text())
-
-    def __deepcopy__(self, _memo: Any) -> "Unknown":
-        return self
+        kept = {name: getattr(self, name) for name in ("_kind", "_source", "_line", "_rank")}
+        is_plain = isinstance(self._sample, bytes | str | np.ndarray)
+        return Unknown, (), kept | {"_sample": self._sample if is_plain else None}
 
     def __mro_entries__(self, bases: tuple[Any, ...]) -> tuple[type, ...]:
         first = next(base for base in bases if isinstance(base, Unknown))
         return (Unknown,) if first is self else ()
 
 
-class _Number:
-    """A number that is real to Flower's strategies, and unknown to the app's own code."""
+class Text(Made, str):
+    """A text that is real to libraries, and of unknown length to the app's own code."""
+
+
+class Number(Made):
+    """A number that is real to libraries. Its mark passes through their arithmetic."""
+
+    # The few values that it can have, if they are known.
+    _options: tuple[int, ...] = ()
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         # NumPy would widen a float32 array for a subclass of float, as it doesn't for a float.
-        return as_unknown_number(getattr(ufunc, method)(*map(plain, inputs), **kwargs))
+        return getattr(ufunc, method)(*map(plain, inputs), **kwargs)
 
     def __bool__(self) -> bool:
-        frame = sys._getframe(1)
-        return WORLD.answer(frame) if APP_MARK in frame.f_globals else bool(plain(self))
-
-    def __reduce__(self) -> tuple[type, tuple[Any]]:
-        return type(self), (plain(self),)
+        return bool(plain(self)) if self._answer is None else self._answer
 
 
-class UnknownFloat(_Number, float):
+class Float(Number, float):
     pass
 
 
-class UnknownInt(_Number, int):
+class Int(Number, int):
     pass
 
 
-def unknown(kind: Kind, name: str = "") -> Unknown:
-    made = Unknown()
-    made._kind, made._name = kind, name
+class Bool(Number, int):
+    _options = (False, True)
+    _plain: Any
+
+
+def number(value: Any, source: Source = Source.VALUES) -> Any:
+    """Returns a Python number or NumPy's bool as a marked number."""
+    STATE.has_marks = True
+    value = plain(value)
+    made: Any
+    if isinstance(value, bool | np.bool_):
+        made = Bool(bool(value))
+        made._plain = value
+    else:
+        made = Int(value) if isinstance(value, int) else Float(value)
+    made._source = source
     return made
 
 
-def unknown_text() -> str:
-    return TEXT_MARK * WORLD.length
+def plain(value: Any) -> Any:
+    if not isinstance(value, Number):
+        return str.__str__(value) if isinstance(value, Text) else value
+    if isinstance(value, Bool):
+        return value._plain
+    return float.__float__(value) if isinstance(value, float) else int.__int__(value)  # type: ignore[arg-type]
+
+
+def unknown(kind: Kind, *causes: Any) -> Unknown:
+    """Returns an unknown that follows from `causes`, which are made-up values or `Source`s.
+
+    Its line is the first at which values decided its size, or else the one that computes it.
+    """
+    made, causes = Unknown(), tuple(one for one in causes if isinstance(one, Made | Source))
+    made._kind = kind
+    made._source = max((getattr(one, "_source", one) for one in causes), default=Source.DATA)
+    if kind in ("number", "truth"):
+        made._source = min(made._source, Source.VALUES)
+    earlier = (getattr(one, "_line", "") for one in causes if _is_sized_by_values(one))
+    made._line = next(filter(None, earlier), "") or app_line()
+    return made
+
+
+def _is_sized_by_values(cause: Any) -> bool:
+    kind = getattr(cause, "_kind", "many")
+    return kind == "many" or (kind not in ("number", "truth") and cause._source < Source.DATA)
+
+
+def text(*causes: Any, real: str = TEXT_MARK) -> Text:
+    made, origin = Text(real), unknown("many", *causes)
+    made._source, made._line = origin._source, origin._line
+    return made
+
+
+def change(thing: object, *causes: Any) -> None:
+    """Records that made-up values have changed a real object's size, in a way that nobody saw."""
+    is_container = isinstance(thing, list | dict | set | bytearray)
+    STATE.change(thing, unknown("many" if is_container else "result", *causes))
+
+
+def as_unknown(value: Any) -> Any:
+    """Returns the unknown that stands for a value, or None if the value's size is known."""
+    if isinstance(value, Made):
+        return None if isinstance(value, Number) else value
+    if type(value) is str:
+        return text(Source.VALUES) if TEXT_MARK in value else None
+    found = STATE.contents.get(hash(value)) if type(value) is bytes else STATE.changed.get(value)
+    return found if isinstance(found, Made) else None
+
+
+def is_unknown(value: Any) -> bool:
+    return as_unknown(value) is not None
 
 
 def unknown_kind(value: Any) -> Kind:
     if isinstance(value, Unknown):
         return value._kind
-    return "number" if isinstance(value, int | float) else "many"
-
-
-def is_unknown(value: Any) -> bool:
-    if type(value) is str:
-        return TEXT_MARK in value
-    return isinstance(value, Unknown | _Number) or WORLD.is_changed(value)
-
-
-def is_unknown_collection(value: Any) -> bool:
-    """Whether the data decides how many items it has, as it does for the app's own dataset."""
-    is_dataset = is_apps(type(value)) and not isinstance(value, _CONTAINERS)
-    return holds_unknown(value) if is_dataset else is_unknown(value)
-
-
-def is_unknown_number(value: Any) -> bool:
-    return isinstance(value, _Number)
-
-
-def unknowns_in(value: Any, depth: int = 0) -> Iterator[Any]:
-    """Yields the unknowns in a nest of containers, and in the app's own datasets."""
-    if is_unknown(value):
-        yield value
-    elif depth < _DEEPEST:
-        parts: Any = ()
-        if isinstance(value, dict):
-            parts = [*value, *value.values()]
-        elif isinstance(value, _CONTAINERS):
-            parts = value
-        elif isinstance(value, slice):
-            parts = (value.start, value.stop, value.step)
-        elif is_apps(type(value)) and _is_collection(value):
-            parts = [*getattr(value, "__dict__", {}).values()]
-        if not _PLAIN.issuperset(map(type, parts)):
-            for part in parts:
-                yield from unknowns_in(part, depth + 1)
-
-
-def holds_unknown(value: Any) -> bool:
-    return any(True for _ in itertools.islice(unknowns_in(value), 1))
-
-
-def is_apps(definition: Any) -> bool:
-    """Whether a function or a class was written in the app."""
-    if isinstance(definition, type):
-        return hasattr(sys.modules.get(definition.__module__), APP_MARK)
-    return APP_MARK in getattr(definition, "__globals__", ())
-
-
-def plain(value: Any) -> Any:
-    if isinstance(value, UnknownFloat):
-        return float.__float__(value)
-    return int.__int__(value) if isinstance(value, UnknownInt) else value
-
-
-def as_unknown_number(value: Any) -> Any:
-    """Makes a Python number unknown. Anything else is returned as it is."""
-    if isinstance(value, _Number) or type(value) not in (int, float):
-        return value
-    return UnknownInt(value) if type(value) is int else UnknownFloat(value)
+    return "number" if isinstance(value, int | float) or getattr(value, "ndim", 1) == 0 else "many"
 
 
 def combined(*operands: Any) -> Unknown:
-    """The outcome of arithmetic on an unknown."""
-    kinds = {unknown_kind(operand) for operand in operands}
-    if kinds <= {"number", "truth"}:
-        return unknown("number")
-    others = [one for one in operands if not isinstance(one, int | float)]
+    """Returns the outcome of arithmetic on an unknown."""
+    others = [one for one in operands if unknown_kind(one) not in ("number", "truth")]
+    is_list = (getattr(one, "_kind", "") in ("many", "shape") for one in others)
+    kind: Kind = "result" if others else "number"
     if len(others) == 1 and unknown_kind(others[0]) == "data":
-        return unknown("data")
-    sequences = any(isinstance(operand, list | tuple | str | bytes) for operand in operands)
-    lists = any(isinstance(one, Unknown) and one._kind in ("many", "shape") for one in operands)
-    return unknown("many" if sequences or lists else "result")
+        kind = "data"
+    elif any(is_list) or any(isinstance(one, list | tuple | str | bytes) for one in others):
+        kind = "many"
+    made = unknown(kind, *(one for one in map(as_unknown, others or operands) if one is not None))
+    made._source = Source.VALUES if not any(map(is_unknown, others)) else made._source
+    made._rank = max((one._rank for one in others if isinstance(one, Unknown)), default=0)
+    return made
 
 
-def _is_collection(value: Any) -> bool:
-    return hasattr(type(value), "__getitem__") or hasattr(type(value), "__iter__")
+def turns(cause: Any) -> Iterator[None]:
+    """Runs a loop of unknown length. It is among the party's `loops` while it runs."""
+    party, loop = STATE.party, Turns(unknown("many", cause))
+    party.loops.append(loop)
+    if loop.cause._source is Source.DATA:
+        party.unused.clear()
+    try:
+        for loop.turn in range(STATE.length):
+            yield
+    finally:
+        party.loops.remove(loop)
 
 
-def _unpacked(frame: FrameType) -> int | None:
-    """How many names `a, b = unknown` is assigning to, if that is what `frame` is doing."""
-    code, at = frame.f_code.co_code, frame.f_lasti
-    # Where an argument is extended, Python 3.10 points at the extension.
-    at += 2 if dis.opname[code[at]] == "EXTENDED_ARG" else 0
-    if dis.opname[code[at]] == "UNPACK_EX":
-        after = code[at - 1] if dis.opname[code[at - 2]] == "EXTENDED_ARG" else 0
-        return code[at + 1] + after + WORLD.length
-    return code[at + 1] if dis.opname[code[at]] == "UNPACK_SEQUENCE" else None
+class Turns:
+    def __init__(self, cause: Unknown) -> None:
+        self.cause, self.turn = cause, 0
+        self.altered: dict[tuple[int, Any], tuple[int, object]] = {}
 
 
-def _number_operator(apply: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
-    def method(self: Any, *others: Any) -> Any:
-        if not all(isinstance(other, int | float) for other in others):
+def repeats(thing: object, part: object = "") -> Any:
+    """Records that `thing` is altered. Returns the loop's cause if an earlier turn did so too."""
+    found = None
+    for loop in STATE.party.loops:
+        if loop.altered.setdefault((id(thing), part), (loop.turn, thing))[0] < loop.turn:
+            found = loop.cause
+    return found
+
+
+def _arithmetic(name: str, step: int = 1) -> Callable[..., Any]:
+    def method(*operands: Any) -> Any:
+        if not all(isinstance(one, int | float) for one in operands[1:]):
             return NotImplemented
-        operands = [plain(operand) for operand in (self, *others)]
-        try:
-            outcome = apply(*(operands[::-1] if reflected else operands))
-        except (ZeroDivisionError, OverflowError):
-            outcome = math.nan
-        if isinstance(outcome, float) and not math.isfinite(outcome):
-            outcome = WORLD.number()
-        return as_unknown_number(outcome)
+        outcome: Any = math.nan
+        with contextlib.suppress(ArithmeticError, ValueError):
+            outcome = getattr(operator, f"__{name}__")(*map(plain, operands[::step]))
+        if isinstance(outcome, complex) or (
+            isinstance(outcome, float) and not math.isfinite(outcome)
+        ):
+            outcome = STATE.number()
+        return number(outcome, max(getattr(one, "_source", Source.NONE) for one in operands))
 
     return method
 
 
-def _number_comparison(apply: Callable[..., Any]) -> Callable[..., Any]:
-    def method(self: Any, other: Any) -> Any:
-        if APP_MARK in sys._getframe(1).f_globals:
-            return unknown("truth")
-        return apply(plain(self), plain(other))
-
-    return method
-
-
-def _define(kind: type, names: list[str], method: Callable[..., Any]) -> None:
-    for name in names:
+def _define(kind: type, names: str, method: Callable[..., Any]) -> None:
+    for name in names.split():
         setattr(kind, f"__{name}__", method)
 
 
-_define(Unknown, [*_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC)], combined)
-_define(Unknown, "neg pos abs invert round floor ceil trunc".split(), combined)
-_define(Unknown, [*_COMPARISONS, "contains"], lambda *_: unknown("truth"))
-_define(Unknown, ["call", "next", "enter"], lambda self, *_, **__: unknown(self._kind))
-_define(Unknown, ["exit"], lambda *_: None)
-_define(Unknown, ["len"], lambda _: WORLD.length)
-_define(Unknown, ["int", "index"], lambda _: WORLD.width)
-_define(Unknown, ["float"], lambda _: WORLD.number())
-_define(Unknown, ["hash"], object.__hash__)
-_define(Unknown, ["repr", "str", "format"], lambda *_: unknown_text())
-for _class in (UnknownFloat, UnknownInt):
-    _define(_class, ["repr", "str", "format"], lambda *_: unknown_text())
-    _define(_class, ["hash"], lambda self: hash(plain(self)))
-    for _name in _ARITHMETIC[:7]:
-        _define(_class, [_name], _number_operator(getattr(operator, _name)))
-        _define(_class, [f"r{_name}"], _number_operator(getattr(operator, _name), reflected=True))
-    for _name in ("neg", "pos", "abs"):
-        _define(_class, [_name], _number_operator(getattr(operator, _name)))
-    for _name in _COMPARISONS:
-        _define(_class, [_name], _number_comparison(getattr(operator, _name)))
+for _name in ARITHMETIC:
+    _define(Unknown, f"{_name} r{_name}", combined)
+    if _name != "matmul":
+        _define(Number, _name, _arithmetic(_name))
+        _define(Number, f"r{_name}", _arithmetic(_name, -1))
+for _name in ("neg", "pos", "abs", "invert"):
+    _define(Number, _name, _arithmetic(_name))
+_define(Unknown, "neg pos abs invert round floor ceil trunc", combined)
+_define(Unknown, "eq ne lt le gt ge contains", lambda *operands: unknown("truth", *operands))
+_define(Unknown, "call next", lambda self, *_, **__: unknown(self._kind, self))
+_define(Unknown, "enter", lambda self: self)
+_define(Unknown, "exit", lambda *_: None)
+_define(Unknown, "len", lambda _: STATE.length)
+_define(Unknown, "int index", lambda _: STATE.guess(48, 96))
+_define(Unknown, "float", lambda _: STATE.number())
+_define(Unknown, "hash", object.__hash__)
+_define(Unknown, "repr str format", lambda *_: TEXT_MARK)

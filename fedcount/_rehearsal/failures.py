@@ -25,6 +25,10 @@ _OTHER_RELEASE = (
 _DATA_LIBRARIES = ("flwr_datasets", "datasets", "torchvision", "tensorflow_datasets", "wandb")
 
 
+class TimedOutError(FedcountError):
+    """The program was still running when its time was up."""
+
+
 def error_of(failure: Failed, request: Request, nodes: int, has_data: bool) -> FedcountError:
     is_app = request.kind == "app"
     server, program = ("the ServerApp", "app") if is_app else ("the server", request.kind)
@@ -71,6 +75,7 @@ def timed_out(seconds: float, number: int, output: str) -> FedcountError:
         f"the app was still running after {units.duration(seconds)}, {when}; raise --timeout, or"
         " shorten the rehearsal with --stop-after or --no-data",
         output,
+        TimedOutError,
     )
 
 
@@ -105,12 +110,14 @@ def _advice(failure: Failed, request: Request, nodes: int, has_data: bool) -> st
     return ""
 
 
-def _with_output(message: str, output: str) -> FedcountError:
+def _with_output(
+    message: str, output: str, kind: type[FedcountError] = FedcountError
+) -> FedcountError:
     """A traceback shows an exception's notes, and so does the command."""
     # Of a progress bar, which rewrites its line, the last state is kept.
     lines = [line.rstrip().rpartition("\r")[2] for line in _COLOUR.sub("", output).split("\n")]
     last = [f"  {line[:_LINE_CHARACTERS].expandtabs(2)}" for line in lines if line][-_OUTPUT_LINES:]
-    error = FedcountError(message)
+    error = kind(message)
     if last:
         vars(error)["__notes__"] = ["The end of the app's output:", *last]
     return error

@@ -5,6 +5,7 @@
 """
 
 import contextlib
+import functools
 import json
 import multiprocessing
 import os
@@ -19,7 +20,7 @@ from pathlib import Path
 from typing import IO, TypeVar
 
 from fedcount._core.errors import FedcountError
-from fedcount._rehearsal import launching, preloading, processes
+from fedcount._rehearsal import failures, launching, preloading, processes
 from fedcount._rehearsal.request import Request
 
 _Result = TypeVar("_Result")
@@ -34,7 +35,6 @@ class ForkServer:
     def __init__(self) -> None:
         self._is_usable = "forkserver" in multiprocessing.get_all_start_methods()
         self._is_closed = False
-        self._forks: list[_Fork] = []
         self._helper: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._lock = threading.Lock()
 
@@ -46,15 +46,15 @@ class ForkServer:
         """
         if not self._is_usable:
             return rehearse(launching.new_interpreter)
-        self._forks = []
+        forks: list[_Fork] = []
         try:
-            result = rehearse(self._launch)
-            if all(fork.poll() != preloading.STALE for fork in self._forks):
+            result = rehearse(functools.partial(self._launch, forks))
+            if all(fork.poll() != preloading.STALE for fork in forks):
                 return result
-        except FedcountError:
-            if not self._forks:
+        except FedcountError as error:
+            if not forks or self._is_closed or isinstance(error, failures.TimedOutError):
                 raise
-        self._is_usable = all(fork.poll() != preloading.STALE for fork in self._forks)
+        self._is_usable = all(fork.poll() != preloading.STALE for fork in forks)
         result = rehearse(launching.new_interpreter)
         self._is_usable = False  # Only the fork failed.
         return result
@@ -72,11 +72,11 @@ class ForkServer:
         helper.kill()
         helper.wait()
 
-    def _launch(self, request: Request) -> launching.Process:
+    def _launch(self, forks: list["_Fork"], request: Request) -> launching.Process:
         with contextlib.suppress(OSError, EOFError), contextlib.ExitStack() as ours:
             with self._lock, contextlib.ExitStack() as theirs:
                 if self._is_closed:
-                    raise FedcountError("the sweep has ended")
+                    raise FedcountError("the rehearsal has ended")
                 self._helper = self._helper or _start_helper(request)
                 pipes = [os.pipe() for _ in range(4)]
                 pipes[0] = pipes[0][::-1]  # The child reads stdin, and writes to the others.
@@ -88,14 +88,13 @@ class ForkServer:
                 for _, end in pipes:
                     theirs.callback(os.close, end)
                 socket.send_fds(self._helper[1], [b"."], [end for _, end in pipes])
-            self._forks.append(fork := _Fork(streams, status))
+            forks.append(fork := _Fork(streams, status))
             ours.pop_all()
             return fork
         if self._is_closed:
-            raise FedcountError("the sweep has ended")
-        self._is_usable = (
-            False  # The helper has failed. A new interpreter will say why, if it must.
-        )
+            raise FedcountError("the rehearsal has ended")
+        # The helper has failed. A new interpreter will say why, if it must.
+        self._is_usable = False
         return launching.new_interpreter(request)
 
 

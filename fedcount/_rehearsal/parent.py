@@ -30,8 +30,8 @@ _OUTPUT_BYTES = 1 << 16
 class ChildRunner:
     """Runs a program, any number of times within one `timeout`."""
 
-    def __init__(self, launch: Launcher, timeout: float | None, progress: Progress | None) -> None:
-        self._launch, self._timeout, self._progress = launch, timeout, progress
+    def __init__(self, timeout: float | None, progress: Progress | None) -> None:
+        self._timeout, self._progress = timeout, progress
         self._started = time.monotonic()
         self._is_cancelled = False
 
@@ -39,15 +39,17 @@ class ChildRunner:
         """Ends the runs of other threads, which Ctrl-C doesn't reach."""
         self._is_cancelled = True
 
-    def run(self, request: Request) -> MessageLog:
+    def run(self, request: Request, launch: Launcher) -> MessageLog:
         if request.without_data is None:
-            return self._run(request, None)
+            return self._run(request, launch, None)
         with workspace.created(request.folder, *request.other_folders) as space:
-            return self._run(request, space)
+            return self._run(request, launch, space)
 
-    def _run(self, request: Request, space: workspace.Workspace | None) -> MessageLog:
+    def _run(
+        self, request: Request, launch: Launcher, space: workspace.Workspace | None
+    ) -> MessageLog:
         reports = _Reports(space.with_real_paths if space else bytes)
-        child = self._launch(request)
+        child = launch(request)
         assert child.stdin
         readers = [
             threading.Thread(target=reports.read_events, args=[child.stdout], daemon=True),

@@ -31,6 +31,8 @@ LIBRARIES = {
         "transformers.models.auto.modeling_auto",
     ),
     r"(import|from) peft\b": ("peft",),
+    r"(import|from) jax\b": ("jax",),
+    r"(import|from) sklearn\b": ("sklearn.metrics",),
 }
 # A rehearsal without data points these at its own workspace.
 _OF_THE_WORKSPACE = ("PWD", "TMPDIR")

@@ -1,6 +1,8 @@
 """Rehearses a Flower program: checks what is asked, runs the program, and returns the `Run`."""
 
+import contextlib
 import dataclasses
+import functools
 import json
 import numbers
 import os
@@ -44,13 +46,14 @@ def rehearse(
     settings: Mapping[str, Any] | None = None,
     to_planned: bool = False,
     progress: Progress | None = None,
-    launch: launching.Launcher = launching.new_interpreter,
+    launch: launching.Launcher | None = None,
 ) -> Run:
     """Takes the options of `fedcount.rehearse` but `model`, and these.
 
     Args:
       folder: The working folder, from which `app` and `python` are found.
       settings: What a sweep sets in an app's run config.
+      launch: Starts each child, for a caller that has a fork server of its own.
       to_planned: Whether a run that is stopped early is projected to its planned length.
     """
     if not isinstance(app, str | os.PathLike):
@@ -85,13 +88,14 @@ def rehearse(
         python=_interpreter(python, folder),
         settings=json.loads(json.dumps(settings or {}, default=_plain)),
     )
-    runner = ChildRunner(launch, _seconds(timeout), progress)
+    runner = ChildRunner(_seconds(timeout), progress)
     with naming(os.fspath(app)):
         request = programs.prepared(request)
         try:
-            log = (
-                runner.run(request) if data else _without_data(request, functions, modules, runner)
-            )
+            if data:
+                log = runner.run(request, launch or launching.new_interpreter)
+            else:
+                log = _without_data(request, functions, modules, runner, launch)
         finally:
             runner.cancel()
         nodes = log.clients or request.nodes or 0
@@ -112,14 +116,22 @@ def rehearse(
 
 
 def _without_data(
-    request: Request, loaders: tuple[str, ...], stubs: tuple[str, ...], runner: ChildRunner
+    request: Request,
+    loaders: tuple[str, ...],
+    stubs: tuple[str, ...],
+    runner: ChildRunner,
+    launch: launching.Launcher | None,
 ) -> MessageLog:
+    """The runs are forks of one process, as importing the libraries is most of each."""
     from fedcount import _no_data
+    from fedcount._rehearsal.fork_server import ForkServer
 
     def run(setting: dict[str, Any]) -> MessageLog:
-        return runner.run(dataclasses.replace(request, without_data=setting))
+        once = functools.partial(runner.run, dataclasses.replace(request, without_data=setting))
+        return once(launch) if launch else server.run(once)
 
-    return _no_data.rehearse_without_data(Path(request.folder), loaders, run, stubs)
+    with contextlib.closing(ForkServer()) as server:
+        return _no_data.rehearse_without_data(Path(request.folder), loaders, run, stubs)
 
 
 def _arguments(args: object) -> tuple[str, ...]:

@@ -12,8 +12,8 @@ from fedcount._runs import advice
 from fedcount._runs.message_log import LoggedMessage, MessageLog
 
 _WITHOUT_DATA = (
-    "rehearsed without data, which assumes that a call that was skipped changes no shape; the size"
-    " on the wire is unknown, as Flower sends equal arrays once"
+    "rehearsed without data, which assumes that training changes no shape; the size on the wire"
+    " is unknown, as Flower sends equal arrays once"
 )
 
 

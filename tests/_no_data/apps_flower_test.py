@@ -50,7 +50,7 @@ class AppsTest(base.TestCase):
                     json.dump([4], file)
                 weights = np.ones(json.loads(pathlib.Path("results/widths.json").read_text()), "f4")
                 np.save("results/model", weights)
-                os.remove("pyproject.toml")
+                pathlib.Path("pyproject.toml").unlink(missing_ok=True)
                 for image, label in images:
                     weights -= image
                 return answer(message, weights)
@@ -60,7 +60,7 @@ class AppsTest(base.TestCase):
         up = run.to_dict()["total"]["up"]
         self.assertEqual((up["bytes"], up["exact"], up["wire_bytes"]), (4 * (16 + 8), True, None))
         self.assertEqual(self.listing(), ["trial", "trial/app.py", "trial/pyproject.toml"])
-        self.assertRegex(" ".join(run.warnings), "without data.*changes no shape")
+        self.assertRegex(" ".join(run.warnings), "without data.*training changes no shape")
         self.assertNotIn("unchanged", " ".join(run.warnings))
 
     def test_chosen_columns_are_known_until_the_table_may_have_changed(self):

@@ -2,8 +2,8 @@
 
 import re
 
-from fedcount._no_data.skipping import Call
-from fedcount._no_data.world import WORLD
+from fedcount._no_data.skipping import Call, Library
+from fedcount._no_data.state import STATE
 
 _QUESTIONS = re.compile(
     r"torch\.(backends\.)?(cuda|mps|xpu|accelerator)\.(is_available|is_bf16_supported|device_count)"
@@ -15,8 +15,11 @@ _QUESTIONS = re.compile(
 
 def rule(call: Call) -> None:
     if _QUESTIONS.fullmatch(f"{call.module}.{call.name}"):
-        WORLD.note(
+        STATE.note(
             "assumed",
             "the app asks whether there is a GPU, and got this machine's answer; if its dtype"
             " follows the answer, it sends other sizes elsewhere",
         )
+
+
+LIBRARY = Library(rule)

@@ -5,48 +5,54 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from fedcount._no_data import calls, skipping, weights
-from fedcount._no_data.skipping import Action, Call
-from fedcount._no_data.unknown import Unknown, holds_unknown, is_unknown, unknown
-from fedcount._no_data.world import WORLD
+from fedcount._no_data import marks, skipping
+from fedcount._no_data.skipping import Action, Call, Library
+from fedcount._no_data.state import STATE
+from fedcount._no_data.unknown import is_unknown, unknown
 
 _DIFFERENTIATES = ("grad", "value_and_grad", "filter_grad", "filter_value_and_grad")
 
 
 def rule(call: Call) -> Action | None:
-    if call.name in _DIFFERENTIATES and call.library in ("jax", "flax", "equinox") and call.args:
+    library, name = call.library, call.name.removeprefix("tree_")
+    if name in _DIFFERENTIATES and library in ("jax", "flax", "equinox") and call.args:
         return lambda: _differentiated(call)
-    instead = _RULES.get((call.library, call.name))
-    return functools.partial(instead, call) if instead and call.unknowns else None
+    if library not in ("jax", "flax", "optax", "equinox") or not call.unknowns:
+        return None
+    if name == "apply_updates":
+        return lambda: _with_noise(call.argument(0, "params"))
+    if name in ("leaves", "flatten", "unflatten", "structure", "replace"):
+        return None if any(map(is_unknown, call.args)) else call.run
+    instead = {("jax", "map"): _tree_map, ("flax", "apply"): _flax_apply}.get((library, name))
+    return instead and functools.partial(instead, call)
 
 
 def _differentiated(call: Call) -> Callable[..., Any]:
     """JAX's gradients are shaped as the argument that they are taken for."""
     real, function = call.run(), call.argument(0, "fun")
     positions, has_aux = call.argument(1, "argnums", 0), call.argument(2, "has_aux", False)
-    tree = sys.modules["jax"].tree_util
 
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         # The data may be in the function's closure, so only running it tells.
-        outcome: Any = skipping.call_from_app(function, *args, **kwargs) if WORLD.met_data else None
-        if not holds_unknown(outcome):
-            return real(*args, **kwargs)
+        outcome: Any = STATE.has_marks and skipping.call_from_app(function, *args, **kwargs)
+        if not marks.holds_unknown(outcome):
+            return marks.mark(real(*args, **kwargs), marks.source_in(outcome))
         taken_for = args[positions] if isinstance(positions, int) else [args[i] for i in positions]
-        is_plain = call.library == "jax"
-        gradients = tree.tree_map(_jax_gradient, taken_for) if is_plain else unknown("result")
-        weights.perturb([] if is_plain else taken_for)
+        gradients = _with_noise(taken_for) if call.library == "jax" else unknown("result")
+        marks.perturb([] if call.library == "jax" else taken_for)
         if call.name.endswith("value_and_grad"):
             return outcome, gradients
         return (gradients, outcome[1]) if has_aux else gradients
 
-    return calls.OwnFunction(differentiated)
+    return differentiated
 
 
-def _jax_gradient(leaf: Any) -> Any:
-    if isinstance(leaf, Unknown):
-        return leaf
-    jnp = sys.modules["jax"].numpy
-    return jnp.asarray(weights.noise(jnp.shape(leaf)), jnp.result_type(leaf))
+def _with_noise(tree: Any) -> Any:
+    def noisy(leaf: Any) -> Any:
+        made = leaf + marks.noise_like(leaf) if marks.has_dtype(leaf, "float") else leaf
+        return marks.mark(made, wholes=False)
+
+    return sys.modules["jax"].tree_util.tree_map(noisy, tree)
 
 
 def _tree_map(call: Call) -> Any:
@@ -58,26 +64,14 @@ def _tree_map(call: Call) -> Any:
     return tree_map(functools.partial(skipping.call_from_app, function), tree, *rest, **call.kwargs)
 
 
-def _apply_updates(call: Call) -> Any:
-    def updated(leaf: Any) -> Any:
-        return leaf + _jax_gradient(leaf) if weights.is_floating(leaf) else leaf
-
-    return sys.modules["jax"].tree_util.tree_map(updated, call.argument(0, "params"))
-
-
 def _flax_apply(call: Call) -> Any:
     variables, mutable = call.argument(0, "variables"), call.kwargs.get("mutable")
     names = [mutable] if isinstance(mutable, str) else mutable
     if is_unknown(variables) or not isinstance(names, list | tuple):
         return unknown("result")
-    return unknown("result"), {name: variables.get(name, unknown("result")) for name in names}
+    return unknown("result"), {
+        one: _with_noise(variables.get(one, unknown("result"))) for one in names
+    }
 
 
-_RULES: dict[tuple[str, str], Callable[[Call], Any]] = {
-    ("jax", "map"): _tree_map,
-    ("jax", "tree_map"): _tree_map,
-    ("optax", "apply_updates"): _apply_updates,
-    ("equinox", "apply_updates"): _apply_updates,
-    ("flax", "apply"): _flax_apply,
-    ("flax", "replace"): lambda call: call.run(),
-}
+LIBRARY = Library(rule)

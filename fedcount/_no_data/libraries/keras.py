@@ -5,10 +5,14 @@ import inspect
 import sys
 from typing import Any
 
-from fedcount._no_data import skipping, weights
-from fedcount._no_data.skipping import Action, Call
-from fedcount._no_data.unknown import UnknownFloat, holds_unknown, is_unknown, unknown
-from fedcount._no_data.world import WORLD
+import numpy as np
+
+from fedcount._no_data import marks, skipping
+from fedcount._no_data.skipping import Action, Call, Library
+from fedcount._no_data.state import STATE
+from fedcount._no_data.unknown import change, number, unknown
+
+_REPORT_THE_RATE = frozenset(["ReduceLROnPlateau", "LearningRateScheduler"])
 
 
 def rule(call: Call) -> Action | None:
@@ -16,11 +20,30 @@ def rule(call: Call) -> Action | None:
     if reads and call.library in ("keras", "tf_keras"):
         return skipping.data
     if ".applications." in call.module and "weights" in inspect.signature(call.function).parameters:
-        return functools.partial(call.run, weights=None)
-    if call.name in ("fit", "evaluate") and weights.is_keras_model(call.owner) and call.unknowns:
+        return lambda: marks.mark(call.run(weights=None))
+    if call.name in ("fit", "evaluate") and _is_model(call.owner) and call.unknowns:
         return functools.partial(_keras_outcome, call)
     if (call.library, call.name) == ("tensorflow", "gradient") and call.unknowns:
         return functools.partial(_tensorflow_gradients, call)
+    return None
+
+
+def _is_model(value: Any) -> bool:
+    return hasattr(type(value), "trainable_weights") and hasattr(type(value), "get_weights")
+
+
+def _parts(value: Any) -> Any:
+    return (list(value.weights) if value.built else []) if _is_model(value) else None
+
+
+def _perturb(thing: Any) -> bool | None:
+    if _is_model(thing):
+        if not thing.built:  # The skipped call would have built it, as wide as the data.
+            change(thing)
+        elif STATE.party.once("perturb", thing):
+            marks.perturb(list(thing.weights))
+    elif marks.has_dtype(thing, "float") and hasattr(thing, "assign_add"):
+        thing.assign_add(marks.noise_like(np.asarray(thing.numpy())))
     return None
 
 
@@ -41,32 +64,33 @@ def _keras_outcome(call: Call) -> Any:
     if not all(isinstance(name, str) for name in names):
         return outcome
     if call.name == "evaluate":
-        values = [UnknownFloat(WORLD.number()) for _ in names]
+        values = [number(STATE.number()) for _ in names]
         if given.get("return_dict"):
             return dict(zip(names, values, strict=True))
         return values if metrics else values[0]
     if given.get("validation_data") is not None or given.get("validation_split"):
         names += [f"val_{name}" for name in names]
     epochs = given.get("epochs", 1) - given.get("initial_epoch", 0)
-    if any(map(_reports_rate, given.get("callbacks") or ())):
+    if {type(one).__name__ for one in given.get("callbacks") or ()} & _REPORT_THE_RATE:
         names.append("learning_rate")
-    if is_unknown(epochs):
+    if marks.source_of(epochs):
         return outcome
-    history = {name: [UnknownFloat(WORLD.number()) for _ in range(epochs)] for name in names}
+    history = {name: [number(STATE.number()) for _ in range(epochs)] for name in names}
     if given.get("callbacks") or given.get("validation_freq", 1) != 1:
         # A callback may stop early.
         for values in history.values():
-            WORLD.change(values)
+            change(values)
     outcome.history = history
     return outcome
 
 
-def _reports_rate(callback: Any) -> bool:
-    return type(callback).__name__ in ("ReduceLROnPlateau", "LearningRateScheduler")
-
-
 def _tensorflow_gradients(call: Call) -> Any:
     tf, sources = sys.modules["tensorflow"], call.argument(1, "sources")
-    if holds_unknown(sources):
+    if marks.holds_unknown(sources):
         return unknown("result")
-    return tf.nest.map_structure(lambda one: tf.constant(weights.noise_like(one.numpy())), sources)
+    marks.perturb(sources)
+    made = tf.nest.map_structure(lambda one: tf.constant(marks.noise_like(one.numpy())), sources)
+    return marks.mark(made)
+
+
+LIBRARY = Library(rule, parts=_parts, perturb=_perturb)

@@ -1,260 +1,340 @@
-"""Python's own functions and containers, and arrays made of numbers, where they meet an unknown."""
+"""Python's own functions and containers."""
 
 import collections
+import copy
 import functools
 import itertools
 import math
+import operator
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
-from fedcount._no_data import access, skipping, weights
-from fedcount._no_data.skipping import Call
+from fedcount._no_data import access, choices, control, marks, operations, running, skipping
+from fedcount._no_data.control import gathered, is_unknown_collection
+from fedcount._no_data.skipping import Action, Call, Library, call_from_app, perform
+from fedcount._no_data.state import STATE, Source, app_line
 from fedcount._no_data.unknown import (
+    ARITHMETIC,
+    Int,
+    Number,
     Unknown,
-    UnknownFloat,
-    UnknownInt,
-    as_unknown_number,
-    holds_unknown,
+    as_unknown,
+    change,
     is_unknown,
-    is_unknown_collection,
-    is_unknown_number,
+    number,
     plain,
+    repeats,
     unknown,
     unknown_kind,
 )
-from fedcount._no_data.world import WORLD
 
-_CONTAINERS = (list, dict, set, tuple, collections.deque, bytearray)
-# These pass on what they are given, and don't look at it.
-_PASS_ON = frozenset("partial cast deepcopy copy replace SimpleNamespace super slice id".split())
-# These look only at the outermost container.
+# These hold or pass on what they are given, and don't look at it.
+_PASS_ON = frozenset("typing types dataclasses argparse contextlib threading queue hydra".split())
+# These look only at the outermost container, and keep its items as they are.
 _SHALLOW = frozenset(
-    """len list tuple dict OrderedDict enumerate reversed iter next filter chain tqdm
-    tree_leaves tree_flatten tree_unflatten tree_structure""".split()
+    """list tuple set frozenset dict OrderedDict defaultdict deque enumerate reversed iter zip tqdm
+    chain from_iterable islice cycle product combinations permutations pairwise zip_longest
+    """.split()
 )
-_TAKES_ONE = frozenset("append appendleft insert".split())
-_RESIZES = _TAKES_ONE | {"add", "extend", "popleft", "remove"}
-_READS = frozenset("get index count copy keys values items".split())
-# A whole number is only a value to these, and never a length, an axis or an index.
-_TAKES_VALUES = frozenset(
-    """array asarray tensor as_tensor float32 float64 int32 int64 mean average sum std max min dot
-    add sub mul div add_ sub_ mul_ div_ divide multiply true_divide""".split()
-)
-_ARRAY_LIBRARIES = ("numpy", "torch", "jax", "math")
-# A float decides the length of what these return.
-_SIZED_BY_FLOATS = frozenset("arange interpolate zoom".split())
+# These need the app's own frame, or look at no value.
+_AS_THEY_ARE = frozenset("super id callable vars slice locals globals eval exec".split())
+_LAZY = (types.GeneratorType, map, filter, zip, enumerate, itertools.chain)
+_TAKE_A_TEST = frozenset("filter filterfalse takewhile dropwhile".split())
+_TAKE_A_FUNCTION = frozenset("map reduce starmap accumulate submit".split())
+_RESIZES = frozenset("append appendleft insert add extend pop popleft remove".split())
 
 
-def rule(call: Call) -> Callable[[], Any] | None:
-    if not WORLD.met_data:
-        return None
+def rule(call: Call) -> Action | None:
+    name, library = call.name, call.library
+    if library in _PASS_ON or name == "partial" or not STATE.has_marks:
+        return call.run if library in _PASS_ON or name == "partial" else None
     # A model may be a dict too, as MLX's is, but its own methods are not a dict's.
-    is_plain = isinstance(call.function, types.BuiltinMethodType) or call.library == "collections"
-    if isinstance(call.owner, _CONTAINERS) and is_plain:
-        return _method(call)
-    if call.module == "builtins" and call.owner is None and call.name in _BUILTINS:
-        return _BUILTINS[call.name](call)
-    if call.name in _PASS_ON and call.library in ("builtins", "functools", "typing", "copy"):
-        changed = call.library == "copy" and WORLD.is_changed(call.args[0])
-        return (lambda: unknown("many")) if changed else call.run
-    first = next(iter(call.args), None)
-    if call.name in ("len", "list", "enumerate") and isinstance(first, Unknown) and first._items:
-        return functools.partial(call.function, first._items, *call.args[1:], **call.kwargs)
-    if call.name in _SHALLOW and not any(map(is_unknown_collection, call.args)):
-        return call.run
-    if not call.unknowns:
-        return _read_from_weights(call)
-    if call.name in ("SimpleNamespace", "replace") and call.library in ("types", "dataclasses"):
-        return call.run
-    if (call.library, call.name) == ("numpy", "histogram"):
-        return _histogram(call)
-    if all(map(is_unknown_number, call.unknowns)):
-        return _with_numbers(call)
-    return None
-
-
-def _method(call: Call) -> Callable[[], Any]:
-    owner, first = call.owner, call.argument(0, "")
-    resizes = call.name in _RESIZES or (call.name == "pop" and isinstance(owner, list))
-    if resizes and WORLD.alters_again(owner):
-        WORLD.change(owner)
-    if call.name in _TAKES_ONE or not (is_unknown(owner) or call.unknowns):
-        return call.run
-    if call.name in ("get", "setdefault", "pop") and isinstance(owner, dict):
-        if not holds_unknown(first) and (first in owner or not is_unknown(owner)):
+    is_plain = isinstance(call.function, types.BuiltinMethodType) or library == "collections"
+    if isinstance(call.owner, (*marks.GROWING, tuple)) and is_plain:
+        return functools.partial(_method, call)
+    if library in ("builtins", "heapq", "copy", "operator") and call.owner is None:
+        if name.strip("_") in (*ARITHMETIC, "getitem"):
+            is_item = "getitem" in name
+            return lambda: (_item if is_item else operations.operate)(name.strip("_"), *call.args)
+        if name in _FUNCTIONS:
+            return functools.partial(_FUNCTIONS[name], call) if call.args else call.run
+        if name in _AS_THEY_ARE:
             return call.run
-    elif call.name in ("extend", "update") and not is_unknown(first):
-        keys = first if isinstance(first, dict) else {}
-        by_value = isinstance(owner, set | collections.Counter) and not keys
-        if not (by_value and call.unknowns) and not holds_unknown(list(keys)):
+    if isinstance(call.owner, operator.itemgetter):
+        return lambda: call.function(access.Items(call.args[0]))
+    if library in ("builtins", "collections", "itertools", "functools", "concurrent", "tqdm"):
+        if name in _SHALLOW or name in _TAKE_A_TEST or name in _TAKE_A_FUNCTION:
+            return functools.partial(_shallow, call)
+        if name in ("print", "result") and "file" not in call.kwargs:
             return call.run
-
-    def instead() -> Any:
-        if call.name not in _READS:
-            WORLD.change(owner)
-        if call.name in ("get", "setdefault", "pop"):
-            item = access.any_item(owner) if owner else unknown("result")
-            item._may_be_none = call.name == "get" and len(call.args) == 1
-            return item
-        return UnknownInt(WORLD.count) if call.name in ("index", "count") else unknown("many")
-
-    return instead
+    if any(isinstance(one, _LAZY) for one in call.arguments):
+        return functools.partial(_with_iterators_read, call)
+    is_split = isinstance(call.owner, str | bytes) and ("split" in name or "partition" in name)
+    return functools.partial(skipping.skip, call) if is_split and call.marked else None
 
 
-def _read_from_weights(call: Call) -> Callable[[], Any] | None:
-    """Weights that were moved hold made-up values, so a number read from them is unknown."""
-    if call.name == "item" and weights.is_floating(call.owner):
-        return lambda: as_unknown_number(call.run())
-    first = call.argument(0, "")
-    converts = call.library == "numpy" and call.name in ("array", "asarray")
-    is_foreign = not type(first).__module__.startswith(("numpy", "torch"))
-    # A framework that `weights.perturb` can't reach into, such as MLX, is moved on the way out.
-    if converts and is_foreign and WORLD.in_client and weights.is_floating(first):
-        return lambda: np.asarray(weights.perturbed(call.run()))
-    return None
+def _with_iterators_read(call: Call) -> Any:
+    """Hands a library a list for each iterator, such as a model's parameters, so marks show."""
+
+    def read(value: Any) -> Any:
+        return gathered(value) if isinstance(value, _LAZY) else value
+
+    keywords = {key: read(value) for key, value in call.kwargs.items()}
+    return call_from_app(call.function, *map(read, call.args), **keywords)
 
 
-def _histogram(call: Call) -> Callable[[], Any] | None:
-    """Fixed bins give a fixed number of counts: nearly all 0 in one world, and none in another."""
-    bins = call.argument(1, "bins", 10)
-    if isinstance(bins, str) or holds_unknown(bins) or call.argument(4, "weights") is not None:
+def _item(_name: str, owner: Any, key: Any) -> Any:
+    return access.Items(owner)[key]
+
+
+def _method(call: Call) -> Any:
+    """Does a method of a list, a dict or a set."""
+    owner, name, args = call.owner, call.name, list(call.args)
+    is_keyed = isinstance(owner, dict | set)
+    if name in _RESIZES and not isinstance(owner, dict):
+        cause = repeats(owner)
+        if cause is not None or STATE.behind.get(owner):
+            change(owner, cause, Source.VALUES)
+    if name == "sort" and not is_unknown(owner):
+        owner[:] = call_from_app(sorted, owner, **call.kwargs)
         return None
-    edges = np.asarray(bins) if np.ndim(bins) else unknown("result")
-    places = np.arange(len(bins) - 1 if np.ndim(bins) else bins)
-    values = WORLD.count * (1 + places if WORLD.rich else places == 0)
-    values = values / values.sum() if call.argument(3, "density") else values
-    counts = unknown("result")
-    counts._items = tuple(map(as_unknown_number, values.tolist()))
-    return lambda: (counts, edges)
-
-
-def _with_numbers(call: Call) -> Callable[[], Any] | None:
-    """Runs a call whose only unknowns are single numbers that can't decide a shape."""
-    wholes = any(isinstance(number, UnknownInt) for number in call.unknowns)
-    if call.library not in _ARRAY_LIBRARIES or call.name in _SIZED_BY_FLOATS:
-        return None
-    if isinstance(call.function, type) and call.library != "numpy":
-        return None
-    takes_values = call.name in _TAKES_VALUES or isinstance(call.function, np.ufunc)
-    if wholes and call.library != "math" and not takes_values:
-        return None
-
-    def instead() -> Any:
-        try:
-            outcome = call.function(*_plain(call.args), **_plain(call.kwargs))
-        except (TypeError, ValueError, ArithmeticError, RuntimeError):
-            return skipping.skip(call)
-        return (
-            unknown("truth") if isinstance(outcome, bool | np.bool_) else as_unknown_number(outcome)
-        )
-
-    return instead
-
-
-def _plain(nest: Any) -> Any:
-    if type(nest) is dict:
-        return {key: _plain(value) for key, value in nest.items()}
-    return type(nest)(map(_plain, nest)) if type(nest) in (list, tuple) else plain(nest)
-
-
-def _float(call: Call) -> Callable[[], Any]:
-    if call.unknowns:
-        known = is_unknown_number(call.args[0])
-        return lambda: UnknownFloat(plain(call.args[0]) if known else WORLD.number())
-    return (
-        (lambda: as_unknown_number(call.run()))
-        if weights.is_floating(call.argument(0, ""))
-        else call.run
+    if name in ("extend", "update", "union") and args:
+        args[0] = args[0] if isinstance(args[0], Mapping) else gathered(args[0])
+        is_pairs = isinstance(owner, dict) and not isinstance(owner, collections.Counter)
+        keys = [] if not is_keyed or is_unknown(args[0]) else dict(args[0]) if is_pairs else args[0]
+        marked = list(marks.found_in([as_unknown(args[0]), *keys]))
+    elif name in ("index", "count", "remove"):
+        marked = list(marks.found_in([args, owner]))
+    else:
+        marked = [] if name.startswith("append") else list(marks.found_in(args[:1]))
+    if name in ("get", "setdefault", "pop") and isinstance(owner, dict) and marked:
+        if name == "setdefault" and 0 < len(getattr(args[0], "_options", ())) <= choices.MOST_SIDES:
+            return owner.setdefault(access.settled(collections.defaultdict(), args[0]), *args[1:])
+        source = marks.source_in(args[0])
+        found = choices.pick([*owner.values(), *(args[1:] or [None] * (name == "get"))], source)
+        if name != "get":
+            (access.remove_any if name == "pop" else change)(owner, *marked)
+        return found
+    is_there = (
+        isinstance(owner, dict) and name in ("get", "pop") and not marked and args[0] in owner
     )
+    if not marked and (not is_unknown(owner) or is_there or name in ("append", "update")):
+        return perform(call.function, *args, **call.kwargs)
+    if name in ("index", "count"):
+        return number(STATE.count)
+    if name not in ("get", "copy", "keys", "values", "items", "union"):
+        change(owner, *marked)
+    if name == "extend" and isinstance(owner, list):
+        owner.extend(args[0] if isinstance(args[0], list) else [unknown("data")])
+    found = unknown("result" if name in ("get", "pop") else "many", as_unknown(owner), *marked)
+    found._may_be_none = name == "get" and len(args) == 1
+    return found
 
 
-def _whole(call: Call) -> Callable[[], Any]:
-    if not call.unknowns:
-        return call.run
-    has_digits = call.name == "round" and len(call.args) + len(call.kwargs) > 1
-    return lambda: UnknownFloat(WORLD.number()) if has_digits else UnknownInt(WORLD.count)
-
-
-def _reduce(call: Call) -> Callable[[], Any] | None:
-    """`sum`, `min`, `max`, `sorted` and `abs` really run on a known number of numbers."""
-    if not call.unknowns:
-        return call.run
-    if all(map(is_unknown_number, call.unknowns)):
-        return lambda: as_unknown_number(call.run())
-    terms = call.args if len(call.args) > 1 and call.name != "sum" else call.args[0]
-    if call.name == "sum" and isinstance(call.argument(1, "start"), list | tuple):
-        return lambda: unknown("many")
-    if call.name == "sorted":
-        return None
-    numbers = not isinstance(terms, list | tuple) or all(unknown_kind(t) == "number" for t in terms)
-    single = call.name == "abs" and unknown_kind(terms) != "number"
-    return lambda: unknown(
-        "data" if "key" in call.kwargs else "number" if numbers and not single else "result"
+def _shallow(call: Call) -> Any:
+    name, args = call.name, list(call.args)
+    takes_function = name in _TAKE_A_TEST or name in _TAKE_A_FUNCTION
+    at = int(name == "accumulate")
+    if takes_function and len(args) > at:
+        function, line = functools.partial(call_from_app, args[at] or bool), app_line()
+        is_test = name in _TAKE_A_TEST
+        args[at] = (lambda item: control.tested(function(item), line)) if is_test else function
+    if name == "submit":
+        return perform(call.function, *args, **call.kwargs)
+    is_whole = name in (
+        "list",
+        "tuple",
+        "set",
+        "frozenset",
+        "dict",
+        "OrderedDict",
+        "deque",
+        "reduce",
     )
-
-
-def _isinstance(call: Call) -> Callable[[], Any]:
-    value, classes = call.args
-    if holds_unknown(classes):
-        return lambda: unknown("truth") if isinstance(value, Unknown) else False
-    if not isinstance(value, Unknown):
-        return call.run
-    if value._kind == "number" and isinstance(math.pi, classes):
-        return lambda: True
-    sized = issubclass(list, classes) or issubclass(dict, classes) or issubclass(str, classes)
-    return lambda: False if value._kind == "number" and sized else unknown("truth")
-
-
-def _zip(call: Call) -> Callable[[], Any]:
-    if not any(map(is_unknown_collection, call.args)):
-        return call.run
-    if any(unknown_kind(argument) == "data" for argument in call.args):
-        return lambda: unknown("result")
-
-    def instead() -> Any:
-        columns: list[Iterator[Any]] = []
-        beside_weights = False
-        for argument in call.args:
-            endless = is_unknown_collection(argument)
-            column = itertools.repeat(unknown("result")) if endless else iter(argument)
-            first = list(itertools.islice(column, 1))
-            beside_weights |= any(map(weights.is_array, first))
-            columns.append(itertools.chain(first, column))
+    for at, one in enumerate(args):
+        items = control.iterable(one) if not isinstance(one, Mapping) or is_unknown(one) else one
+        is_read = isinstance(items, Iterator) and (is_whole or marks.is_array(one))
+        args[at] = gathered(items) if is_read else items
+    causes = [one for one in args if is_unknown(one) or isinstance(one, Number)]
+    if not causes:
+        made = perform(call.function, *args, **call.kwargs)
+        return control.displayed(made) if isinstance(made, dict | set | frozenset) else made
+    if name == "zip" and not any(unknown_kind(one) == "data" for one in call.args):
+        columns = [
+            itertools.repeat(unknown("result", one)) if is_unknown(one) else one for one in args
+        ]
+        known = [
+            list(itertools.islice(one, 100_000))
+            for one in columns
+            if not isinstance(one, itertools.repeat)
+        ]
         # Beside weights, the unknown is their gradients, and there is one for each.
-        return list(zip(*columns, strict=False)) if beside_weights else unknown("result")
+        if any(marks.is_array(one[0]) for one in known if one):
+            rest = iter(known)
+            return list(
+                zip(
+                    *(one if isinstance(one, itertools.repeat) else next(rest) for one in columns),
+                    strict=False,
+                )
+            )
+    is_list = is_whole or name == "map"
+    return unknown(
+        "many" if is_list and name != "reduce" else "result", *map(as_unknown, causes), *causes
+    )
 
-    return instead
+
+def _ranked(call: Call) -> Any:
+    """Does `sorted`, `min`, `max`, `nlargest` or `nsmallest`."""
+    is_one, given = call.name in ("min", "max"), call.kwargs.get("key")
+    before = () if is_one else call.args[:-1]
+    items = gathered(call.args if is_one and len(call.args) > 1 else call.args[-1])
+    if is_unknown(items) or marks.source_in(before):
+        is_number = is_one and not given and isinstance(call.args[0], list | Unknown | Iterator)
+        return unknown(
+            "number" if is_number else "data" if is_one else "many",
+            as_unknown(items),
+            Source.VALUES,
+        )
+    keys = [call_from_app(given, item) for item in items] if given else items
+    firsts = [key[0] if isinstance(key, tuple) and key else key for key in keys]
+    is_settled = not marks.source_in(firsts) and (
+        firsts == keys or len({*map(repr, firsts)}) == len(keys)
+    )
+    source = Source.NONE if is_settled else marks.source_in(keys)
+    if not source:
+        by_item = dict(zip(map(id, items), keys, strict=True))
+        return perform(
+            call.function, *before, items, **call.kwargs | {"key": lambda one: by_item[id(one)]}
+        )
+    if not given and all(isinstance(one, int | float) for one in items):
+        return marks.mark(call.function(*before, items, **call.kwargs), source)
+    if is_one:
+        return choices.pick(items, source)
+    ranked = choices.blended(items, source)[:: 1 if STATE.is_large else -1]
+    return ranked[: before[0]] if before else ranked
 
 
-def _map(call: Call) -> Callable[[], Any] | None:
-    function, *columns = call.args
-    if any(map(is_unknown_collection, columns)):
-        return lambda: unknown("many")
-    return lambda: map(functools.partial(skipping.call_from_app, function), *columns)
+def _sum(call: Call) -> Any:
+    terms, start = gathered(call.args[0]), call.argument(1, "start", 0)
+    if not is_unknown(terms):
+        return functools.reduce(functools.partial(operations.operate, "add"), terms, start)
+    known = call.args[0] if isinstance(call.args[0], list) else terms
+    are_numbers = isinstance(call.args[0], Unknown) or all(
+        unknown_kind(one) == "number" for one in known
+    )
+    kind: Any = "many" if isinstance(start, list | tuple) else "number" if are_numbers else "result"
+    return unknown(kind, as_unknown(terms))
 
 
-def _getattr(call: Call) -> Callable[[], Any]:
-    owner, name = call.args[:2]
+def _any_or_all(call: Call) -> Any:
+    is_marked, depth = False, len(STATE.party.loops)
+    for item in control.iterable(call.args[0]):
+        if marks.source_of(item) or len(STATE.party.loops) > depth:
+            is_marked = True
+        elif bool(item) == (call.name == "any"):
+            return bool(item)
+    return number(True) if is_marked else call.name == "all"
+
+
+def _next(call: Call) -> Any:
+    """Where a marked test finds the first item, any later one could be that."""
+    before, (items, *default) = control.decisions(), call.args
+    found = [perform(next, control.iterable(items), *default)]
+    if control.decisions() == before or getattr(items, "__name__", "") not in ("<genexpr>", ""):
+        return found[0]
+    return choices.pick([*found, *itertools.islice(items, 1000)], Source.VALUES)
+
+
+def _len(call: Call) -> Any:
+    items = control.iterable(call.args[0]) if is_unknown_collection(call.args[0]) else call.args[0]
+    return number(STATE.count, items._source) if isinstance(items, Unknown) else perform(len, items)
+
+
+def _converted(call: Call) -> Any:
+    """Does `int`, `float`, `bool`, `round`, `abs` and their like."""
+    first = call.args[0]
+    if (
+        call.name == "bool"
+        and not is_unknown(first)
+        and not (marks.is_array(first) or isinstance(first, Number))
+    ):
+        return call.run()
+    if call.name in ("abs", "bool") and is_unknown(first):
+        return abs(as_unknown(first)) if call.name == "abs" else unknown("truth")
+    is_whole = call.name == "int" or (call.name == "round" and len(call.arguments) == 1)
+    if not call.unknowns:
+        made = marks.mark(running.attempt(call.function, *call.args, **call.kwargs), call.source)
+        if isinstance(made, Int) and isinstance(first, Number):
+            made._options = first._options
+        if not isinstance(made, Unknown):
+            return made
+    return number(STATE.count if is_whole else STATE.number())
+
+
+def _isinstance(call: Call) -> Any:
+    value, classes = call.args
+    if marks.holds_unknown(classes):
+        return unknown("truth") if isinstance(value, Unknown) else False
+    if not isinstance(value, Unknown):
+        return perform(isinstance, plain(value), classes)
+    if value._kind == "number" and isinstance(math.pi, classes):
+        return True
+    is_sized = any(issubclass(one, classes) for one in (list, dict, str))
+    return False if value._kind == "number" and is_sized else unknown("truth")
+
+
+def _by_name(call: Call) -> Any:
+    """Does `getattr`, `hasattr` or `setattr`."""
+    owner, name, *rest = call.args
     if is_unknown(name) or (is_unknown(owner) and call.name == "hasattr"):
-        return lambda: unknown("truth" if call.name == "hasattr" else "result")
-    return (lambda: access.attribute(owner, name)) if is_unknown(owner) else call.run
+        return unknown("truth" if call.name == "hasattr" else "result")
+    if call.name == "setattr":
+        return setattr(access.Attributes(owner), name, *rest)
+    has_it = call.name == "getattr" and (is_unknown(owner) or hasattr(owner, name))
+    return access.attribute(owner, name) if has_it else call.run()
 
 
-def _test(call: Call) -> Callable[[], Any]:
-    return (lambda: unknown("truth")) if call.unknowns else call.run
+def _text(call: Call) -> Any:
+    causes = list(marks.found_in(call.arguments, fields=True))
+    return unknown("many", *causes) if causes else call.run()
 
 
-_BUILTINS: dict[str, Callable[[Call], Callable[[], Any] | None]] = {
-    **dict.fromkeys(["sum", "min", "max", "sorted", "abs"], _reduce),
-    **dict.fromkeys(["int", "round"], _whole),
-    **dict.fromkeys(["bool", "any", "all"], _test),
-    **dict.fromkeys(["getattr", "hasattr"], _getattr),
-    **dict.fromkeys(["setattr", "print", "type", "callable"], lambda call: call.run),
-    "float": _float,
+def _copy(call: Call) -> Any:
+    original = call.args[0]
+    memo: dict[int, Any] = call.argument(1, "memo") or {}
+    if call.name == "deepcopy":
+        made = perform(copy.deepcopy, original, memo)
+    else:
+        made = perform(copy.copy, original)
+        memo = {id(original): made}
+        memo[id(memo)] = [original]
+    carry_marks(memo)
+    return made
+
+
+def carry_marks(memo: dict[int, Any]) -> None:
+    """Gives the copies that `copy.deepcopy` made with this memo the marks of their originals."""
+    for original in memo.get(id(memo), ()) if STATE.has_marks else ():
+        made, stand_in = memo.get(id(original), original), STATE.changed.get(original)
+        if stand_in is not None:
+            STATE.change(made, stand_in)
+        elif made is not original:
+            marks.mark(made, marks.source_of(original))
+
+
+_FUNCTIONS: dict[str, Callable[[Call], Any]] = {
+    **dict.fromkeys(["sorted", "min", "max", "nlargest", "nsmallest"], _ranked),
+    **dict.fromkeys(["int", "float", "bool", "round", "abs"], _converted),
+    **dict.fromkeys(["getattr", "hasattr", "setattr"], _by_name),
+    **dict.fromkeys(["str", "repr", "format"], _text),
+    **dict.fromkeys(["any", "all"], _any_or_all),
+    **dict.fromkeys(["copy", "deepcopy"], _copy),
+    "type": lambda call: perform(type, *map(plain, call.args)),
     "isinstance": _isinstance,
-    "map": _map,
-    "zip": _zip,
+    "next": _next,
+    "len": _len,
+    "sum": _sum,
 }
+
+LIBRARY = Library(rule)

@@ -1,17 +1,16 @@
-"""The libraries whose calls have rules, in the order in which they are asked."""
+"""The libraries that have habits of their own, in the order in which they are asked."""
 
-from fedcount._no_data import files, layers
-from fedcount._no_data.libraries import gpu, jax, keras, numpy, python, sklearn, torch, transformers
-
-RULES = (
-    gpu.rule,
-    files.rule,
-    transformers.rule,
-    torch.rule,
-    keras.rule,
-    layers.rule,
-    jax.rule,
-    sklearn.rule,
-    numpy.rule,
-    python.rule,
+from fedcount._no_data.libraries import (
+    files,
+    gpu,
+    jax,
+    keras,
+    numpy,
+    python,
+    random,
+    sklearn,
+    torch,
+    transformers,
 )
+
+MODULES = (python, gpu, transformers, files, random, torch, keras, jax, sklearn, numpy)

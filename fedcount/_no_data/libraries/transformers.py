@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from fedcount._core.loaded import is_a
-from fedcount._no_data import layers, skipping, weights
-from fedcount._no_data.libraries.torch import converted, is_trainer
-from fedcount._no_data.skipping import Action, Call
+from fedcount._no_data import marks, skipping
+from fedcount._no_data.libraries.torch import converted, is_model, is_trainer, placeholder_tensor
+from fedcount._no_data.skipping import Action, Call, Library
+from fedcount._no_data.state import STATE, NeedsDataError
 from fedcount._no_data.unknown import is_unknown, unknown
-from fedcount._no_data.world import WORLD, NeedsDataError
 
 _PREPROCESSORS = re.compile(r"Tokenizer|Processor|FeatureExtractor")
 # Arguments of `from_pretrained` that say how to load, and not what to build.
@@ -33,9 +33,9 @@ def rule(call: Call) -> Action | None:
     if is_a(call.owner, "transformers.tokenization_utils_base", "PreTrainedTokenizerBase"):
         # Only its vocabulary is real. The tokens of a fixed prompt would set the model running.
         return None if _OF_VOCABULARY.match(name) else lambda: unknown("result")
-    if name == "resize_token_embeddings" and not call.unknowns:
+    if name == "resize_token_embeddings" and not marks.source_in(call.arguments):
         return functools.partial(_resized, call)
-    if name == "get_peft_model_state_dict" and WORLD.in_client and _prunes(call):
+    if name == "get_peft_model_state_dict" and STATE.party.client is not None and _prunes(call):
         return lambda: unknown("many")
     if name == "from_pretrained" and library != "torch":
         return functools.partial(_from_pretrained, call)
@@ -43,10 +43,10 @@ def rule(call: Call) -> Action | None:
         return functools.partial(_refuse_download, call)
     if call.module == "transformers.utils.quantization_config" and call.owner is None:
         return functools.partial(_quantization_config, call)
-    if name == "prepare_model_for_kbit_training":
+    if name == "prepare_model_for_kbit_training" and not call.unknowns:
         return lambda: (converted(call.argument(0, "model"), "float"), call.run())[1]
     if library == "transformers" and is_trainer(call):
-        WORLD.meet_data()
+        STATE.meet_data()
         return lambda: skipping.skip(call)
     return None
 
@@ -103,21 +103,21 @@ def _refuse_download(call: Call) -> Any:
 def _from_pretrained(call: Call) -> Any:
     kind = call.owner
     if _PREPROCESSORS.search(kind.__name__):
-        WORLD.meet_data()
+        STATE.meet_data()
         return _tokenizer_at_hand(call)
     if kind.__name__.endswith("Config"):
-        return call.function(*call.args, **layers.guessed(call.kwargs))
-    if call.library == "peft" and call.args and weights.is_torch_model(call.args[0]):
+        return call.function(*call.args, **skipping.guessed(call.kwargs))
+    if call.library == "peft" and call.args and is_model(call.args[0]):
         peft = sys.modules["peft"]
         config = peft.PeftConfig.from_pretrained(call.argument(1, "model_id"))
         config.inference_mode = not call.kwargs.get("is_trainable", False)
-        return peft.get_peft_model(call.args[0], config)
+        return marks.mark(peft.get_peft_model(call.args[0], config))
     if call.library != "transformers":
         return _refuse_download(call)
     if is_unknown(call.argument(0, "")):
         raise NeedsDataError("the model's name depends on the data")
     model = _from_config(kind, call.argument(0, "pretrained_model_name_or_path"), call.kwargs)
-    WORLD.meet_data()
+    STATE.meet_data()
     return model
 
 
@@ -140,13 +140,13 @@ def _from_config(kind: Any, name: Any, asked: dict[str, Any]) -> Any:
     config = settings.pop("config", None)
     if not isinstance(config, transformers.PretrainedConfig):
         reader = getattr(kind, "config_class", None) or transformers.AutoConfig
-        config = reader.from_pretrained(config or name, **layers.guessed(settings))
+        config = reader.from_pretrained(config or name, **skipping.guessed(settings))
     dtype = asked.get("dtype") or asked.get("torch_dtype")
     # Since release 5, a model is loaded in the dtype that it was saved in.
     if dtype == "auto" or (dtype is None and int(transformers.__version__.split(".")[0]) >= 5):
         dtype = vars(config).get("dtype") or vars(config).get("torch_dtype")
         if dtype is None:
-            WORLD.note("assumed", f"the config of {name} names no dtype; it is taken as float32")
+            STATE.note("assumed", f"the config of {name} names no dtype; it is taken as float32")
     dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype or torch.float32
     packing = vars(config).pop("quantization_config", None) or asked.get("quantization_config")
     if not packing and (asked.get("load_in_4bit") or asked.get("load_in_8bit")):
@@ -185,20 +185,42 @@ def _pack(model: Any, packing: dict[str, Any]) -> None:
             # peft makes the layer's adapters in this dtype, and by default widens them later.
             layer.compute_dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype
         if type(layer).__name__ == "Linear" and layer is not head:
-            layer.weight = torch.nn.Parameter(weights.placeholder_tensor(), requires_grad=False)
+            layer.weight = torch.nn.Parameter(placeholder_tensor(), requires_grad=False)
         elif type(layer).__name__ == "Conv1D":
             # peft reads this layer's widths from its weight, by this name if it is there.
             layer.weight.ds_shape = layer.weight.shape
-            layer.weight.data = weights.placeholder_tensor()
+            layer.weight.data = placeholder_tensor()
 
 
 def _fill(model: Any) -> None:
     """Gives values to the weights, which were left as whatever their memory held."""
     parameters = list(model.parameters())
     elements = sum(parameter.numel() for parameter in parameters)
-    huge = elements > weights.MOST_ELEMENTS / 2 or hasattr(model, "fedcount_packed")
+    huge = elements > marks.MOST_ELEMENTS / 2 or hasattr(model, "fedcount_packed")
     for parameter in parameters:
         if huge and parameter.numel() > _LARGE:
             parameter.fedcount_untouched = True
         else:
-            parameter.data.copy_(weights.noise_like(parameter))
+            parameter.data.copy_(marks.noise_like(parameter.detach()))
+    marks.mark(model)
+
+
+def _skipped(call: Call) -> Any:
+    """A trainer that is given a `peft_config` adds the adapters itself."""
+    models, config = list(filter(is_model, call.arguments)), call.kwargs.get("peft_config")
+    if not models or config is None:
+        return None
+    trainer = unknown("result")
+    vars(trainer)["model"] = marks.mark(sys.modules["peft"].get_peft_model(models[0], config))
+    return trainer
+
+
+def _store(owner: Any, name: str, value: Any) -> bool | None:
+    if not is_a(owner, "transformers", "PretrainedConfig"):
+        return None
+    if not name.endswith("token_id"):
+        setattr(owner, name, skipping.guessed(value))
+    return True
+
+
+LIBRARY = Library(rule, _skipped, store=_store)

@@ -1,34 +1,38 @@
-"""Gets unknowns into Flower's records, through its strategies and mods, and out again.
+"""Gets marks and unknowns into Flower's messages, through its strategies and mods, and out again.
 
-An unknown array travels as a placeholder, whose shape no real array has and no two worlds share.
+An unknown array travels as a placeholder, whose shape no real array has. Flower encodes every
+array with `np.save` and decodes it with `np.load`, so that is where a mark passes to its bytes.
 """
 
-import contextlib
+import copy
 import functools
+import inspect
+import json
 import re
 import sys
-import traceback
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fedcount._core.app_files import AppFiles
+from fedcount._core.errors import FedcountError
 from fedcount._core.loaded import is_a
-from fedcount._no_data import child, weights
-from fedcount._no_data.skipping import Call
+from fedcount._no_data import child, control, marks, skipping
+from fedcount._no_data.libraries import python
+from fedcount._no_data.skipping import Action, Call, Library, perform
+from fedcount._no_data.state import STATE, TEXT_MARK, VERDICT, Source, app_line, stands_for
 from fedcount._no_data.unknown import (
+    Number,
     Unknown,
-    UnknownFloat,
-    UnknownInt,
-    holds_unknown,
+    as_unknown,
+    change,
     is_unknown,
-    is_unknown_number,
+    number,
     plain,
+    text,
     unknown,
-    unknown_text,
 )
-from fedcount._no_data.world import WORLD, stands_for
 from fedcount._runs.events import Noted
 
 # A ConfigRecord also takes text and bytes, so there only its name says that a result is a number.
@@ -38,254 +42,419 @@ _METRIC = re.compile(
     re.IGNORECASE,
 )
 _NUMBER_OF_EXAMPLES = re.compile(r"num.?(examples|samples)")
-_TAKES_ARRAYS = frozenset(
-    """ArrayRecord ndarrays_to_parameters from_numpy_ndarrays from_torch_state_dict
-    from_array_dict""".split()
+_SHAPES_THE_RUN = re.compile(
+    r"num_(rounds|clients|supernodes)|fraction_\w+|min_\w+_(clients|nodes)"
 )
-_TAKES_ARRAY = frozenset("Array array_from_numpy from_numpy_ndarray from_torch_tensor".split())
-_GIVES_ARRAYS = frozenset(
-    "numpy to_numpy_ndarrays to_torch_state_dict parameters_to_ndarrays bytes_to_ndarray".split()
+_STARTS = re.compile("start_|run_")
+_TAKES_ARRAYS = re.compile(r"ArrayRecord|ndarrays_to_\w+|from_(numpy_ndarrays|\w+_dict)")
+_TAKES_ARRAY = re.compile(
+    r"Array|array_from_numpy|ndarray_to_bytes|from_(numpy_ndarray|torch_tensor)"
 )
-# Where a record that was sent keeps the unknown numbers that it held.
-_TAKEN_OUT = "_fedcount_unknowns"
+
+run_source, turn, failed, copied = child.run_source, child.turn, child.failed, python.carry_marks
 
 
-def placeholder(*, many: bool = False) -> Any:
-    """Stands for one array or, with `many`, for an unknown number of them."""
-    return np.ones(WORLD.placeholder_shape(many=many), "float32")
+class Marks(NamedTuple):
+    """What travels beside a message.
+
+    Attributes:
+      contents: The mark of each piece of bytes, by its hash.
+      entries: For each record or dict, its own name and its entries with their marks. An array's
+        entry holds only the key under which it travels.
+      fields: The marked fields of an Ins or a Res.
+    """
+
+    contents: dict[int | str, Any]
+    entries: dict[str, tuple[str, dict[str, Any]]]
+    fields: dict[str, Any]
 
 
 def install(setting: dict[str, Any], own: AppFiles, emit: Callable[[Noted], None]) -> None:
-    from flwr.app import ArrayRecord, ConfigRecord, MetricRecord
-    from flwr.client import NumPyClient
-    from flwr.clientapp import ClientApp
-
-    for record, conform in (
-        (MetricRecord, functools.partial(_value, in_metrics=True)),
-        (ConfigRecord, functools.partial(_value, in_metrics=False)),
-        (ArrayRecord, lambda _, value: _array(value)),
-    ):
-        record.__setitem__ = _conforming(record.__setitem__, conform)
-    NumPyClient.to_client = _wrapping_methods(NumPyClient.to_client)
-    ClientApp.__call__ = _as_client(ClientApp.__call__)
-    child.install(setting, own, emit, rule)
+    common, client = sys.modules["flwr.common"], sys.modules["flwr.client"]
+    for kind in ("Metric", "Config", "Array", "Metrics", "Configs", "Parameters"):
+        record = vars(sys.modules.get("flwr.app", common)).get(f"{kind}Record")
+        if record is not None and not hasattr(record.__setitem__, "__wrapped__"):
+            record.__setitem__ = _conforming(record.__setitem__, kind)
+    client.NumPyClient.__init_subclass__ = classmethod(_wrap_methods)
+    vars(np).update(save=_saving(np.save), load=_loading(np.load))
+    child.install(setting, own, emit, Library(rule))
 
 
-def rule(call: Call) -> Callable[[], Any] | None:
-    if call.library != "flwr" and not type(call.owner).__module__.startswith("flwr."):
-        return None
-    first = next(iter([*call.args, *call.kwargs.values()]), None)
-    if call.name in _GIVES_ARRAYS:
-        return lambda: unknown("data") if call.unknowns else _arrived(call.run())
-    if all(map(is_unknown_number, call.unknowns)):
+def count(value: Any, noun: str) -> int:
+    """Returns a number of rounds or of clients, or a list's length, unless the data decided it."""
+    if isinstance(value, Number) or is_unknown(value):
+        raise FedcountError(
+            f"{app_line()}: the data decides the number of {noun}; set it outright, or rehearse"
+            " with data"
+        )
+    return int(value) if hasattr(value, "__index__") else len(value)
+
+
+def rule(call: Call) -> Action | None:
+    name, first = call.name, next(iter(call.arguments), None)
+    if name in ("sample", "choice", "shuffle", "permutation") and _are_clients(first):
+        if "random" in STATE.party.unused or marks.source_in(call.arguments):
+            return None
+        STATE.note("drew clients", app_line())
         return call.run
-    if call.name in _TAKES_ARRAY:
-        return lambda: _array(first if is_unknown(first) else unknown("data"))
-    if call.name in _TAKES_ARRAYS:
-        return functools.partial(_arrays_made, call, first)
-    if call.name == "Parameters":
-        return functools.partial(_arrays_made, call, unknown("data"))
-    if call.name in ("MetricRecord", "ConfigRecord"):
-        return functools.partial(call.function, _values(first))
-    if call.name == "update" and is_unknown(first):
-        return functools.partial(call.function, _values(first))
-    if call.name in ("FitRes", "EvaluateRes", "FitIns", "EvaluateIns"):
-        fields = {"metrics", "config"} & set(call.kwargs)
-        return functools.partial(call.run, **{key: _values(call.kwargs[key]) for key in fields})
-    return call.run if call.owner is not None or isinstance(call.function, type) else None
+    owners = type(call.owner).__mro__ if call.library != "torch" else ()
+    if call.library != "flwr" and not any(one.__module__.startswith("flwr.") for one in owners):
+        return None
+    if name in ("get", "pop") and isinstance(call.owner, Mapping) and marks.source_in(first):
+        return functools.partial(skipping.skip, call)
+    for key, value in call.kwargs.items():
+        if _SHAPES_THE_RUN.fullmatch(key) and marks.source_of(value):
+            STATE.note("stuck", f"{app_line()}: the data decides {key}")
+            return functools.partial(
+                skipping.call_from_app, call.function, *call.args, **call.kwargs | {key: 1}
+            )
+    return functools.partial(_run, call)
 
 
-run_source = child.run_source
+def _are_clients(things: Any) -> bool:
+    nodes = STATE.kept.get("nodes", ())
+    first = things[0] if isinstance(things, list) and things else None
+    return is_a(first, "flwr.server.client_proxy", "ClientProxy") or (
+        type(first) is int and first in nodes
+    )
 
 
-def sending(sent: Any, to: Any = None) -> tuple[Any, Any]:
-    """Returns a message as it is to be counted and copied, and the marks that travel beside it."""
-    if not hasattr(sent, "has_content") or not sent.has_content():
-        return sent, {}
-    before_sending(sent)
-    return sent, {name: vars(one).get(_TAKEN_OUT, {}) for name, one in sent.content.items()}
+def _run(call: Call) -> Any:
+    """Runs a call of Flower's, with placeholders for the unknown arrays that it is to take."""
+    name, args, kwargs = call.name, list(call.args), dict(call.kwargs)
+    given: Any = args if args else kwargs
+    at = 0 if args else next(iter(kwargs), None)
+    if not STATE.has_marks:
+        given = None
+    elif name == "Parameters" or (name == "Array" and len(call.arguments) > 1):
+        for key in [*range(len(args)), *kwargs]:
+            given = args if isinstance(key, int) else kwargs
+            if key in ("tensors", 0) and name == "Parameters":
+                given[key] = [
+                    _bytes(one) if isinstance(one, np.ndarray) else one
+                    for one in _arrays(given[key])
+                ]
+            elif key in ("data", 3):
+                given[key] = _bytes(_array(given[key])) if is_unknown(given[key]) else given[key]
+            elif marks.source_in(given[key]):
+                given[key] = (1,) if key in ("shape", 1) else "float32"
+    elif given and (_TAKES_ARRAY.fullmatch(name) or _TAKES_ARRAYS.fullmatch(name)):
+        given[at] = (_array if _TAKES_ARRAY.fullmatch(name) else _arrays)(given[at])
+        if name == "ArrayRecord" and isinstance(given[at], dict) and marks.source_in(given[at]):
+            args, kwargs = [{key: _as_flowers(one) for key, one in given[at].items()}], {}
+    elif given and (name.endswith(("Record", "RecordDict", "RecordSet")) or name == "update"):
+        given[at] = _entries(given[at], name)
+    elif call.unknowns and inspect.isfunction(call.function) and not _STARTS.match(name):
+        return skipping.skip(call)
+    result = perform(call.function, *args, **kwargs)
+    if name == "get_node_ids":
+        STATE.kept["nodes"] = set(result)
+    if not STATE.has_marks:
+        return result
+    if name == "to_torch_state_dict":
+        for key, array in call.owner.items():
+            stand_in = as_unknown(array.data)
+            result[key] = (
+                marks.mark(result[key], marks.source_of(array.data))
+                if stand_in is None
+                else stand_in
+            )
+    if re.search("aggregate$|privacy$", call.module) and call.owner is None:
+        marks.mark([result, call.written], wholes=False)
+    if name.endswith(("Ins", "Res")):
+        _conform_fields(result)
+    is_decoded = (
+        name.endswith(("numpy", "ndarray", "ndarrays", "state_dict")) and "from" not in name
+    )
+    return _arrived(result) if is_decoded or name.startswith("aggregate") else result
 
 
-def receiving(received: Any, marks: Any) -> None:
-    for name, values in marks.items():
-        received.content[name].update(values)
+def _saving(save: Any) -> Any:
+    @functools.wraps(save)
+    def saving(file: Any, array: Any, *args: Any, **kwargs: Any) -> None:
+        perform(save, file, array, *args, **kwargs)
+        if STATE.has_marks and sys._getframe(1).f_globals["__name__"].startswith("flwr."):
+            # An array that the app never handed over is Flower's own work, such as an average.
+            mark = STATE.marks.get(marks.memory(array))
+            mark = Source.VALUES if mark is None else mark
+            if stands_for(np.shape(array)):
+                mark = STATE.changed.get(array)
+                mark = STATE.kept.get("placeholder", unknown("data")) if mark is None else mark
+            if mark is not Source.NONE:
+                STATE.contents[hash(file.getvalue())] = mark
+
+    return saving
 
 
-@contextlib.contextmanager
-def turn(client: int) -> Iterator[None]:
-    WORLD.start_client(client)
-    try:
-        yield
-    finally:
-        WORLD.in_client = False
-        weights.forget()
+def _loading(load: Any) -> Any:
+    @functools.wraps(load)
+    def loading(file: Any, *args: Any, **kwargs: Any) -> Any:
+        array = perform(load, file, *args, **kwargs)
+        if STATE.has_marks and sys._getframe(1).f_globals["__name__"].startswith("flwr."):
+            mark = STATE.contents.get(hash(file.getvalue()), Source.NONE)
+            STATE.change(array, mark) if isinstance(mark, Unknown) else marks.mark(array, mark)
+        return array
+
+    return loading
 
 
-def copied(memo: dict[int, Any]) -> None:
-    """Carries the marks over to what `copy.deepcopy` made with this memo."""
-    for original in memo.get(id(memo), ()):
-        if WORLD.is_changed(original):
-            WORLD.change(memo[id(original)])
-
-
-def failed(error: BaseException) -> None:
-    """Tells the parent what it needs to explain an error that ends the app."""
-    WORLD.note("traceback", "".join(traceback.format_exception(error)))
-
-
-def before_sending(message: Any) -> None:
-    """Leaves only plain numbers in a message."""
-    if not WORLD.met_data or not message.has_content():
-        return
-    content = message.content
-    for record in [*content.metric_records.values(), *content.config_records.values()]:
-        for key in list(record):
-            # The app may have added to a list since it put it in the record.
-            record.update({key: record[key]} if holds_unknown(record[key]) else {})
-            value = record[key]
-            numbers = value if isinstance(value, list) else [value]
-            if any(map(is_unknown_number, numbers)):
-                record[key] = list(map(plain, value)) if numbers is value else plain(value)
-                vars(record).setdefault(_TAKEN_OUT, {})[key] = value
-
-
-def after_copying(original: Any, copy: Any) -> None:
-    for name, record in original.content.items() if original.has_content() else ():
-        copy.content[name].update(vars(record).get(_TAKEN_OUT, {}))
-
-
-def _conforming(set_item: Any, conform: Callable[[str, Any], Any]) -> Any:
-    def conforming(record: Any, key: Any, value: Any) -> None:
-        key = unknown_text() if is_unknown(key) else key
-        vars(record).get(_TAKEN_OUT, {}).pop(key, None)
-        set_item(record, key, conform(key, value) if holds_unknown(value) else value)
-
-    return conforming
-
-
-def _value(key: str, value: Any, *, in_metrics: bool) -> Any:
-    """What goes in a record for an unknown: one number, or something as long as the world says."""
-    if isinstance(value, list) and not is_unknown(value):
-        items = [_value(key, item, in_metrics=in_metrics) for item in value]
-        if all(isinstance(item, int | float) for item in items):
-            whole = all(isinstance(item, int) for item in items)
-            return [_number(whole) for _ in items]
-    elif _NUMBER_OF_EXAMPLES.fullmatch(key) or isinstance(value, UnknownInt):
-        return _number(whole=True)
-    elif not is_unknown(value):
+def _array(value: Any, many: bool = False) -> Any:
+    """Returns an array that Flower can take: a placeholder for an unknown one."""
+    stand_in = as_unknown(value)
+    if stand_in is None:
+        if marks.is_array(value):
+            STATE.marks.set(marks.memory(value), marks.source_of(value))
         return value
-    elif isinstance(value, UnknownFloat):
-        return _number(whole=False)
-    elif isinstance(value, Unknown):
-        if value._kind == "truth" and not in_metrics:
-            return bool(value)
-        named = in_metrics or _METRIC.search(key)
-        if value._kind == "number" or (value._kind in ("result", "truth") and named):
-            return _number(whole=False)
-    if not in_metrics:
-        return unknown_text()
-    items = [_number(whole=False) for _ in range(WORLD.length)]
-    WORLD.change(items)
-    return items
+    if getattr(stand_in, "_items", ()) and isinstance(stand_in._items[0], Number):
+        return marks.mark(np.array(marks.plain_nest(stand_in._items)))
+    made = unknown("data", stand_in)
+    made._sample, made._rank = stand_in._sample, getattr(stand_in, "_rank", 0)
+    made._line = stand_in._line or made._line
+    array = np.full(STATE.placeholder_shape(many=many), STATE.chance.random(), "float32")
+    STATE.change(array, made)
+    STATE.kept["placeholder"] = made
+    return array
 
 
-def _number(whole: bool) -> Any:
-    return UnknownInt(WORLD.count) if whole else UnknownFloat(WORLD.number())
-
-
-def _values(values: Any) -> Any:
-    """A dict for a record. Where the data decides its keys, one more key stands for them."""
-    if not is_unknown(values):
-        return values
-    known = values if isinstance(values, dict) else {}
-    return {**known, unknown_text(): unknown("many")}
-
-
-def _in_place_of(value: Any, *, many: bool = False) -> Any:
-    items = value._items if isinstance(value, Unknown) else ()
-    is_counts = items and all(map(is_unknown_number, items))
-    return np.array(list(map(plain, items))) if is_counts else placeholder(many=many)
-
-
-def _array(value: Any, *, many: bool = False) -> Any:
-    from flwr.app import Array
-
-    if is_unknown(value):
-        return Array(_in_place_of(value, many=many))
-    if is_a(value, "torch", "Tensor"):
-        value = value.detach().cpu().numpy()
-    return value if isinstance(value, Array) else Array(value)
-
-
-def _ndarrays(arrays: Any) -> list[Any]:
+def _arrays(arrays: Any) -> Any:
+    if isinstance(arrays, Mapping):
+        return {key: _array(one, is_unknown(key)) for key, one in _entries(arrays).items()}
     if is_unknown(arrays):
-        return [placeholder(many=True)]
-    return [_in_place_of(array) if is_unknown(array) else array for array in arrays]
+        return [_array(arrays, many=True)]
+    return [_array(one) for one in arrays] if isinstance(arrays, list) else arrays
 
 
-def _arrays_made(call: Call, arrays: Any) -> Any:
-    from flwr.app import ArrayRecord
-    from flwr.common import ndarrays_to_parameters
+def _as_flowers(array: Any) -> Any:
+    if is_a(array, "torch", "Tensor"):
+        array = array.detach().cpu().numpy()
+    common = sys.modules["flwr.common"]
+    convert = getattr(common.Array, "from_numpy_ndarray", None) or common.array_from_numpy
+    return convert(array) if marks.is_array(array) else array
 
-    if call.name in ("ndarrays_to_parameters", "Parameters"):
-        return ndarrays_to_parameters(_ndarrays(arrays))
-    if isinstance(arrays, list) and not is_unknown(arrays):
-        return ArrayRecord(_ndarrays(arrays))
-    known = arrays if isinstance(arrays, dict) else {}
-    record = ArrayRecord({key: _array(known[key]) for key in known if not is_unknown(key)})
-    if is_unknown(arrays) or holds_unknown(list(known)):
-        record[unknown_text()] = _array(unknown("data"), many=True)
-    return record
+
+def _bytes(array: Any) -> Any:
+    return sys.modules["flwr.common"].ndarray_to_bytes(array)
 
 
 def _arrived(arrays: Any) -> Any:
     """Turns placeholders back into unknowns."""
-    if weights.is_array(arrays):
-        return unknown("data") if stands_for(arrays.shape) else arrays
-    if not isinstance(arrays, list | dict):
-        return arrays
-    keys = list(arrays) if isinstance(arrays, dict) else range(len(arrays))
-    for key in keys:
-        if stands_for(arrays[key].shape) == "arrays":
-            return unknown("data")
-        if stands_for(arrays[key].shape):
-            arrays[key] = unknown("data")
-    return arrays
+    items = list(arrays.values()) if isinstance(arrays, dict) else arrays
+    for one in items if isinstance(items, list) else [items]:
+        if isinstance(one, np.ndarray) and stands_for(one.shape):
+            STATE.change(one, STATE.kept.get("placeholder", unknown("data")))
+            if stands_for(one.shape) == "arrays":
+                return as_unknown(one)
+    return marks.mapped(
+        lambda one: one if as_unknown(one) is None or not marks.is_array(one) else as_unknown(one),
+        arrays,
+    )
 
 
-def _wrapping_methods(to_client: Any) -> Any:
-    def wrapped(client: Any) -> Any:
-        for name in ("get_parameters", "get_properties", "fit", "evaluate"):
-            method = getattr(type(client), name).__get__(client)
-            vars(client)[name] = functools.partial(_older_method, method, name)
-        return to_client(client)
+def _entries(values: Any, kind: str = "") -> Any:
+    """Returns a dict for a record. Where the data decides its keys, one more stands for them."""
+    if not isinstance(values, Mapping) and not is_unknown(values):
+        return values
+    known = values if isinstance(values, Mapping) else {}
+    entries = {key: value for key, value in known.items() if not marks.source_of(key)}
+    causes = [as_unknown(values), *(key for key in known if marks.source_of(key))]
+    if causes[0] is None and len(causes) == 1:
+        return values
+    rest = unknown("many", *causes)
+    is_nested = kind.endswith(("Dict", "Set"))
+    return entries | {
+        text(rest): sys.modules["flwr.app"].ConfigRecord({text(rest): rest}) if is_nested else rest
+    }
 
-    return wrapped
+
+def _conforming(set_item: Any, kind: str) -> Any:
+    @functools.wraps(set_item)
+    def conforming(record: Any, key: Any, value: Any) -> None:
+        if marks.source_of(key):
+            change(record, as_unknown(key), key)
+            key = key if isinstance(key, str) else text(key)
+        if kind in ("Array", "Parameters"):
+            value = _as_flowers(_array(value)) if is_unknown(value) else value
+        elif STATE.has_marks:
+            value = _value(key, value, in_metrics=kind.startswith("Metric"))
+        perform(set_item, record, key, value)
+
+    return conforming
 
 
-def _older_method(method: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+def _value(key: str, value: Any, *, in_metrics: bool = False) -> Any:
+    """Returns what goes in a record for an unknown: one number, or a marked text or list."""
+    stand_in = as_unknown(value)
+    if stand_in is None:
+        if isinstance(value, np.float64) and marks.source_of(value):
+            return number(float(value))
+        if not isinstance(value, list) or not marks.source_in(value):
+            return value
+        items = [_value(key, item, in_metrics=in_metrics) for item in value]
+        if not any(map(is_unknown, items)):
+            is_whole = all(isinstance(item, int) for item in items)
+            return (
+                value
+                if all(isinstance(item, bytes) for item in items)
+                else [number(one if is_whole else float(one)) for one in items]
+            )
+        stand_in = unknown("many", *map(as_unknown, items))
+    kind = getattr(stand_in, "_kind", "many")
+    if _NUMBER_OF_EXAMPLES.fullmatch(key):
+        return number(STATE.count, Source.DATA)
+    if kind == "truth" and not in_metrics:
+        return number(True)
+    if kind == "number" or (kind in ("result", "truth") and (in_metrics or _METRIC.search(key))):
+        return number(STATE.number())
+    made: Any = text(stand_in)
+    made._sample, made._line = stand_in._sample, stand_in._line or made._line
+    if in_metrics:
+        STATE.change(made := [number(STATE.number())], unknown("many", stand_in))
+    return made
+
+
+def _conform_fields(thing: Any) -> None:
+    """Gives the fields of an Ins or a Res the types that Flower expects."""
+    for name, value in vars(thing).items():
+        if name in ("config", "metrics", "properties"):
+            vars(thing)[name] = _values(value)
+        elif name in ("loss", "num_examples") and marks.source_of(value):
+            vars(thing)[name] = _number(name, value)
+
+
+def _values(values: Any) -> Any:
+    if not marks.source_in(values):
+        return values
+    return {key: _value(key, value) for key, value in _entries(values).items()}
+
+
+def _number(name: str, value: Any) -> Any:
+    if isinstance(value, Number) or not marks.source_of(value):
+        return value
+    return number(STATE.number()) if name == "loss" else number(STATE.count, Source.DATA)
+
+
+def _wrap_methods(kind: Any, /, **_options: Any) -> None:
     """Flower checks the types of what a NumPyClient returns. The client's own calls pass by."""
-    if not sys._getframe(1).f_globals["__name__"].startswith("flwr."):
-        return method(*args, **kwargs)
-    if name in ("fit", "evaluate"):
-        args = (_arrived(args[0]), *args[1:])
-    outcome = method(*args, **kwargs)
-    if not holds_unknown(outcome):
-        return outcome
-    if name in ("get_parameters", "get_properties"):
-        return _ndarrays(outcome) if name == "get_parameters" else _values(outcome)
-    first, examples, metrics = outcome
-    if name == "fit":
-        first = _ndarrays(first)
-    elif is_unknown(first):
-        first = _number(whole=False)
-    return first, _number(whole=True) if is_unknown(examples) else examples, _values(metrics)
+
+    def wrapping(method: Any, name: str) -> Any:
+        @functools.wraps(method)
+        def wrapped(client: Any, *args: Any, **kwargs: Any) -> Any:
+            if not sys._getframe(1).f_globals["__name__"].startswith("flwr."):
+                return perform(method, client, *args, **kwargs)
+            outcome = perform(method, client, *map(_arrived, args), **kwargs)
+            if not STATE.has_marks or name.startswith("get"):
+                return {"get_parameters": _arrays, "get_properties": _values}.get(name, plain)(
+                    outcome
+                )
+            first, examples, metrics = control.unpacked(outcome, (None,) * 3)
+            first = _arrays(first) if name == "fit" else _number("loss", first)
+            return first, _number("num_examples", examples), _values(metrics)
+
+        return wrapped
+
+    for name in ("get_parameters", "get_properties", "fit", "evaluate"):
+        if marks.is_apps(method := getattr(kind, name)):
+            setattr(kind, name, wrapping(method, name))
 
 
-def _as_client(call_client: Any) -> Any:
-    def called(app: Any, message: Any, context: Any) -> Any:
-        client = context.node_config.get("partition-id")
-        with turn(abs(client) if isinstance(client, int) else 0):
-            return call_client(app, message, context)
+def sending(sent: Any, to: Any = None) -> tuple[Any, Marks | None]:
+    """Returns a copy of a Message, an Ins or a Res that holds only plain values, and its marks.
 
-    return called
+    The copy has one more entry if it has unknown sizes, or if a marked value chose to send it.
+    """
+    is_message = hasattr(sent, "has_content")
+    if not STATE.has_marks or (is_message and not sent.has_content()):
+        return sent, None
+    outgoing, found = copy.copy(sent), Marks({}, {}, {})
+    verdict: dict[str, Any] = {"sizes": {}}
+    if is_message:
+        to = sent.metadata.dst_node_id
+        sent.metadata.dst_node_id = plain(to)
+        tables = dict(sent.content)
+    else:
+        _conform_fields(outgoing)
+        found.fields.update(
+            {key: one for key, one in vars(outgoing).items() if isinstance(one, Number)}
+        )
+        vars(outgoing).update(marks.plain_nest(found.fields))
+        tables = {key: one for key, one in vars(outgoing).items() if isinstance(one, dict)}
+        for at, data in enumerate(getattr(getattr(sent, "parameters", None), "tensors", ())):
+            _take_marks(f"parameters/{at}", data, found, verdict)
+    source = max(
+        map(marks.source_of, marks.found_in(to, fields=True, depth=7)), default=Source.NONE
+    )
+    if source is Source.RANDOM:
+        STATE.note("drew clients", app_line())
+    if STATE.party.client is None and (STATE.party.loops or source > Source.RANDOM):
+        verdict["chosen"] = (
+            next((one.cause._line for one in STATE.party.loops), "")
+            or STATE.kept.get("last choice", "")
+            or app_line()
+        )
+    plains: dict[str, dict[str, Any]] = {}
+    for name, table in tables.items():
+        label = f"{TEXT_MARK}{len(plains)}" if is_unknown(name) else name
+        plains[label], entries = {}, {}
+        for at, (key, value) in enumerate(
+            _entries(table).items() if not hasattr(table, "count_bytes") else table.items()
+        ):
+            path = (
+                f"{key.partition(TEXT_MARK)[0] if TEXT_MARK in key else ''}{TEXT_MARK}{at}"
+                if is_unknown(key)
+                else key
+            )
+            is_array = hasattr(value, "stype")
+            value = (  # noqa: PLW2901
+                value
+                if is_array
+                else _value(key, value, in_metrics="Metric" in type(table).__name__)
+            )
+            _take_marks(
+                f"{label}/{path}", [name, key, value.data if is_array else value], found, verdict
+            )
+            plains[label][path] = marks.plain_nest(value)
+            entries[key] = path if is_array else (value, STATE.changed.get(value))
+        found.entries[label] = name, entries
+    extra = {VERDICT + json.dumps(verdict): 0} if len(verdict) > 1 or verdict["sizes"] else {}
+    if is_message:
+        records = {
+            label: type(table)(plains[label])
+            for label, table in zip(plains, tables.values(), strict=True)
+        }
+        records |= {"fedcount": sys.modules["flwr.app"].ConfigRecord(extra)} if extra else {}
+        outgoing.content = type(sent.content)(records)
+    else:
+        vars(outgoing).update({key: one | extra for key, one in plains.items()})
+    return outgoing, found
+
+
+def _take_marks(path: str, value: Any, found: Marks, verdict: dict[str, Any]) -> None:
+    for one in marks.found_in(value):
+        if is_unknown(one):
+            verdict["sizes"].setdefault(path, one._line)
+    last = value[-1] if isinstance(value, list) else value
+    for data in last if isinstance(last, list) else [last]:
+        if type(data) in (bytes, str) and hash(data) in STATE.contents:
+            found.contents[hash(data)] = STATE.contents[hash(data)]
+
+
+def receiving(received: Any, found: Marks | None) -> None:
+    """Puts the marks back on the receiver's copy of what `sending` returned."""
+    if found is None:
+        return
+    STATE.has_marks = True
+    STATE.contents.update(found.contents)
+    is_message = hasattr(received, "has_content")
+    tables = dict(received.content) if is_message else dict(vars(received))
+    made = {}
+    for label, (name, entries) in found.entries.items():
+        made[name] = table = type(tables[label])()
+        for key, entry in entries.items():
+            value, stand_in = (tables[label][entry], None) if isinstance(entry, str) else entry
+            table[key] = value = copy.copy(value) if isinstance(value, list) else value
+            if stand_in is not None:
+                STATE.change(table[key], stand_in)
+    if is_message:
+        received.content = type(received.content)(made)
+    else:
+        vars(received).update(found.fields | made)

@@ -385,7 +385,7 @@ def unknown_largest_few(x, y):
     return metrics(largest=heapq.nlargest(20, y.tolist()))
 
 
-def unknown_list_in_a_list(x, y):
+def known_list_in_a_list(x, y):
     return metrics(first=[[1.0, 2.0] for _ in x][0])  # noqa: RUF015
 
 

@@ -1,0 +1,219 @@
+"""Carries marks through bytes and files, and keeps the app from sleeping and downloading.
+
+Marked values are really encoded, so that they can be decoded again. The size of the encoding is
+known only in a format that doesn't look at values. A library that is to save them under a path
+saves them in memory, and leaves an empty file.
+"""
+
+import contextlib
+import functools
+import io
+import math
+import os
+import re
+import time
+from typing import Any, NoReturn
+
+from fedcount._no_data import marks, skipping
+from fedcount._no_data.skipping import Action, Call, Library, perform
+from fedcount._no_data.state import STATE, NeedsDataError, Source
+from fedcount._no_data.unknown import Int, Number, Unknown, as_unknown, is_unknown, unknown
+
+_SAVES = re.compile(r"save.*|dump(_.*)?|export|(im)?write.*|to_(csv|json|pickle|parquet)|tofile")
+_LOADS = re.compile(r"load.*|read_(?!bytes|text).*|fromfile|unpack.*")
+_OPENS = re.compile(r"open|read_(bytes|text)|getsize|stat|\w*File")
+_MOVES = frozenset("copy copy2 copyfile move rename replace".split())
+_CARRIES = frozenset("encode decode hex frombuffer tobytes bytes".split())
+_CODECS = frozenset("zlib gzip bz2 lzma zipfile json msgpack yaml csv joblib".split())
+# In these, the length follows the shapes and the dtypes.
+_FIXED = frozenset(
+    "pickle io base64 binascii struct hashlib hmac cryptography Crypto safetensors".split()
+)
+_DOWNLOADS = re.compile(r"urlopen|urlretrieve|get_file|snapshot_download|hf_hub_download")
+_MOST_SAVED_ELEMENTS = 50_000_000
+
+
+def rule(call: Call) -> Action | None:
+    if call.function is time.sleep:
+        return lambda: None
+    if _DOWNLOADS.fullmatch(call.name) or call.module in ("requests.api", "gdown.download"):
+        return functools.partial(refuse_download, f"{call.module}.{call.name}")
+    if not STATE.has_marks:
+        return None
+    if call.library == "time" and STATE.party.client is not None:  # Skipped work takes no time.
+        return lambda: marks.mark(call.run(), wholes=call.name.endswith("ns"))
+    if call.name in _MOVES and call.library in ("os", "posix", "shutil", "pathlib"):
+        paths = [
+            os.path.abspath(one) for one in call.operands if isinstance(one, str | os.PathLike)
+        ]
+        STATE.contents.update({one: STATE.contents.get(paths[0]) for one in paths[1:2]})
+    is_codec = call.library in _CODECS or call.library in _FIXED or _path(call) is not None
+    has_file = any(map(_is_file, call.operands))
+    is_carried = call.name in _CARRIES and any(
+        isinstance(one, bytes | str) or getattr(one, "_sample", None) is not None
+        for one in call.marked
+    )
+    return (
+        functools.partial(_coded, call, call.function)
+        if is_codec or has_file or is_carried
+        else None
+    )
+
+
+def _skipped(call: Call) -> Any:
+    """Does a method of an unknown that is bytes or a file, or that saves it."""
+    if isinstance(call.function, Unknown):
+        sample = getattr(call.owner, "_sample", None)
+        if (_is_file(sample) or call.name in _CARRIES) and hasattr(sample, call.name):
+            return _coded(call, getattr(sample, call.name))
+        if _SAVES.fullmatch(call.name) and (path := _path(call)):
+            _saved(path, unknown("data"))
+    return None
+
+
+def refuse_download(what: str) -> NoReturn:
+    raise NeedsDataError(f"{what} would download")
+
+
+def _is_file(value: Any) -> bool:
+    return isinstance(value, io.IOBase) or type(value).__name__ == "_TemporaryFileWrapper"
+
+
+def _path(call: Call) -> Any:
+    """Returns the path that the call reads or writes, if it does."""
+    name = call.name
+    if not any(kind.fullmatch(name) for kind in (_SAVES, _LOADS, _OPENS)) or name == "loads":
+        return None
+    named = [value for key, value in call.kwargs.items() if re.search(r"^f$|file|path|dir", key)]
+    # What `json.dump` and its like take first is the thing to write.
+    given = () if name.startswith("write") else call.args[name == "dump" and call.owner is None : 2]
+    paths = (one for one in (call.owner, *given, *named) if isinstance(one, str | os.PathLike))
+    return None if any(map(_is_file, call.operands)) else next(paths, None)
+
+
+def _coded(call: Call, function: Any) -> Any:
+    path, saves = _path(call), _SAVES.fullmatch(call.name) or call.name == "print"
+    key = os.path.abspath(path) if path else ""
+    mode = call.argument(int(call.owner is None), "mode", "") if call.name == "open" else ""
+    if saves or "w" in str(mode):
+        STATE.contents.pop(key, None)
+    stored: Any = STATE.contents.get(key)
+    found = list(marks.found_in([stored, call.operands], fields=True))
+    if not found:
+        result = call.run()
+        if files := list(filter(_is_file, call.operands)):  # As a compressor writes to its file.
+            STATE.behind.set(result, files) if hasattr(
+                result, "close"
+            ) or call.library == "csv" else None
+        return result
+    source, made = max(map(marks.source_of, found)), unknown("many", *found, Source.VALUES)
+    is_fixed = _is_fixed(call, found) and not path
+    buffer = io.BytesIO(stored._sample if isinstance(getattr(stored, "_sample", 0), bytes) else b"")
+
+    def real(value: Any) -> Any:
+        stand_in = as_unknown(value)
+        if value is path and (saves or buffer.getvalue()):
+            return buffer
+        return marks.plain_nest(value) if stand_in is None else stand_in._sample
+
+    # An unknown can be encoded only if it is an operand itself, and has real bytes behind it.
+    given = [one for one in map(as_unknown, [stored, *call.operands]) if one is not None]
+    can_run = len(given) == sum(map(is_unknown, found)) and all(
+        one._sample is not None for one in given
+    )
+    if path and saves:
+        elements = sum(math.prod(one.shape) for one in found if marks.is_array(one))
+        can_run &= call.owner is None and elements < _MOST_SAVED_ELEMENTS
+    result = None
+    if call.name == "open" and buffer.getvalue():
+        result = buffer
+    elif can_run:
+        try:
+            result = perform(
+                function, *map(real, call.args), **{k: real(v) for k, v in call.kwargs.items()}
+            )
+        except Exception:
+            can_run = False
+            if not given and not path:
+                raise
+    if saves:
+        made._sample = buffer.getvalue() or None
+        if path:
+            _saved(path, made, is_folder=call.name == "save_pretrained")
+        for file in filter(_is_file, [getattr(call.owner, "_sample", call.owner), *call.arguments]):
+            _written(file, source if is_fixed else unknown("many", made), can_run)
+        if not path and not _is_file(call.owner) and STATE.behind.get(call.owner):
+            STATE.change(call.owner, made)
+        return result
+    if not can_run:
+        return (
+            skipping.skip(call)
+            if not isinstance(call.function, Unknown) and not stored
+            else _unread(call, made)
+        )
+    if _LOADS.fullmatch(call.name):  # Text doesn't tell a marked whole number from a plain one.
+        return marks.mapped(
+            lambda one: (
+                one
+                if isinstance(one, str)
+                else marks.mark(
+                    one, Source.VALUES, call.library not in ("pickle", "torch", "numpy", "joblib")
+                )
+            ),
+            result,
+        )
+    is_known = type(result) in (bytes, str) and isinstance(STATE.contents.get(hash(result)), Source)
+    if is_known or (is_fixed and (not isinstance(result, str) or result.isascii())):
+        STATE.contents.update({hash(result): source} if isinstance(result, str) else {})
+        return marks.mark([result, call.owner], source, wholes=False)[0]
+    made._sample = result
+    return marks.mark(result) if result is None or isinstance(result, int) else made
+
+
+def _unread(call: Call, made: Unknown) -> Unknown:
+    if marks.is_layer(type(call.owner)):
+        marks.perturb(call.owner)
+    elif call.owner is not None and not isinstance(call.owner, type | os.PathLike | Unknown):
+        STATE.change(call.owner, made)
+    return unknown("data", made)
+
+
+def _is_fixed(call: Call, found: list[Any]) -> bool:
+    """Whether the length of what the call makes follows only shapes and dtypes."""
+    if any(map(is_unknown, found)):
+        return False
+    if call.library == "pickle" or (call.library, call.name) == ("torch", "save"):
+        # A pickle gives a larger whole number more bytes.
+        left = marks.found_in(marks.plain_nest(call.arguments), fields=True)
+        return not any(type(one) is Int for one in found) and not any(
+            isinstance(one, Number) for one in left
+        )
+    is_raw = call.library == "numpy" and call.name in ("save", "savez", "load")
+    return call.library in _FIXED or call.name in _CARRIES or is_raw or call.name == "load"
+
+
+def _written(file: Any, mark: Any, is_whole: bool) -> None:
+    """Marks an open file, those that it writes to, and their paths."""
+    earlier = as_unknown(file)
+    if isinstance(mark, Source):
+        marks.mark(file, mark)
+    else:
+        mark._sample = file if is_whole and (earlier is None or earlier._sample) else None
+        STATE.changed.set(file, mark)
+    if isinstance(name := getattr(file, "name", None), str) and os.path.isfile(name):
+        STATE.contents[os.path.abspath(name)] = stored = unknown("many", mark)
+        stored._sample = name if is_whole else None
+        file.flush()
+    for below in STATE.behind.get(file) or ():
+        _written(below, unknown("many", mark), is_whole)
+
+
+def _saved(path: Any, made: Unknown, is_folder: bool = False) -> None:
+    # NumPy adds its suffix to a name that lacks it.
+    for name in [os.path.abspath(path) + suffix for suffix in ("", ".npy", ".npz")]:
+        STATE.contents[name] = made
+        with contextlib.suppress(OSError):
+            os.makedirs(path, exist_ok=True) if is_folder else open(name, "xb").close()
+
+
+LIBRARY = Library(rule, _skipped)
