@@ -10,7 +10,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 BY_ENVIRONMENT = {
     "tff": ("counting", "payload", "commands", "scaling"),
-    "current": ("pytorch", "files", "tables", "lora", "scripts", "workspace"),
+    "current": ("pytorch", "files", "tables", "lora", "scripts", "workspace", "sweeps", "meter"),
 }
 
 environment, *wanted = sys.argv[1:]

@@ -171,14 +171,14 @@ def main() -> None:
         )
     speedup, added = real_seconds / seconds, light - imported
     measure.table(
-        "Time and memory of a rehearsal",
+        "Time and memory of a rehearsal, of an app that doesn't train",
         ["", "time", ""],
         [
             ["`flwr run`, with the servers already up", measure.time_text(real_seconds), ""],
             [
                 "`rehearse`",
                 measure.time_text(seconds),
-                f"{speedup:.1f}× faster, {memory / 1e6:.0f} MB",
+                f"{speedup:.1f}× faster with no training, {memory / 1e6:.0f} MB",
             ],
             ["the same, 30 rounds", measure.time_text(many_seconds), f"{many_memory / 1e6:.0f} MB"],
             ["`import flwr`", measure.time_text(imported), ""],
