@@ -53,6 +53,7 @@ py_library(
         exclude = ["fuzz/__main__.py"],
     ),
     data = ["README.md"] + glob([
+        "benchmarks/*.py",
         "docs/*",
         "examples/**",
         "tests/_no_data/sizes/*",

@@ -1,10 +1,11 @@
 """What can be checked of the manual without running it."""
 
 import re
+import shutil
 
 from absl.testing import absltest, parameterized
 
-from tests.support import base, manual, surface
+from tests.support import base, manual, releases, surface
 
 
 def written(name, parameters):
@@ -22,7 +23,16 @@ def text_of(page):
     return " ".join((base.ROOT / page).read_text().split())
 
 
-class DocsTest(parameterized.TestCase):
+def keys_in(value):
+    """Yields each key of a JSON value, at any depth."""
+    if isinstance(value, dict):
+        yield from value
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from keys_in(item)
+
+
+class DocsTest(base.TestCase):
     @parameterized.parameters(*manual.PAGES)
     def test_links(self, name):
         page = base.ROOT / name
@@ -48,6 +58,45 @@ class DocsTest(parameterized.TestCase):
             for member in set(members) - {"count", "index"}:
                 if not member.startswith("to_"):
                     self.assertRegex(section, rf"`(\w*\.)?{member}[`(]", name)
+
+    @parameterized.parameters(
+        *((command, []) for command in ("count", "payload", "rehearse", "graph", "hist")),
+        ("compare", ["comparing"]),
+        ("sweep", ["sweeps", "comparing"]),
+        ("check", ["budgets"]),
+    )
+    def test_each_option_is_explained(self, command, own_pages):
+        sections = re.split(r"(?m)^## ", (base.ROOT / "docs/commands.md").read_text())
+        # A sweep takes the options of the commands that it repeats.
+        headings = ["Output", *(["rehearse", "payload"] if command == "sweep" else [command])]
+        text = "".join(s for s in sections if s.partition("\n")[0] in headings)
+        text += "".join(text_of(f"docs/{page}.md") for page in own_pages)
+        flags = [flag for flag in surface.flags(command) if flag.startswith("--")]
+        self.assertContainsSubset(flags, re.findall(r"--[\w-]+", text))
+
+    @parameterized.parameters(
+        "count model.index",
+        "payload secure.pb --include * --clients 2 --rounds 2 --uplink 1Mbps",
+        "compare int8 int32",
+        "compare run.json secure.pb --clients 2 --rounds 2 --uplink 1Mbps",
+        "check",
+        "hist model.index",
+    )
+    def test_the_json_page_has_each_key_and_column(self, command):
+        for release in ("0.1.0", "0.2.0"):
+            shutil.copytree(releases.FOLDER / release, ".", dirs_exist_ok=True)
+        header = self.output(*command.split(), "--csv").splitlines()[0]
+        names = {*keys_in(self.json(*command.split())), *header.split(",")}
+        self.assertContainsSubset(names, re.findall(r'`"?(\w+)', text_of("docs/json.md")))
+
+    def test_each_benchmark_is_run_and_has_a_section(self):
+        folder = base.ROOT / "benchmarks"
+        # `make bench-flower` runs the last two.
+        names = {file.stem for file in folder.glob("[!_]*.py")} - {"measure", "wire", "script_wire"}
+        listed = re.findall(r'"(\w+)"', (folder / "__main__.py").read_text())
+        self.assertContainsSubset(names, listed)
+        page = (base.ROOT / "docs/benchmarks.md").read_text()
+        self.assertCountEqual(re.findall(r"(?m)^## .* \(`(\w+)`\)$", page), names)
 
 
 if __name__ == "__main__":
