@@ -62,9 +62,9 @@ def check_is_no_app(path: Path) -> None:
 
     if apps.is_app(path):
         raise FedcountError(
-            f"{path}: this is a Flower app, which only `fedcount rehearse` and a budget's `app`"
-            " run; `rehearse --json` stores a run for the other commands, and a model file in the"
-            " folder can be given by its own path"
+            f"{path}: this is a Flower app, which only `fedcount rehearse`, `sweep` and a budget's"
+            " `app` run; `rehearse --json` stores a run for the other commands, and a model file in"
+            " the folder can be given by its own path"
         )
 
 
