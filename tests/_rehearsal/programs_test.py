@@ -11,10 +11,10 @@ from tests.support import base
 SIMULATION = "import flwr as fl\nopen('ran', 'w')\nfl.simulation.start_simulation()"
 SERVER = "from flwr.server import start_server\nstart_server(strategy=F(min_available_clients=5))"
 CLIENT = """import flwr
+parser.add_argument("--gpu-index")
 parser.add_argument("-p", "--partition-id", default=0)
 parser.add_argument("--data", required=True)
 parser.add_argument("--grid")
-parser.add_argument("--gpu-index")
 flwr.client.start_client()
 """
 NOTEBOOK = json.dumps({"cells": [{"cell_type": "code", "source": ["!ls\n", SIMULATION]}]})

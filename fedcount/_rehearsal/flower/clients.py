@@ -18,15 +18,8 @@ _CONTEXTS = (("flwr.app", "Context"), ("flwr.common", "Context"))
 class Node:
     """One client, with the context that it keeps for the whole run."""
 
-    def __init__(self, cid: str, node_id: int, node_config: dict[str, str]) -> None:
-        self._cid, self._context = cid, None
-        state, context = _first(_STATES), _first(_CONTEXTS)
-        if state and context:
-            fields = {"run_id": 0, "node_id": node_id, "node_config": node_config, "run_config": {}}
-            wanted = inspect.signature(context).parameters
-            self._context = context(
-                state=state(), **{k: v for k, v in fields.items() if k in wanted}
-            )
+    def __init__(self, cid: str, node_id: int, node_config: dict[str, Any]) -> None:
+        self._cid, self._context = cid, new_context(node_id, node_config)
 
     def answer(
         self, session: Session, client_fn: Callable[[Any], Any], method: Method, ins: Any
@@ -53,6 +46,16 @@ class Node:
             return False
         first = next(iter(inspect.signature(client_fn).parameters.values()), None)
         return first is None or (first.name != "cid" and first.annotation not in (str, "str"))
+
+
+def new_context(node_id: int, node_config: dict[str, Any]) -> Any:
+    """Returns a `Context` with the fields that this release has, or None if it has none."""
+    state, context = _first(_STATES), _first(_CONTEXTS)
+    if not state or not context:
+        return None
+    fields = {"run_id": 0, "node_id": node_id, "node_config": node_config, "run_config": {}}
+    wanted = inspect.signature(context).parameters
+    return context(state=state(), **{key: one for key, one in fields.items() if key in wanted})
 
 
 def _first(homes: tuple[tuple[str, str], ...]) -> Any:

@@ -14,7 +14,7 @@ from fedcount._core import units
 from fedcount._core.errors import FedcountError
 from fedcount._rehearsal import after_import, seeds
 from fedcount._rehearsal.flower import no_ray, proxies, releases, simulation, suggestions
-from fedcount._rehearsal.flower.clients import Node
+from fedcount._rehearsal.flower.clients import Node, new_context
 from fedcount._rehearsal.flower.connections import Connections
 from fedcount._rehearsal.flower.instructions import Method
 from fedcount._rehearsal.flower.waiting import NodeWatch
@@ -80,11 +80,19 @@ class Entries:
         self, server_app: Any, client_app: Any, num_supernodes: int, *_: Any, **given: Any
     ) -> None:
         with self._run() as session:
-            simulation.check_release("`run_simulation`")
             nodes = session.count(num_supernodes, "clients")
             _check_own_clients(session, nodes)
             backend = given.get("backend_config") or {}
             no_ray.assign(backend.get("client_resources", {"num_cpus": 2}))
+            is_old = releases.is_before(releases.OLDEST)
+            if is_old and (parts := releases.older_parts(server_app, client_app)):
+                server_fn, client_fn = parts
+                clients = _SimulatedClients(session, client_fn, list(map(str, range(nodes))), int)
+                components = vars(server_fn(new_context(0, {})))
+                transport = proxies.Transport(clients.cids, clients.ask)
+                proxies.run_server(session, self._watch, transport, **components)
+                return
+            simulation.check_release("`run_simulation` with mods or with messages of its own")
             state = FreshState(client_app, session.hooks and session.hooks.copied)
 
             def fresh_client_app(message: Any, context: Any) -> Any:
@@ -165,16 +173,22 @@ class _UnloadedPackage(types.ModuleType):
 
 
 class _SimulatedClients:
-    """As under Ray, each call gets a fresh `client_fn`, and only a client's context lasts."""
+    """As under Ray, each call gets a fresh `client_fn`, and only a client's context lasts.
 
-    def __init__(self, session: Session, client_fn: Any, cids: list[str]) -> None:
-        self.cids, self._session = cids, session
+    `number` is the type of the node config's values, which are texts under `start_simulation`.
+    """
+
+    def __init__(
+        self, session: Session, client_fn: Any, cids: list[str], number: type = str
+    ) -> None:
+        self.cids, self._session, self._number = cids, session, number
         self._state = FreshState(client_fn, session.hooks and session.hooks.copied)
         self._turns = [0] * len(cids)
         self._node = functools.cache(self._new_node)
 
     def _new_node(self, index: int) -> Node:
-        node_config = {"partition-id": self.cids[index], "num-partitions": str(len(self.cids))}
+        numbers = {"partition-id": self.cids[index], "num-partitions": len(self.cids)}
+        node_config = {key: self._number(value) for key, value in numbers.items()}
         return Node(self.cids[index], index, node_config)
 
     def ask(self, index: int, method: Method, ins: Any, marks: Any) -> tuple[Any, Any]:

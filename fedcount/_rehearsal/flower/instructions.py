@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from fedcount._core import dtypes
 from fedcount._core.errors import excerpt
+from fedcount._core.loaded import is_a
 from fedcount._core.tensor import Tensor
 from fedcount._frameworks import flower_messages
 from fedcount._runs.exchanges import Measured
@@ -89,7 +90,7 @@ def _tensors(path: str, value: Any, *, is_model: bool = False, depth: int = 0) -
     """Counts what a record can hold as a record does. Anything that has no size is unknown."""
     if type(value).__name__ == "Parameters":
         value, is_model = value.tensors, True
-    elif type(value).__name__ in ("ParameterList", "ParameterDict"):
+    elif is_a(value, "torch.nn", "Module"):
         value = value.state_dict()
     elif isinstance(value, bytearray):
         value = bytes(value)

@@ -114,7 +114,8 @@ class _Exchanges:
         return reply
 
     def _label(self, method: Method, ins: Any, group_id: object) -> int | None:
-        said = [group_id]
+        # A server may ask for its first weights under any number, and no round starts with that.
+        said = [] if method == "get_parameters" and not self._counter.round else [group_id]
         if method in ("fit", "evaluate"):
             said += [self._configured_round, message_counter.round_in(ins.config or {})]
         return next((int(number) for number in said if isinstance(number, int)), None)

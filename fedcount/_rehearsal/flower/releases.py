@@ -4,17 +4,18 @@ import contextlib
 import copy
 import functools
 import importlib
+import inspect
 import re
 import sys
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
-from types import FrameType
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 from fedcount._core.errors import FedcountError
 
 OLDEST, NEWEST = (1, 22), (1, 42)
-OLDEST_FOR_SCRIPTS = (1, 0)
+OLDEST_FOR_SCRIPTS, FIRST_WITH_APPS = (1, 0), (1, 8)
 SERVER_NODE_ID = RUN_ID = TASK_ID = 1
 
 # Each name's homes, the newest first.
@@ -53,9 +54,13 @@ def version() -> str:
     return str(getattr(sys.modules.get("flwr"), "__version__", "of an unknown version"))
 
 
-def check_is_at_least(oldest: tuple[int, int], program: str) -> None:
+def is_before(release: tuple[int, int]) -> bool:
     numbers = tuple(map(int, re.findall(r"\d+", version())[:2]))
-    if numbers and numbers < oldest:
+    return bool(numbers) and numbers < release
+
+
+def check_is_at_least(oldest: tuple[int, int], program: str) -> None:
+    if is_before(oldest):
         raise FedcountError(
             f"flwr {version()} is too old: {program} is rehearsed on flwr {oldest[0]}.{oldest[1]}"
             " or later; upgrade it, or name an environment that has a newer one with --python"
@@ -99,6 +104,23 @@ def context(node_id: int, node_config: dict[str, Any], run_config: dict[str, Any
         state=find("RecordDict")(),
         run_config=dict(run_config),
     )
+
+
+def older_parts(server_app: Any, client_app: Any) -> tuple[Callable[[Any], Any], Any] | None:
+    """Returns the `server_fn` and the `client_fn` of apps from before `OLDEST`, if that is all.
+
+    Mods, a lifespan and a `main` of the app's own need Flower's messages, which have changed since.
+    """
+    apps = server_app, client_app
+    lifespans = (getattr(app, "_lifespan", None) for app in apps)
+    if any(one and not one.__module__.startswith("flwr.") for one in lifespans):
+        return None
+    if server_app._main or client_app._mods or not client_app._call:
+        return None
+    names = ("server", "config", "strategy", "client_manager")
+    given = SimpleNamespace(**{name: getattr(server_app, f"_{name}") for name in names})
+    server_fn = getattr(server_app, "_server_fn", None) or (lambda context: given)
+    return server_fn, inspect.getclosurevars(client_app._call).nonlocals["client_fn"]
 
 
 def run_details(overrides: dict[str, Any]) -> Any:

@@ -96,7 +96,7 @@ def run_as_script(session: Session, run_main: Callable[[], None]) -> None:
     watch = simulation.import_flower(session)
     releases.check_is_at_least(releases.OLDEST_FOR_SCRIPTS, "a script")
     if suggestions.entries_in(request.target) == {"run_simulation"}:
-        releases.check_is_at_least(releases.OLDEST, "`run_simulation`")
+        releases.check_is_at_least(releases.FIRST_WITH_APPS, "`run_simulation`")
     watch.shorten_own_sleeps(session.files)
     entries = Entries(session, watch)
     entries.install()

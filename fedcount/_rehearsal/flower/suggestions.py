@@ -19,7 +19,10 @@ _CLIENTS = frozenset(["start_client", "start_numpy_client"])
 ENTRIES = SIMULATIONS | _CLIENTS | {"start_server"}
 
 _MOST_FILES, _MOST_BYTES, _MOST_SHOWN = 20_000, 20_000_000, 4
-_NUMBERS_A_CLIENT = re.compile(r"-*(.*[-_])?(c?id|idx|index|partition|rank|client|node)")
+_NUMBERS_A_CLIENT = re.compile(
+    r"-*((.*[-_])?(client|node|partition|rank|cid)|(client|node|part\w*|site|user|worker|device)?"
+    r"[-_]?(id|idx|index)|(client|node)[-_]?(no|number))"
+)
 _STARTS_WORKERS = re.compile(r"\bProcess[()]")
 
 

@@ -82,7 +82,7 @@ class ScriptsTest(flower_scripts.TestCase):
             @hydra.main(config_path="conf", config_name="base", version_base=None)
             def main(config):
                 make = lambda context: Client(hydra.utils.instantiate(config.net)).to_client()
-                rates = torch.nn.ParameterList([torch.zeros(5), torch.zeros(2)])
+                rates = torch.nn.Linear(5, 2)
                 simulate(make, rounds=1, strategy=fed_avg(on_fit_config_fn=lambda _: {"a": rates}))
             main()
             """,
@@ -94,7 +94,7 @@ class ScriptsTest(flower_scripts.TestCase):
             run = self.rehearse("study.main", args="width=6", data=data, model="model.npz")
             self.assertEqual(sizes(run, "up"), {(1, 0): 21, (1, 1): 21})
             rates = [tensor.bytes for tensor in run.heaviest.down if "config/a/" in tensor.path]
-            self.assertEqual(rates, [20, 8])
+            self.assertEqual(rates, [40, 8])
             arrays = run.heaviest.up.where(role="model")
             self.assertEqual([tensor.label for tensor in arrays], ["weight", "bias"])
             self.assertEqual(self.listing() != before, data)  # Hydra makes outputs/.

@@ -178,7 +178,7 @@ class SimulationTest(flower_scripts.TestCase):
 
     def test_a_release_that_is_too_old(self):
         self.write("new.py", "import flwr\nflwr.simulation.run_simulation(flwr.server.ServerApp())")
-        self.assert_fails(r"flwr 1\.5\.0 is too old: `run_simulation` .* 1\.22 or later", "new.py")
+        self.assert_fails(r"flwr 1\.5\.0 is too old: `run_simulation` .* 1\.8 or later", "new.py")
         components = "[tool.flwr.app.components]\nserverapp = 'a:b'\nclientapp = 'a:c'"
         self.write("app/pyproject.toml", components)
         self.assert_fails(r"flwr 1\.5\.0 is too old: an app's folder .* 1\.22 or later", "app")
@@ -306,6 +306,41 @@ class NewerTest(flower_scripts.TestCase):
         )
         expected = {(r, c): r for r in (1, 2) for c in (0, 1)}
         self.assertEqual(sizes(self.rehearse(script), "up"), expected)
+
+    def test_first_weights_that_are_asked_for_under_a_number_start_no_round(self):
+        script = self.script(
+            """
+            class Client(Echo):
+                def get_parameters(self, config):
+                    return [zeros(3)]
+            class Own(fl.server.Server):
+                def _get_initial_parameters(self, server_round, timeout):
+                    return super()._get_initial_parameters(9, timeout)
+            manager, strategy = fl.server.SimpleClientManager(), FedAvg(fraction_evaluate=0)
+            simulate(lambda cid: Client(), server=Own(client_manager=manager, strategy=strategy))
+            """
+        )
+        self.assertEqual({number for number, _ in self.rehearse(script).payloads}, {0, 1, 2})
+
+    def test_run_simulation_needs_a_newer_release_only_for_mods(self):
+        script = self.script(
+            """
+            class Client(fl.client.NumPyClient):
+                def __init__(self, cid):
+                    self.size = int(cid) + 1
+                def fit(self, parameters, config):
+                    return [zeros(self.size)], 1, {}
+            mods = [fl.client.mod.message_size_mod] if sys.argv[1:] else []
+            fl.simulation.run_simulation(
+                fl.server.ServerApp(config=ServerConfig(num_rounds=2), strategy=fed_avg(Ignoring)),
+                fl.client.ClientApp(lambda cid: Client(cid).to_client(), mods),
+                num_supernodes=3,
+            )
+            """
+        )
+        expected = {(r, c): c + 1 for r in (1, 2) for c in range(3)}
+        self.assertEqual(sizes(self.rehearse(script), "up"), expected)
+        self.assert_fails(r"1\.9\.0 is too old: `run_simulation` with mods", script, "--", "mods")
 
     def test_a_notebook(self):
         self.write("study/widths.py", "WIDTH = 8")
