@@ -60,6 +60,11 @@ def vast_pickle(path):
         file.truncate(1200 << 20)
 
 
+def many_entries():
+    header = b"{" + b'"w":{"dtype":"U8","shape":[0],"data_offsets":[0,0]},' * 1_000_001 + b"}"
+    return len(header).to_bytes(8, "little") + header
+
+
 def unstored_dataset(path):
     with h5py.File(path, "w") as file:
         file.create_dataset("vars/0", [1 << 40], "f4", chunks=(1024,))
@@ -71,6 +76,7 @@ class LimitsTest(base.TestCase):
         ("text_nesting", "count", lambda: "<" * 1_000_000, "levels of nesting in a type"),
         ("text_stars", "count", lambda: "int8" + "*" * 1_000_000, "levels of nesting in a type"),
         ("tensors", "count", lambda: "<" + "T," * 1_000_001 + "T>", "1,000,000 tensors"),
+        ("safetensors", "count", many_entries, "1,000,000 tensors"),
         ("paths", "count", lambda: f"<{'n' * 10**6}=<{'T,' * 10**4}T>>", "characters in all paths"),
         ("rank", "count", lambda: f"int8[{'1,' * 300}1]", "dimensions"),
         ("elements", "count", lambda: f"int8[{'999999999,' * 20}1]", "number of elements"),

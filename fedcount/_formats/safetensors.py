@@ -49,7 +49,10 @@ def read(candidate: Candidate) -> Contents:
         held = path.stat().st_size - start
         if held < 0:
             raise damaged("the safetensors header runs past the end")
-        header = text.json_object(file.read(length), "the safetensors header")
+        data = file.read(length)
+    # Parsing a million entries takes seconds, and a gigabyte.
+    limits.TENSORS.check(data.count(b'"data_offsets"'))
+    header = text.json_object(data, "the safetensors header")
     metadata = header.pop("__metadata__", None)
     limits.TENSORS.check(len(header))
     spans = sorted((_entry(name, entry) for name, entry in header.items()), key=lambda s: s[:2])

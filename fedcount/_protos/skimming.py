@@ -17,9 +17,11 @@ DECLARATION = f"repeated uint64 skipped={_SKIPPED}"
 
 _LONG_BYTES = 4096
 _VARINT, _DELIMITED = 0, 2
+_SHORT_TAGS = frozenset(number << 3 | _DELIMITED for number in range(1, 16))
 _FIXED_BYTES = {1: 8, 5: 4}
 _MOST_HEADER_BYTES = 20
 _WINDOW_BYTES = 4 * _LONG_BYTES
+_UNDECLARED = ("", None)
 
 
 def skim(
@@ -33,7 +35,7 @@ def skim(
     It stops early at the limit on tensors. For that it counts each short one of `tensor_fields`
     that has the given bytes in it.
     """
-    window, base, tensors = b"", 0, 0
+    window, base, tensors, most_tensors = b"", 0, 0, limits.TENSORS.most
 
     def message(at: int, end: int, descriptor: Any, depth: int) -> bytearray:
         nonlocal window, base, tensors
@@ -47,16 +49,16 @@ def skim(
             start += base
             if start + size > end:
                 raise damaged(f"the field at byte {at:,} runs past the end")
-            name, inner_type = fields.get(tag >> 3, ("", None))
-            head = window[at - base : start + min(size, _LONG_BYTES) - base]
-            if size < _LONG_BYTES and name in tensor_fields and tensor_fields[name] in head:
-                tensors += 1
-                if tensors > limits.TENSORS.most:
-                    raise limits.TENSORS.error()
+            name, inner_type = fields.get(tag >> 3, _UNDECLARED)
             if not name:
                 pass
             elif size < _LONG_BYTES:
-                kept += head
+                field = window[at - base : start + size - base]
+                kept += field
+                if name in tensor_fields and tensor_fields[name] in field:
+                    tensors += 1
+                    if tensors > most_tensors:
+                        raise limits.TENSORS.error()
             elif inner_type:
                 inner = message(start, start + size, inner_type, depth + 1)
                 kept += _encoded(tag) + _encoded(len(inner)) + inner
@@ -81,7 +83,7 @@ def check_depth(data: bytes, descriptor: Any) -> None:
         limits.ONNX_DEPTH.check(depth)
         while at < end:
             tag, start, size = _header(data, at)
-            _, inner_type = _fields(descriptor).get(tag >> 3, (None, None))
+            _, inner_type = _fields(descriptor).get(tag >> 3, _UNDECLARED)
             at = start + size
             # Each further level takes two bytes or more.
             if inner_type and at <= end and depth + 1 + size // 2 > limits.ONNX_DEPTH.most:
@@ -101,6 +103,9 @@ def _read(file: IO[bytes], at: int, size: int) -> bytes:
 
 def _header(data: bytes, at: int) -> tuple[int, int, int]:
     """Returns the tag of the field at `at`, where its content starts, and that one's length."""
+    # Most fields have a tag and a length of one byte each.
+    if at + 1 < len(data) and (tag := data[at]) in _SHORT_TAGS and (size := data[at + 1]) < 0x80:
+        return tag, at + 2, size
     tag, at = varint(data, at)
     wire_type = tag & 7
     if tag >> 3 and wire_type in _FIXED_BYTES:

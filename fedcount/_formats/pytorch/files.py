@@ -108,15 +108,21 @@ def _storage_starts(
     return starts
 
 
-def _read_member(archive: "Archive", name: str) -> bytes:
+@contextlib.contextmanager
+def _member(archive: "Archive", name: str) -> Iterator[IO[bytes]]:
     archive.check_expansion(name)
     info = archive.members[name]
     limits.PICKLE_BYTES.check(info.file_size)
-    # torch.save can be told to compute no checksums, and then writes 0.
-    with archive.open(name) if info.CRC else archive.seekable(name) as stream:
+    if info.CRC:  # torch.save can be told to compute no checksums, and then writes 0.
+        archive.verify(name)
+    with archive.seekable(name) as stream:
         stream.seek(0)
-        data: bytes = stream.read(limits.PICKLE_BYTES.most)
-    return data
+        yield io.BufferedReader(stream)
+
+
+def _read_member(archive: "Archive", name: str) -> bytes:
+    with _member(archive, name) as stream:
+        return stream.read()
 
 
 def _load_member(archive: "Archive", stem: str) -> Loaded:
@@ -133,7 +139,8 @@ def _load_member(archive: "Archive", stem: str) -> Loaded:
             raise damaged(f"the storage {excerpt(found.key)} isn't as long as its tensors say")
         return Storage(info.filename, found.dtype, found.length, found.start)
 
-    return pickles.load(io.BytesIO(_read_member(archive, f"{stem}.pkl")), persistent)
+    with _member(archive, f"{stem}.pkl") as stream:
+        return pickles.load(stream, persistent)
 
 
 def _script_classes(archive: "Archive", folder: str) -> Iterator[tuple[Name, modules.ScriptClass]]:

@@ -30,7 +30,7 @@ _LENGTH_BYTES = {
     pickletools.TAKEN_FROM_ARGUMENT8U: 8,
 }
 # A longer argument is an array's values or a long text. It is passed over, and becomes `_LONG`.
-_LONG_BYTES = 1 << 20
+_LONG_BYTES = 1 << 16
 _LONG = "..."
 _TUPLE_LENGTHS = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 
