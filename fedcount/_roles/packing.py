@@ -19,9 +19,10 @@ from fedcount._core.tensor import Role, Shape, Tensor, changed, unpacked
 # The keys of a layer's scales, zero points and tables, and of what describes its packing.
 _QUANTIZER_KEY = re.compile(
     r"(?:^|_)(?:scales?|q?zeros?|absmax|quant_map|codebooks?|bitmask|row_offsets)(?:_|$)"
-    r"|(?:^|_)(?:g_idx|shape|format)$|^(?:SCB|q?biases|workspace|bitsandbytes__\w+)$"
+    r"|(?:^|_)(?:g_idx|shape|format)$|^(?:SCB|q?biases|workspace|_shift|bitsandbytes__\w+)$"
 )
-_CACHE_SCALE_KEY = re.compile(r"(?:[qkv]|kv|prob)_(?:scale|zero_point)")
+# The scales of activations and of an attention's cache, which may lie in a layer of their own.
+_ACTIVATION_KEY = re.compile(r"(?:[qkv]|kv|prob|input|output)_(?:scale|zero_point)")
 _INTEGERS = r"u?int(?:8|16|32)"
 _QUANTIZED_DTYPE = re.compile(rf"{_INTEGERS}|float8_\w+")
 # A scale's dtype: how many weights share one scale in the MX formats, and in NVFP4.
@@ -118,7 +119,9 @@ def _bitsandbytes_4(weight: _Weight) -> _Original | None:
     with contextlib.suppress(ValueError, TypeError, LookupError, RecursionError):
         if state and (shape := _as_shape(json.loads(bytes(state))["shape"])):
             return _Original(shape, "uint4")
-    return _unknown(weight) if weight.part("{}.absmax") else None
+    # Without its state, as among detached parameters, it is one column of bytes.
+    is_column = (weight.stem, weight.tensor.dtype, weight.shape[1:]) == ("weight", "uint8", (1,))
+    return _unknown(weight) if is_column or weight.part("{}.absmax") else None
 
 
 def _gptq_or_awq(weight: _Weight) -> _Original | None:
@@ -237,7 +240,7 @@ LAYOUTS = (
     Layout("torchao in safetensors", r"(_.+)_qdata", _QUANTIZED_DTYPE.pattern, _torchao),
     Layout("MXFP4, MXFP6 and NVFP4", r"(.+?)(?:_blocks|_packed)?", r"u?int8", _microscaled),
     Layout("MLX", r"(weight)", r"uint32", _mlx),
-    Layout("unknown, by its key", r"(q_?weight|W_q|trellis)", _INTEGERS, _unknown),
+    Layout("unknown, by its key", r"(q_?weight|W_q|trellis|_data\._data)", _INTEGERS, _unknown),
     Layout("unknown, by its ending", r"(.*weight)_(?:packed|qdata)", _INTEGERS, _unknown),
     Layout("unknown, with its zeros left out", r"(compressed)", r".+", _unknown_if_masked),
     Layout("bitsandbytes in 8 bits, FP8 and others", r"(.+)", r"u?int8|float8_.+", _one_to_a_byte),
@@ -260,8 +263,8 @@ def counted(tensors: Sequence[Tensor], evidence: Evidence) -> tuple[list[Tensor]
         # A layer of GPTQ or AWQ registers its weight and its bias as buffers.
         roles |= dict.fromkeys((weight.tensor.path, f"{weight.layer}bias"), "model")
     if weights:
-        caches = (t.path for t in tensors if _CACHE_SCALE_KEY.fullmatch(_split(t.path)[1]))
-        roles |= dict.fromkeys(caches, "buffer")
+        scales = (t.path for t in tensors if _ACTIVATION_KEY.fullmatch(_split(t.path)[1]))
+        roles |= dict.fromkeys(scales, "buffer")
     result = [_with_role(weights.get(t.path, t), roles.get(t.path)) for t in tensors]
     return result, warnings([path for path, weight in weights.items() if weight.shape is None])
 
@@ -277,7 +280,8 @@ def warnings(unknown: Sequence[str]) -> list[str]:
 
 def _split(path: str) -> tuple[str, str]:
     """Returns the path of a tensor's layer, with its last "." or "/", and its key there."""
-    cut = max(path.rfind("."), path.rfind("/")) + 1
+    outer = path.removesuffix("._data") if path.endswith("._data._data") else path  # Of Quanto.
+    cut = max(outer.rfind("."), outer.rfind("/")) + 1
     return path[:cut], path[cut:]
 
 
@@ -306,7 +310,7 @@ def _found(tensors: Sequence[Tensor], evidence: Evidence) -> Iterator[tuple[_Wei
 
 def _own_parts(weight: _Weight) -> dict[str, Tensor]:
     """A layer's only weight has all its scales. One of several has those named after it."""
-    if re.fullmatch(r"(?:q_?|_)?weight|blocks|W_q|trellis|compressed", weight.stem):
+    if re.fullmatch(r"(?:q_?|_)?weight|blocks|W_q|trellis|compressed|(?:\.?_data)+", weight.stem):
         return weight.parts
     return {key: part for key, part in weight.parts.items() if key.startswith(weight.stem)}
 

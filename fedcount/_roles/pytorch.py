@@ -117,8 +117,10 @@ def stored_as(dtype: str, shape: tuple[int, ...]) -> tuple[str, Shape, int | Non
     """
     if dtype == "float4_e2m1fn_x2":
         return "float4_e2m1fn", (*shape[:-1], 2 * shape[-1]) if shape else (2,), None
-    size = math.prod(shape) if dtype in dtypes.NARROW else None
-    return _PACKED_DTYPES.get(dtype, dtype), shape, size
+    if packed := _PACKED_DTYPES.get(dtype):  # Each row starts a new byte.
+        row = math.prod(shape[-1:]) * (dtypes.BITS[packed] or 0)
+        return packed, shape, math.prod(shape[:-1]) * ((row + 7) // 8)
+    return dtype, shape, math.prod(shape) if dtype in dtypes.NARROW else None
 
 
 def role_of_constant(dtype: str, shape: Shape) -> Role:

@@ -9,6 +9,8 @@ from fedcount._core.tensor import Tensor, resized
 
 # Where a checkpoint of DeepSpeed keeps this rank's share of the frozen parameters.
 SHARES = "frozen_param_fragments"
+# The parameter into which FSDP joins a module's own.
+FLAT_KEY = "_flat_param"
 
 
 class Declared(NamedTuple):
@@ -69,9 +71,14 @@ def without_empty_shares(tensors: Sequence[Tensor]) -> tuple[list[Tensor], list[
     )
     if not any(path.endswith("weight") for path in empty):
         return list(tensors), []
+    shares = set(empty)
+    if any(t.path.endswith(FLAT_KEY) for t in tensors):
+        # FSDP's local state_dict has each flat parameter whole, and again this rank's pieces of it.
+        pieces = (t for t in tensors if t.role == "model" and len(t.shape or ()) == 1)
+        shares.update(t.path for t in pieces if not t.path.endswith(FLAT_KEY))
     warning = (
         f"{some([*empty], 3)}: empty, as DeepSpeed's ZeRO-3 or FSDP leaves a parameter whose values"
         " are on other ranks, so the total is a lower bound; count the module itself, or gather"
         " its weights before you save them"
     )
-    return [resized(t, None, t.dtype, None) if t.path in empty else t for t in tensors], [warning]
+    return [resized(t, None, t.dtype, None) if t.path in shares else t for t in tensors], [warning]

@@ -261,6 +261,19 @@ class FilesTest(base.TestCase):
         )
         self.assertEmpty(held.warnings)
 
+    def test_an_array_of_jax(self):
+        import jax.numpy as jnp
+
+        held = self.read({"w": jnp.ones([3, 5], "bfloat16")})
+        self.assertEqual([(t.path, t.shape, t.bytes) for t in held], [("w", (3, 5), 30)])
+
+    @parameterized.parameters("quint4x2", "quint2x4")
+    def test_each_row_of_a_packed_dtype_starts_a_byte(self, dtype):
+        with models.quietly():
+            tensor = torch.quantize_per_tensor(torch.ones(3, 5), 1.0, 0, getattr(torch, dtype))
+            for held in (self.read(tensor), fedcount.describe(tensor)):
+                self.assertEqual(held.bytes, tensor.untyped_storage().nbytes())
+
     @parameterized.product(is_zip=ZIP_AND_LEGACY, protocol=[2, 4])
     def test_a_numpy_array_that_is_too_long_to_read(self, is_zip, protocol):
         saved = {"w": np.ones([600, 1000], "f4"), "b": torch.ones(3)}

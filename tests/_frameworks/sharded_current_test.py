@@ -69,6 +69,12 @@ class FsdpTest(base.TestCase):
             self.assertEqual((held.parameters, held.exact), (0, False))
             self.assertRegex(held.warnings[-1], "FSDP.* lower bound")
 
+    def test_a_local_state_dict_counts_no_share_twice(self):
+        """Only a real process group can make one. It has these keys with `use_orig_params`."""
+        sizes = {"_flat_param": 100, "a.weight": 50, "b.weight": 0}
+        held = fedcount.describe({key: torch.ones(size) for key, size in sizes.items()})
+        self.assertEqual((held.parameters, held.exact), (100, False))
+
     def test_a_state_dict_of_sharded_tensors(self):
         from torch.distributed._shard import sharded_tensor as api
 
@@ -147,6 +153,14 @@ class ZeroTest(base.TestCase):
             for held in self.both(saved):
                 self.assertFalse(held.exact)
                 self.assertRegex(held.warnings[-1], "over 2 ranks.* lower bound")
+
+    def test_the_optimizer_that_it_was_given(self):
+        share = nn.Parameter(torch.ones(9))
+        optimizer, share.grad = torch.optim.Adam([share]), torch.ones(9)
+        optimizer.step()
+        optimizer.param_groups[0]["params"] = []  # As ZeRO-3 leaves it after each step.
+        held = fedcount.describe(optimizer)
+        self.assertEqual((held.where(role="optimizer").elements, held.exact), (2 * 9 + 1, False))
 
     def test_an_empty_parameter_by_itself_is_no_share(self):
         model = models.linear()

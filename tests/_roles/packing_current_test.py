@@ -75,6 +75,31 @@ class BuffersTest(base.TestCase):
         self.assertEqual([t.role for t in held], ["model", "buffer", "model"])
         self.assertEqual((held.parameters, held.bytes), (257 * 64, 128 * 64 + 4 * 3 * 64))
 
+    def test_the_experts_of_gpt_oss_before_and_after_they_are_loaded(self):
+        from transformers import GptOssConfig
+        from transformers.integrations.mxfp4 import Mxfp4GptOssExperts
+
+        config = GptOssConfig(hidden_size=64, intermediate_size=96, num_local_experts=2)
+        layer = Mxfp4GptOssExperts(config)
+        weights, biases = 2 * 3 * 64 * 96, 2 * (2 * 96 + 64)
+        held = fedcount.describe(layer)
+        self.assertEqual(held.parameters, weights + biases)
+        self.assertEqual(held.bytes, sum(value.nbytes for value in layer.state_dict().values()))
+        # Loading needs Triton's kernels. It puts their objects in the place of the parameters.
+        for key in ("gate_up_proj", "down_proj"):
+            del layer._parameters[key]
+            vars(layer).update({key: object(), f"{key}_precision_config": object()})
+        held = fedcount.describe(layer)
+        self.assertEqual(held.parameters, weights + biases)
+        self.assertEqual(held.bytes, weights // 2 + weights // 32 + 4 * biases)
+
+    def test_a_module_that_can_not_be_saved(self):
+        class Unsaved(torch.nn.Linear):
+            def _save_to_state_dict(self, *arguments):
+                raise NotImplementedError
+
+        self.assertEqual(fedcount.describe(Unsaved(100, 10)).parameters, 1010)
+
 
 if __name__ == "__main__":
     absltest.main()

@@ -32,6 +32,8 @@ MARLIN = SCALES | {"qweight": ([INPUTS // 16, 2 * OUTPUTS], "i4")}
 MLX = {"weight": ([OUTPUTS, INPUTS // 8], "u4"), "scales": ([OUTPUTS, 4], "f2")}
 MXFP4 = {"up_blocks": ([OUTPUTS, 8, 16], "u1"), "up_scales": ([OUTPUTS, 8], "u1")}
 BITNET = {"weight": ([OUTPUTS // 4, INPUTS], "u1"), "weight_scale": ([1], "f2")}
+QUANTO = {"weight._scale": ([OUTPUTS, 1], "f4"), "input_scale": ([], "f4")}
+QUANTO_4 = {"weight._data._data": ([64, 128], "u1"), "weight._shift": ([OUTPUTS, 1], "f4")}
 
 
 def arrays(layer):
@@ -56,6 +58,7 @@ class PackingTest(base.TestCase):
         ("marlin", MARLIN, {"bits": 4}, "uint4"),
         ("mlx", MLX, {"bits": 4, "group_size": 64}, "uint4"),
         ("mxfp4", MXFP4, None, "float4_e2m1fn"),
+        ("quanto", QUANTO | {"weight._data": ([OUTPUTS, INPUTS], "i1")}, None, "int8"),
     )
     def test_a_known_layout(self, layer, settings, dtype):
         held = self.read(layer, settings)
@@ -70,6 +73,8 @@ class PackingTest(base.TestCase):
         ("mlx_with_no_config", MLX, None),
         ("mlx_with_a_config_that_does_not_fit", MLX, {"bits": 8, "group_size": 64}),
         ("bitnet", BITNET, None),
+        ("quanto", QUANTO | QUANTO_4, None),
+        ("bitsandbytes_without_its_state", {"weight": ([8192, 1], "u1")}, None),
         ("hqq", {"W_q": ([32, 256], "u1"), "scale": ([256, 1], "f2")}, None),
         ("only_the_config_tells", {"codes": ([64, 32], "i2")}, {"quant_method": "new"}),
         ("a_bad_shape", {"weight_packed": ([64, 32], "i4"), "weight_shape": ([2], "i8")}, None),

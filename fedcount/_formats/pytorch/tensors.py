@@ -122,7 +122,9 @@ def saved(value: Any) -> Saved | None:
 def _rebuilt(callee: Name, arguments: tuple[Any, ...], call: Call, depth: int) -> Saved | None:
     package = callee.module.partition(".")[0]
     if package == "numpy" and callee.name in _NUMPY_MAKERS:
-        return _array(call)
+        return _array(call.state, call.arguments)
+    if package == "jax" and callee.name == "_reconstruct_array" and len(arguments) > 2:
+        return _array(arguments[2], ())  # The state of a NumPy array.
     if package != "torch":
         return None
     if not depth:
@@ -258,9 +260,9 @@ def span(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
     return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
 
 
-def _array(call: Call) -> Saved | None:
+def _array(state: Any, arguments: tuple[Any, ...]) -> Saved | None:
     """NumPy's arrays are in the pickle itself. One of objects or text is left to the walk."""
-    match call.state, call.arguments:
+    match state, arguments:
         case (_, shape, Call(arguments=(code, *_)), *_), _:
             pass
         case None, (_, Call(arguments=(code, *_)), shape, *_):
@@ -279,6 +281,8 @@ def _numpy_dtype(code: Any) -> str | None:
     """NumPy writes a code such as "f4". A dtype of another library, such as bfloat16, is named."""
     if isinstance(code, Name):
         return code.name
+    if code in ("M8", "m8"):
+        return "datetime64" if code == "M8" else "timedelta64"
     if not isinstance(code, str) or not (found := re.fullmatch(r"([bfiucV])([0-9]{1,9})", code)):
         return None
     kind, size = found[1], int(found[2])

@@ -77,6 +77,7 @@ def _expand_plain(part: _Within, nest: Nest) -> Leaf | Branch:
         return _branch(part, fields, nest)
     # A pytree may hold a function, such as an activation, among its leaves.
     is_function = inspect.isroutine(part.value) or hasattr(part.value, "__wrapped__")
+    is_function |= part.in_equinox and callable(part.value)
     # Equinox leaves a bare object where it took out a shared weight or a state.
     kind = type(part.value)
     is_marker = kind is object or kind.__module__.startswith("equinox.")

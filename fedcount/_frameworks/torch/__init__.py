@@ -44,10 +44,7 @@ def _expand(value: Any, nest: nests.Nest) -> Leaf | Branch | None:
     if isinstance(value, torch.nn.Module):
         return _module(value, nest)
     if isinstance(value, torch.optim.Optimizer):
-        weights = (weight for group in value.param_groups for weight in group["params"])
-        if any("_fsdp_flattened" in vars(weight) for weight in weights):
-            nest.missing.append(fsdp.AN_OPTIMIZER)
-        return Branch([(None, value.state_dict())], role="optimizer")
+        return _optimizer(value, nest)
     if isinstance(value, _ITERABLES):
         return Branch([(None, _listed(value))])
     if isinstance(value, torch.ScriptObject):
@@ -103,6 +100,16 @@ def _module(module: Any, nest: nests.Nest) -> Branch:
         (key, _held(member.value, nest, member.role, member.trainable))
         for key, member in found.by_key.items()
     )
+
+
+def _optimizer(optimizer: Any, nest: nests.Nest) -> Branch:
+    weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+    if any("_fsdp_flattened" in vars(weight) for weight in weights):
+        nest.missing.append(fsdp.AN_OPTIMIZER)
+    if optimizer.state and not weights:  # Its state_dict() would raise.
+        nest.missing.append("under ZeRO-3, an optimizer holds only this rank's share of its state")
+        return Branch([("state", optimizer.state)], role="optimizer")
+    return Branch([(None, optimizer.state_dict())], role="optimizer")
 
 
 def _held(value: Any, nest: nests.Nest, role: Role, trainable: bool | None) -> Leaf | Branch:

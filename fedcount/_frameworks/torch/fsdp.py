@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from fedcount._core.loaded import is_a
+from fedcount._roles.sharding import FLAT_KEY
 
 _WRAPPERS = re.compile(r"_(?:fsdp|checkpoint)_wrapped_module\.")
-_FLAT_KEY = "_flat_param"
 
 A_PART = "this module is inside one that FSDP wraps, and that one keeps its parameters"
 AN_OPTIMIZER = "under FSDP, an optimizer holds only this rank's share of its state"
@@ -30,7 +30,7 @@ def _is_wrapper(layer: Any) -> bool:
 def _flat_parameter(layer: Any) -> Any:
     if _is_wrapper(layer):
         return layer._flat_param
-    return layer._parameters.get(_FLAT_KEY) if isinstance(layer._parameters, dict) else None
+    return layer._parameters.get(FLAT_KEY) if isinstance(layer._parameters, dict) else None
 
 
 def is_used_in(module: Any) -> bool:
@@ -70,7 +70,7 @@ def contents(module: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any
     for name, layer in module.named_modules(remove_duplicate=False):
         prefix = _WRAPPERS.sub("", f"{name}." if name else "")
         for key, parameter in (dict(layer._parameters) | whole.get(id(layer), {})).items():
-            if parameter is not None and key != _FLAT_KEY:
+            if parameter is not None and key != FLAT_KEY:
                 sent[prefix + key] = parameters[prefix + key] = parameter
         # bitsandbytes keeps a weight's whole shape and its scales in the layer too.
         if "weight" in whole.get(id(layer), ()) and (state := vars(layer).get("quant_state")):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from fedcount._core.errors import some
 from fedcount._core.tensor import Role
-from fedcount._frameworks.torch import fsdp, tensors
+from fedcount._frameworks.torch import experts, fsdp, tensors
 from fedcount._roles import packing
 from fedcount._roles import pytorch as rules
 
@@ -34,7 +34,7 @@ def members(module: Any) -> Members:
         sent, parameters, buffers = fsdp.contents(module)
     else:
         sent = _state_dict(module)
-        parameters, buffers, scripted = _registered(module)
+        parameters, buffers, scripted = _registered(module, sent)
     by_identity = {id(parameter): parameter for parameter in parameters.values()}
     found: dict[str, Member] = {}
     for key, value in sent.items():
@@ -95,10 +95,15 @@ def _state_dict(module: Any) -> Any:
         return module.state_dict(keep_vars=True)
     except TypeError:  # A subclass's own may take no arguments.
         return module.state_dict()
+    except NotImplementedError:  # As from the embeddings of bitsandbytes, which can't be saved.
+        return {}
 
 
-def _registered(module: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-    """Returns the parameters, buffers and TorchScript layers, in one pass and with repeats."""
+def _registered(module: Any, sent: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    """Returns the parameters, buffers and TorchScript layers, in one pass and with repeats.
+
+    Packed experts are put as they were before, in `sent` too.
+    """
     script = sys.modules["torch"].jit.ScriptModule
     parameters, buffers, scripted = {}, {}, {}
     for name, layer in module.named_modules(remove_duplicate=False):
@@ -109,6 +114,12 @@ def _registered(module: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, 
         for key, buffer in layer._buffers.items():
             if buffer is not None:
                 buffers[prefix + key] = buffer
+        for key, weight, scales in experts.packed_in(layer):
+            parameters[prefix + key] = weight
+            if prefix + key in sent:
+                sent[prefix + key] = weight
+            if scales is not None:
+                buffers[f"{prefix}{key}_scales"] = scales
         if isinstance(layer, script):
             scripted[prefix] = layer
     return parameters, buffers, scripted

@@ -9,7 +9,7 @@ from typing import Any
 
 from fedcount._core.inventory import Inventory, with_origin
 from fedcount._core.tensor import Role, Tensor
-from fedcount._frameworks.torch import tensors
+from fedcount._frameworks.torch import experts, tensors
 from fedcount._roles import pytorch as rules
 
 _SAVING_METHODS = ("state_dict", "_save_to_state_dict", "get_extra_state")
@@ -58,6 +58,8 @@ def _held(module: Any) -> list[tuple[str, Any, Role]] | None:
         kind, attributes = type(layer), layer.__dict__
         if kind not in checked:
             if any(getattr(kind, one) is not getattr(base, one) for one in _SAVING_METHODS):
+                return None
+            if kind.__name__ == experts.CLASS_NAME:
                 return None
             checked.add(kind)
         # TorchScript keeps its parameters in a class of its own.

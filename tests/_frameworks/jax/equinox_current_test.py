@@ -1,5 +1,7 @@
 """Equinox's modules. Each figure is that of the arrays which Equinox would differentiate."""
 
+import functools
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -38,6 +40,8 @@ class EquinoxTest(base.TestCase):
         (shared, 50 * 8 + 50),
         (lambda: eqx.filter_eval_shape(shared), 50 * 8 + 50),
         (lambda: eqx.filter_jit(mlp()), 58),
+        (lambda: eqx.nn.WeightNorm(eqx.nn.Linear(4, 3, key=KEY)), 15 + 3),
+        (lambda: eqx.nn.Sequential([mlp(), eqx.nn.Lambda(functools.partial(jnp.sum, axis=0))]), 58),
         (Net, 15 + 6),
         (lambda: eqx.nn.make_with_state(Net)()[0], 15 + 6),
         (lambda: eqx.nn.make_with_state(Net)(), 15 + 6),
