@@ -1,5 +1,6 @@
 """Counts the messages that the user names, in a loop that has no framework."""
 
+import io
 import itertools
 import os
 import threading
@@ -99,7 +100,7 @@ class Meter:
             raise FedcountError(_ONE_PROCESS)
         bits = _checked(name, bits, sparse)
         counted: Any = message
-        if isinstance(message, Iterator):
+        if isinstance(message, Iterator) and not isinstance(message, io.IOBase):
             counted = list(itertools.islice(message, limits.TENSORS.most + 1))
             limits.TENSORS.check(len(counted))
         tensors = messages.tensors_of(counted, sparse)

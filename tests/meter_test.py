@@ -3,6 +3,7 @@
 import concurrent.futures
 import copy
 import gc
+import io
 import itertools
 import json
 import os
@@ -41,6 +42,7 @@ class MessagesTest(parameterized.TestCase):
         ("type", fedcount.describe("float16[10]"), 20, 10),
         ("nested_type", (fedcount.describe("float16[10]"), 1), 28, 10),
         ("function", lambda: {"w": np.ones(2), "n": 1}, 24, 2),
+        ("ragged", np.array([np.ones(2), np.ones(3)], object), 40, 5),
         ("values_unread", Unreadable(), 20, 5),
     )
     def test_size(self, message, size, parameters):
@@ -54,6 +56,14 @@ class MessagesTest(parameterized.TestCase):
             meter.down(message, round=1, client=1)
         self.assertEqual((meter.recorded.rounds, meter.recorded.clients), (0, 0))
 
+    def test_a_buffer_counts_whole_and_a_file_is_refused(self):
+        meter, buffer = fedcount.Meter(), io.BytesIO()
+        buffer.write(b"a\nb")
+        self.assertIs(meter.up(buffer, round=1, client=1), buffer)
+        self.assertEqual((meter.recorded.heaviest.up.bytes, buffer.write(b"c")), (3, 1))
+        with open(__file__, "rb") as file, self.assertRaisesRegex(TypeError, "BufferedReader"):
+            sent(file)
+
     def test_an_object_of_settings_is_not_left_out(self):
         options = type("Options", (), {})()
         options.rate = 0.1
@@ -61,7 +71,7 @@ class MessagesTest(parameterized.TestCase):
             sent({"w": np.ones(1), "options": options})
 
     def test_an_unknown_size_is_a_lower_bound(self):
-        up = sent([np.ones(2), np.array([{}, []], object)])
+        up = sent([np.ones(2), np.array(["ab", "c"])])
         self.assertEqual((up.bytes, up.exact), (16, False))
 
     def test_sparse_and_bits(self):

@@ -29,8 +29,7 @@ def payload_of(computation: Any) -> Payload:
     signature = types.parse(computation.type)
     interpreter = Interpreter(parser, types)
     result = interpreter.run(computation, signature)
-    returned = values.needed_by([result], lambda value: type(value) in (Struct, Function))
-    if any(type(value) is Function for value in returned):
+    if _holds_a_function(result):
         raise FedcountError(
             "the computation returns a function, which sends nothing until it is called"
         )
@@ -43,6 +42,14 @@ def payload_of(computation: Any) -> Payload:
     transfers = _as_transfers(sent)
     warnings = (*_uncounted(interpreter.arguments, live), *lister.warnings(transfers))
     return Payload(transfers, warnings=warnings)
+
+
+def _holds_a_function(result: Value) -> bool:
+    """A function that only computed the result, as in `sequence_map`, is no part of it."""
+    if type(result) is not Struct:
+        return type(result) is Function
+    structs = values.needed_by([result], lambda value: type(value) is Struct)
+    return any(type(item) is Function for struct in structs for item in struct.after)
 
 
 def signature_of(data: bytes) -> Inventory:

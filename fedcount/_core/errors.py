@@ -79,4 +79,5 @@ def excerpt(value: object) -> str:
 
 def some(names: Sequence[str], most: int = 5) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    shown = names[:most]
+    return ("; " if any(", " in name for name in shown) else ", ").join(shown) + rest

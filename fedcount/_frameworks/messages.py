@@ -1,6 +1,7 @@
 """What a live object holds as a message, in which numbers, text and bytes count too."""
 
 import functools
+import io
 import sys
 from collections import deque
 from collections.abc import Iterator, Set, ValuesView
@@ -18,7 +19,7 @@ from fedcount._signatures.walk import LONE_PATH, Branch, Leaf
 
 # A list of numbers has the last of these dtypes that any of its items needs.
 _NUMBERS = ((bool, "bool"), (int, "int64"), (float, "float64"), (complex, "complex128"))
-_TEXTS = (str, bytes, bytearray, memoryview)
+_TEXTS = (str, bytes, bytearray, memoryview, io.BytesIO)
 # A checkpoint with two models of one shape is worth a warning. In a message both are sent.
 _OF_TWINS = "each counts as a model of its own"
 _COLLECTIONS = (Set, ValuesView, deque, range)
@@ -116,10 +117,14 @@ class _Message(nests.Nest):
             return leaf
         if isinstance(value, _COLLECTIONS):
             return Branch([(None, list(value))])
+        if is_a(value, "numpy", "ndarray") and value.dtype == object:  # As of layers' weights.
+            return Branch([(None, value.tolist())])
         if isinstance(value, Inventory):
             return Branch(
                 (t.path, Leaf(t.dtype, t.shape, t.role, size=t.bytes)) for t in _sent_part(value)
             )
+        if isinstance(value, io.IOBase):
+            self.leave_out(value)
         if isinstance(value, Iterator):
             raise WrongKindError(
                 f"{self.path} is an iterator, which counting would use up; make it a list"
@@ -131,8 +136,8 @@ class _Message(nests.Nest):
 def _has_own_rule(kind: type) -> bool:
     """Says by its class whether `_own_node` may take an object, which spares tensors the tests."""
     plain = (*_TEXTS, *(number for number, _ in _NUMBERS), list, tuple)
-    numpys = getattr(sys.modules.get("numpy"), "generic", ())
-    return issubclass(kind, (*plain, numpys, *_COLLECTIONS, Inventory, Iterator))
+    numpys = (getattr(sys.modules.get("numpy"), name, ()) for name in ("generic", "ndarray"))
+    return issubclass(kind, (*plain, *numpys, *_COLLECTIONS, Inventory, Iterator))
 
 
 def _plain_leaf(value: Any) -> Leaf | None:
@@ -159,4 +164,5 @@ def _plain_leaf(value: Any) -> Leaf | None:
 def _length(text: Any) -> int:
     if isinstance(text, str):
         return len(text.encode(errors="surrogatepass"))
-    return memoryview(text).nbytes
+    with text.getbuffer() if isinstance(text, io.BytesIO) else memoryview(text) as view:
+        return view.nbytes

@@ -85,7 +85,7 @@ def _row_remarks(
             texts += _why_no_product(value, "clients_per_round" in columns)
         if any(key.endswith("wire") for key in columns) and not figures.wire(value, *DIRECTIONS):
             texts.append(
-                "No serialized size is known for {}: only a Flower run with its data has one."
+                "The serialized size of {} is unknown: only a Flower run with its data has one."
             )
         if paths := list(dict.fromkeys(one.path for one in figures.one_round(value).assumed)):
             texts.append(f"The figures of {{}} rest on assumed sizes of {some(paths)}.")

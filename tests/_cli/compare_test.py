@@ -286,7 +286,7 @@ class RunsTest(TestCase):
             self.table(*flags)[1:],
             [["run", "200", "50", "100 B", "200 B", "600 B"], ["loop", "0", "7", "?", "?", "?"]],
         )
-        self.assertRegex(self.notes(*flags)[-1], "No serialized size is known for loop")
+        self.assertRegex(self.notes(*flags)[-1], "The serialized size of loop is unknown")
         run, loop = self.records("run", "loop")
         keys = "up_parameters", "up_wire_bytes", "run_wire_bytes", "min_clients_per_round"
         self.assertEqual([run[key] for key in keys], ["50", "100", "600", "1"])

@@ -34,6 +34,13 @@ class ProgramsTest(base.TestCase):
         self.assertEqual((transfer.direction, transfer.intrinsic, transfer.phase), ("up", name, 1))
         self.assertEqual((sent.up.bytes, sent.down.bytes, sent.phases), (28, 0, 1))
 
+    def test_a_function_that_computes_the_result_is_not_returned(self):
+        same = program(lambda x: x, tensor())
+        mapped = program(lambda items: lang.sequence_map(same, items), types.SequenceType(tensor()))
+        self.assertEqual(fedcount.payload(mapped).transfers, ())
+        with self.assertRaisesRegex(fedcount.FedcountError, "returns a function"):
+            fedcount.payload(program(lambda x: (x, [same]), tensor()))
+
     def test_a_weighted_mean_sends_the_weight(self):
         mean = program(
             lambda value, weight: lang.federated_mean(value, weight),
