@@ -59,7 +59,7 @@ class Attributes:
     def __setattr__(self, name: str, value: Any) -> None:
         owner = vars(self)["owner"]
         if STATE.has_marks and not isinstance(owner, Unknown):
-            if isinstance(value, Made) and marks.ask("store", owner, name, value):
+            if marks.source_of(value) and marks.ask("store", owner, name, value):
                 return
             if isinstance(value, Unknown) and value._may_be_model and marks.is_layer(type(owner)):
                 raise NeedsDataError("the model's layers depend on the data")
@@ -88,7 +88,7 @@ class Items:
         if not STATE.has_marks or isinstance(owner, Unknown | type):
             return perform(operator.getitem, owner, key)
         key = settled(owner, key)
-        marked, source = list(marks.found_in(key)), marks.source_of(owner)
+        marked, source = _marked_in(owner, key), marks.source_of(owner)
         if not marked and not source:
             return perform(operator.getitem, owner, key)
         if is_unknown(owner):
@@ -119,7 +119,7 @@ class Items:
             marks.perturb(STATE.behind.get(owner) or ())
             return perform(operator.setitem, owner, key, value)
         key = settled(owner, key)
-        marked = list(marks.found_in(key))
+        marked = _marked_in(owner, key)
         if marks.is_array(owner):
             if marked or marks.holds_unknown(value):
                 return marks.perturb(owner)
@@ -127,6 +127,8 @@ class Items:
             value = marks.plain_nest(value)
         elif marks.is_layer(type(owner)) and (marked or is_unknown(value)):
             raise NeedsDataError("the model's layers depend on the data")
+        elif not marked and marks.ask("store", owner, key, value):
+            return None
         elif isinstance(key, slice) and (marked or is_unknown(value)):
             return change(owner, as_unknown(value), *marked)
         elif marked and isinstance(owner, list | dict):
@@ -148,6 +150,12 @@ class Items:
             remove_any(self._owner, *marked)
         else:
             perform(operator.delitem, self._owner, key)
+
+
+def _marked_in(owner: Any, key: Any) -> list[Any]:
+    """A mapping, such as an optimizer's state, finds a weight by its identity, not its values."""
+    is_weight = isinstance(owner, Mapping) and getattr(key, "requires_grad", None) is True
+    return [] if is_weight else list(marks.found_in(key))
 
 
 def settled(owner: Any, key: Any) -> Any:

@@ -123,6 +123,8 @@ def compare(name: str, left: Any, right: Any) -> Any:
     marked = list(marks.found_in(searched))
     if not marked:
         return perform(function, left, right)
+    if name == "in" and isinstance(right, marks.GROWING) and not right and not is_unknown(right):
+        return False
     for bound, other in ((left, right), (right, left)):
         is_infinite = type(bound) is float and math.isinf(bound) and name[0] in "lg"
         if is_infinite and unknown_kind(other) == "number":  # A loss is taken to be finite.

@@ -69,7 +69,7 @@ class Library(NamedTuple):
       parts: Returns the arrays that a model holds.
       memory: Returns one object for all arrays that share memory.
       perturb: Gives an array or a model made-up values, in place, and returns True.
-      store: Does `owner.name = value` for a made-up value in its own way, and returns True.
+      store: Sets an attribute or an item to a made-up value in its own way, and returns True.
     """
 
     rule: Callable[["Call"], Action | None]
@@ -127,6 +127,7 @@ class Call:
             writes and (self.owner is not None or self.name != "sort")
         )
         first = self.operands[:1] if marks.is_array(self.owner) else self.args[:1]
+        first = self.operands[:2] if isinstance(self.owner, Unknown) else first
         return [*(first if in_place else ()), *filter(marks.is_array, [self.kwargs.get("out")])]
 
     def argument(self, position: int, name: str, default: Any = None) -> Any:

@@ -63,6 +63,13 @@ def app_line() -> str:
     return f"{STATE.file_name(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
 
 
+def _is_deep() -> bool:
+    try:
+        return bool(sys._getframe(200))
+    except ValueError:
+        return False
+
+
 class IdentityMap:
     """Keeps a value for an object, by its identity, for as long as anything else holds it."""
 
@@ -157,7 +164,8 @@ class State:
 
     @property
     def count(self) -> int:
-        return (30_000 if self.is_large else 6) + (self.party.client or 0)
+        """A large one is over 65,535, from where NumPy 1 widens float32 for a whole number."""
+        return (70_000 if self.is_large else 6) + (self.party.client or 0)
 
     def number(self) -> float:
         return self.chance.uniform(0.1, 0.4) + self.is_large / 2
@@ -180,7 +188,10 @@ class State:
         self.note("met data")
 
     def answer(self, test: str, sides: int = 2, patience: int = 10_000) -> int:
-        """Returns the side to take. After `patience` answers it is random, so that loops end."""
+        """Returns the side to take. After `patience` answers it is random, so that loops end.
+
+        So it is deep in a recursion.
+        """
         party = self.party
         party.tests[test] += 1
         self._asked[test] += 1
@@ -189,7 +200,8 @@ class State:
             self.note("test", json.dumps([test, sides, side, self._asked[test] == 2]))
         if party.tests[test] == 1 and test in self.first_answers:
             return self.first_answers[test]
-        if party.tests[test] > patience or (self.mixes and self.is_large):
+        is_endless = party.tests[test] > patience or (party.tests[test] > 30 and _is_deep())
+        if is_endless or (self.mixes and self.is_large):
             return self.chance.randrange(sides)
         return (self._asked[test] - 1) % sides if self.mixes else side
 

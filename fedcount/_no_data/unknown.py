@@ -20,6 +20,12 @@ Kind = Literal["data", "result", "many", "number", "truth", "shape"]
 ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
 
 
+_WIDENS = (
+    "NumPy 1 turns float32 into float64 beside a whole number over 65,535, such as the number of"
+    " examples in Flower's average, so the data decides the bytes; NumPy 2 doesn't"
+)
+
+
 class Made:
     """What all three have. The names start with `_`, as an unknown has any other attribute."""
 
@@ -116,7 +122,11 @@ class Number(Made):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         # NumPy would widen a float32 array for a subclass of float, as it doesn't for a float.
-        return getattr(ufunc, method)(*map(plain, inputs), **kwargs)
+        outcome = getattr(ufunc, method)(*map(plain, inputs), **kwargs)
+        dtypes = [getattr(one, "dtype", None) for one in (outcome, *inputs) if np.ndim(one)]
+        if isinstance(self, Int) and dtypes == ["float64", "float32"]:
+            STATE.note("assumed", _WIDENS)
+        return outcome
 
     def __bool__(self) -> bool:
         return bool(plain(self)) if self._answer is None else self._answer

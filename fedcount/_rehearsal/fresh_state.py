@@ -60,7 +60,7 @@ class FreshState:
         memo = dict(self._shared)
         copies = [_copied(value, memo) for _, value in originals]
         if self._on_copy:
-            self._on_copy({key: value for key, value in memo.items() if key not in self._shared})
+            self._on_copy(memo)
         for (variable, _), value in zip(originals, copies, strict=True):
             variable.set(value)
         try:

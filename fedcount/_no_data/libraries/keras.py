@@ -33,7 +33,11 @@ def _is_model(value: Any) -> bool:
 
 
 def _parts(value: Any) -> Any:
-    return (list(value.weights) if value.built else []) if _is_model(value) else None
+    return (
+        (list(value.weights) if getattr(value, "built", False) else [])
+        if _is_model(value)
+        else None
+    )
 
 
 def _perturb(thing: Any) -> bool | None:

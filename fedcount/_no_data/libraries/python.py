@@ -30,7 +30,7 @@ from fedcount._no_data.unknown import (
 )
 
 # These hold or pass on what they are given, and don't look at it.
-_PASS_ON = frozenset("typing types dataclasses argparse contextlib threading queue hydra".split())
+_PASS_ON = frozenset("typing types dataclasses argparse contextlib threading queue".split())
 # These look only at the outermost container, and keep its items as they are.
 _SHALLOW = frozenset(
     """list tuple set frozenset dict OrderedDict defaultdict deque enumerate reversed iter zip tqdm

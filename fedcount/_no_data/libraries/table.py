@@ -3,6 +3,7 @@
 from fedcount._no_data.libraries import (
     files,
     gpu,
+    hydra,
     jax,
     keras,
     numpy,
@@ -13,4 +14,4 @@ from fedcount._no_data.libraries import (
     transformers,
 )
 
-MODULES = (python, gpu, transformers, files, random, torch, keras, jax, sklearn, numpy)
+MODULES = (hydra, python, gpu, transformers, files, random, torch, keras, jax, sklearn, numpy)

@@ -209,3 +209,24 @@ def unknown_lazy_layer(x, y):
 
 def unknown_activations(x, y):
     return arrays(network()(torch.tensor(x)).detach().numpy())
+
+
+class Summing(torch.optim.Optimizer):
+    def step(self):
+        for weight in self.param_groups[0]["params"]:
+            kept = self.state[weight]
+            if "sum" not in kept:
+                kept["sum"] = torch.zeros_like(weight)
+            kept["sum"].add_(weight.grad)
+
+
+def known_state_of_an_own_optimizer(x, y):
+    model = nn.Linear(8, 5)
+    optimizer = Summing(model.parameters(), {})
+    model(torch.tensor(x)).sum().backward()
+    optimizer.step()
+    return arrays(*[one["sum"] for one in optimizer.state_dict()["state"].values()])
+
+
+def unknown_data_that_a_weight_is_added_to_in_place(x, y):
+    return arrays(torch.tensor(x).add_(torch.ones(8)))

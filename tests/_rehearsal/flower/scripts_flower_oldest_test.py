@@ -114,6 +114,23 @@ class SimulationTest(flower_scripts.TestCase):
         run = self.rehearse(self.script("simulate(lambda cid: fl.client.NumPyClient())"))
         self.assertEqual((run.heaviest.down.exact, run.heaviest.up.exact), (True, False))
 
+    def test_numpy_1_lets_the_number_of_examples_widen_the_average(self):
+        script = self.script(
+            """
+            def load():
+                return range(50_000)
+            class Client(fl.client.NumPyClient):
+                def fit(self, parameters, config):
+                    return [zeros(10)], len(load()), {}
+            simulate(lambda cid: Client())
+            """
+        )
+        real, run = self.rehearse(script), self.rehearse(script, data=False, loaders=["main:load"])
+        self.assertEqual([real.payloads[number, 0].down.bytes for number in (1, 2)], [40, 80])
+        self.assertEqual([run.payloads[number, 0].down.exact for number in (1, 2)], [True, False])
+        self.assertEqual(sizes(run, "down"), sizes(real, "down"))
+        self.assertIn("NumPy 1 turns float32 into float64", "\n".join(run.warnings))
+
     def test_ray_is_never_needed(self):
         script = self.script(
             """

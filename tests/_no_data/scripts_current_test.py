@@ -1,0 +1,69 @@
+"""Scripts without their data, written as papers' code is."""
+
+import textwrap
+
+from absl.testing import absltest
+
+from tests.support import flower_scripts
+
+_MAKE_CLIENT = """
+def load():
+    raise OSError("no data here")
+class Sending(fl.client.NumPyClient):
+    def __init__(self, size):
+        self.size = size
+    def fit(self, parameters, config):
+        return [zeros(self.size)], 1, {}
+def one_for_each_row():
+    rows = []
+    for row in load():
+        rows.append(1)
+    return rows
+"""
+
+
+class ScriptsTest(flower_scripts.TestCase):
+    def uploads(self, code):
+        """Returns the elements that each of two clients sends, or None where that is unknown."""
+        start = "\nsimulate(client_fn, rounds=1, strategy=fed_avg(Ignoring))"
+        self.write("main.py", flower_scripts.source(_MAKE_CLIENT) + textwrap.dedent(code) + start)
+        run = self.rehearse("main.py", data=False, loaders=["main:load"])
+        self.assertTrue(run.complete, run.warnings)
+        return [sent.up.parameters if sent.up.exact else None for sent in run.payloads.values()]
+
+    def test_the_copy_that_a_client_gets_keeps_its_marks(self):
+        code = """
+        rows = one_for_each_row()
+        client_fn = lambda cid: Sending(rows[40] * min(len(rows), 2) if cid == "0" else 3)
+        """
+        self.assertEqual(self.uploads(code), [None, 3])
+
+    def test_marks_pass_through_hydra_and_its_config(self):
+        code = """
+        import hydra, omegaconf
+        def make(rows, config):
+            return lambda cid: Sending(config.least if cid == "0" else min(len(rows), 2))
+        config = omegaconf.OmegaConf.create({"least": 1})
+        config["least"] = min(len(load()), 5)
+        client_fn = hydra.utils.call({"_target_": "__main__.make"}, one_for_each_row(), config)
+        """
+        self.assertEqual(self.uploads(code), [None, None])
+
+    def test_rows_are_grouped_by_label_and_a_nest_is_taken_apart(self):
+        code = """
+        groups = {}
+        for row, label in load():
+            if label in groups:
+                groups[label].append(row)
+            else:
+                groups[label] = [row]
+        def first(nest):
+            return first(nest[0]) if isinstance(nest, tuple) else nest
+        first(groups[0])
+        client_fn = lambda cid: Sending(4)
+        """
+        self.assertEqual(self.uploads(code), [4, 4])
+
+
+if __name__ == "__main__":
+    absltest.main()
