@@ -199,6 +199,8 @@ class RunTest(base.TestCase):
     def test_errors_about_a_model_point_to_it(self):
         with self.assertRaisesRegex(TypeError, "fedcount.Meter"):
             fedcount.payload({"w": np.ones(1)})
+        with self.assertRaisesRegex(TypeError, "pass its `recorded`"):
+            fedcount.compare({"a": fedcount.Meter(), "b": fedcount.Meter()})
         np.savez("model.npz", w=np.ones(1))
         self.assert_refused("fedcount.Meter", "payload", "model.npz")
         self.assert_refused("fedcount.Meter", "compare", "model.npz", "int8", "--clients", "2")

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from fedcount._core.errors import FedcountError, WrongKindError, naming, type_name
 from fedcount._core.inventory import Inventory
+from fedcount._core.loaded import is_a
 from fedcount._core.sources import A_ROUND, Source, of_value
 
 _COMPARABLE = "can't compare {}; pass a process, a computation, a run, a model, a type or a path"
@@ -123,6 +124,8 @@ def _live(value: object, complaint: str, purpose: Literal["anything", "shapes"])
     """Recognises any object, or raises `complaint`, with the object's type in its braces."""
     if found := _plain(value):
         return found
+    if is_a(value, "fedcount._meter", "Meter"):
+        raise WrongKindError("a Meter only counts; pass its `recorded`, which is the run")
     from fedcount._frameworks import objects
 
     call = objects.call_without_trace if purpose == "shapes" else objects.call_directly

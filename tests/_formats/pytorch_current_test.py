@@ -4,6 +4,7 @@ import argparse
 import collections
 import datetime
 import os
+import tracemalloc
 import types
 
 import ml_dtypes
@@ -278,6 +279,14 @@ class FilesTest(base.TestCase):
     def test_a_numpy_array_that_is_too_long_to_read(self, is_zip, protocol):
         saved = {"w": np.ones([600, 1000], "f4"), "b": torch.ones(3)}
         self.assertEqual(self.read(saved, is_zip, pickle_protocol=protocol).parameters, 600_003)
+
+    @parameterized.parameters(*ZIP_AND_LEGACY)
+    def test_numpys_values_are_not_kept_in_memory(self, is_zip):
+        self.read([np.zeros(200_000, "u1") for _ in range(100)], is_zip)
+        tracemalloc.start()
+        self.addCleanup(tracemalloc.stop)
+        self.assertEqual(fedcount.read("saved").bytes, 20_000_000)
+        self.assertLess(tracemalloc.get_traced_memory()[1], 5_000_000)
 
 
 if __name__ == "__main__":
