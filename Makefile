@@ -5,7 +5,7 @@ FUZZ_SECONDS ?= 180
 # Without it, every run would compile TensorFlow's modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick-test lint bench bench-flower fuzz bazel-test install-test docs pins clean
+.PHONY: demo test quick-test lint bench bench-flower fuzz fuzz-chains bazel-test install-test docs pins clean
 .PHONY: test-tff test-language test-current test-flower-oldest test-oldest test-newest
 
 demo:
@@ -61,6 +61,11 @@ bench-flower:
 
 fuzz:
 	@env=$$($(ENV) fuzz) && "$$env/bin/python" -m fuzz $(FUZZ_SECONDS) $(FUZZ)
+	@test -n "$(FUZZ)" || $(MAKE) --no-print-directory fuzz-chains
+
+# Without data, no size that an update's values decide may be exact.
+fuzz-chains:
+	@env=$$($(ENV) current) && "$$env/bin/python" -m fuzz.chains $(FUZZ_SECONDS) $(SEED)
 
 bazel-test:
 	@env=$$($(ENV) --best) && sh tools/bazel_test.sh "$$env"

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from fedcount._no_data.state import Note
 from fedcount._runs.message_log import MessageLog
 
-# Every combination of answers to any this many tests is tried.
-_TESTS_AT_ONCE = 3
+# Every combination of answers to any three tests is tried, or to any two if there are more than this.
+_FEW_TESTS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,7 +90,7 @@ def next_scenarios(outcomes: list[Outcome]) -> list[Scenario]:
 
 def _combinations(tests: dict[str, Test], pure: list[Outcome]) -> Iterator[dict[str, int]]:
     """Yields the combinations that no run has tried. A test that it never met has no say in one."""
-    for few in itertools.combinations(sorted(tests), min(len(tests), _TESTS_AT_ONCE)):
+    for few in itertools.combinations(sorted(tests), min(len(tests), 3 if len(tests) <= _FEW_TESTS else 2)):
         tried = {tuple(map(outcome.answers.get, few)) for outcome in pure}
         for sides in itertools.product(*(range(tests[name].sides) for name in few)):
             if not any(

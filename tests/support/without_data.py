@@ -80,7 +80,7 @@ def fault(name, without, real):
     """Returns what is wrong with a case's reply without data, or None."""
     if not without.complete:
         return f"the run is not complete: {without.warnings}"
-    found, right = _reply(without, name), _reply(real, name)
+    found, right = reply(without, name), reply(real, name)
     if name.startswith("known_"):
         holds = sizes(found) == sizes(right)
     else:
@@ -89,7 +89,7 @@ def fault(name, without, real):
     return None if holds else f"without data {sizes(found)}, and with data {sizes(right)}"
 
 
-def _reply(run, name):
+def reply(run, name):
     transfers = run.payloads[1, 0].transfers
-    [reply] = (t for t in transfers if (t.intrinsic, t.direction) == (f"query.{name}", "up"))
-    return reply
+    [found] = (t for t in transfers if (t.intrinsic, t.direction) == (f"query.{name}", "up"))
+    return found
