@@ -6,10 +6,8 @@ import functools
 import gc
 import importlib.machinery
 import importlib.util
-import json
 import os
 import sys
-import traceback
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -38,8 +36,6 @@ def install(
     setting: dict[str, Any], own: AppFiles, emit: Callable[[Noted], None], framework: Library
 ) -> None:
     """`framework` has the habits of the federated framework, and is asked before all others."""
-    # Two runs go side by side, and PyTorch's threads would spin while they wait for a core.
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
     vars(STATE).update(setting["scenario"], loaders=setting["loaders"], emit=emit, call=calls.call)
     STATE.file_name = functools.cache(
         lambda file: os.path.relpath(own.folders[0] / file, own.folders[0])
@@ -92,30 +88,6 @@ def turn(client: int) -> Iterator[None]:
             kept.sweep()
         if was_large:  # A model's parts refer to each other, so it would wait for the collector.
             gc.collect()
-
-
-def failed(error: BaseException) -> None:
-    """Tells the parent the traceback of an error that ends the app, and if it is fedcount's own."""
-    package, frames = Path(__file__).parents[1], traceback.extract_tb(error.__traceback__)
-    is_apps = [APP_MARK in frame.f_globals for frame, _ in traceback.walk_tb(error.__traceback__)]
-    ours = [one for one in frames if Path(one.filename).is_relative_to(package)]
-    # It is if a hook raised it, or called a library wrongly, other than for the app.
-    last = next(
-        (one for one, own in zip(frames[::-1], is_apps[::-1], strict=True) if own or one in ours),
-        None,
-    )
-    is_own = (
-        last is not None
-        and "no_data" in last.filename.replace("without_", "no_")
-        and last in ours
-        and last.name != "perform"
-    )
-    is_own = is_own and (last is frames[-1] or isinstance(error, AttributeError | TypeError))
-    shown = [one for one in frames if is_own or one not in ours]
-    lines = [*traceback.format_list(shown), *traceback.format_exception_only(error)]
-    STATE.note(
-        "error", json.dumps([is_own, "Traceback (most recent call last):\n" + "".join(lines)])
-    )
 
 
 def _refuse_downloads(event: str, arguments: tuple[Any, ...]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from fedcount._no_data import choices, marks
 from fedcount._no_data.state import STATE, TEXT_MARK, NeedsDataError, Source, app_frames, app_line
 from fedcount._no_data.unknown import (
+    Bool,
     Number,
     Unknown,
     as_unknown,
@@ -59,12 +60,21 @@ def subject(value: Any) -> Any:
     """Returns the subject of a `match`, so that comparing it with a pattern is a test."""
     if type(value) in (tuple, list) and not is_unknown(value):
         return type(value)(map(subject, value))
-    if isinstance(value, Number) and value._options == (False, True):
-        return bool(tested(value, app_line()))
+    if is_flag(value):
+        return as_flag(value)
     is_scalar = isinstance(value, Number | str) or marks.is_array(value)
     return (
         unknown("number", marks.source_of(value)) if is_scalar and marks.source_of(value) else value
     )
+
+
+def is_flag(value: Any) -> bool:
+    return isinstance(value, Bool) or (isinstance(value, Unknown) and value._kind == "truth")
+
+
+def as_flag(value: Any) -> Any:
+    """Returns a plain bool for a marked one. That is a test, and runs follow each side."""
+    return bool(tested(value, app_line())) if is_flag(value) else value
 
 
 def decisions() -> int:

@@ -5,6 +5,7 @@ content, so that the mark survives copies. A number or a text becomes one of `un
 """
 
 import collections
+import inspect
 import math
 import sys
 from collections.abc import Iterator
@@ -62,7 +63,7 @@ def ask(hook: str, *args: Any) -> Any:
 
 def memory(value: Any) -> Any:
     """Returns the object that carries a value's mark."""
-    while isinstance(value, np.ndarray) and is_array(value.base):
+    while isinstance(value, np.ndarray | np.flatiter) and is_array(value.base):
         value = value.base
     owner = None if isinstance(value, np.ndarray | np.generic) else ask("memory", value)
     return value if owner is None else owner
@@ -93,7 +94,7 @@ def parts(value: Any, fields: bool) -> Any:
         return ()
     held, kind = ask("parts", value), type(value)
     is_dataset = (hasattr(kind, "__getitem__") or hasattr(kind, "__iter__")) and is_apps(kind)
-    if held is None and (fields or is_dataset) and not callable(value):
+    if held is None and (fields or is_dataset) and not inspect.isroutine(value):
         return [*getattr(value, "__dict__", {}).values()]
     return held or ()
 

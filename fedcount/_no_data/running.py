@@ -93,8 +93,12 @@ def _follows_values(call: Call) -> bool:
     return bool(marks.source_in(sizes))
 
 
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, int) or marks.has_dtype(value, "int")
+
+
 def _is_whole_number(value: Any) -> bool:
-    return isinstance(value, int) or (marks.has_dtype(value, "int") and not value.shape)
+    return _is_whole(value) and not getattr(value, "shape", ())
 
 
 def takes_values(name: str) -> bool:
@@ -108,7 +112,9 @@ def attempt(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     except Exception as error:
         with contextlib.suppress(Exception):
             return function(*marks.mapped(_mild, args), **marks.mapped(_mild, kwargs))
-        if isinstance(error, ArithmeticError | IndexError) or "LinAlg" in type(error).__name__:
+        has_index = any(map(_is_whole, marks.found_in([args[1:], kwargs])))
+        is_of_values = isinstance(error, ArithmeticError) or "LinAlg" in type(error).__name__
+        if is_of_values or (has_index and isinstance(error, IndexError)):
             return unknown("result", Source.VALUES)
         raise
 

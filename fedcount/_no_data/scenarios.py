@@ -8,10 +8,10 @@ import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fedcount._no_data.state import Note
+from fedcount._no_data.state import Blame, Note
 from fedcount._runs.message_log import MessageLog
 
-# Every combination of answers to any three tests is tried, or to any two if there are more than this.
+# Every combination of answers to any three tests is tried. With more tests than this, to any two.
 _FEW_TESTS = 8
 
 
@@ -44,6 +44,16 @@ class Outcome:
 
     def noted(self, kind: Note) -> list[str]:
         return [text for found, text in self.log.notes if found == kind]
+
+    @property
+    def blame(self) -> Blame | None:
+        """None if the run didn't fail. What is no exception, such as a crash, is the app's."""
+        found: Blame = next((json.loads(text)[0] for text in self.noted("error")), "app")
+        return found if self.log.failure else None
+
+    @property
+    def traceback(self) -> str:
+        return next((json.loads(text)[1] for text in self.noted("error")), "")
 
     @functools.cached_property
     def tests(self) -> dict[str, Test]:
@@ -90,7 +100,9 @@ def next_scenarios(outcomes: list[Outcome]) -> list[Scenario]:
 
 def _combinations(tests: dict[str, Test], pure: list[Outcome]) -> Iterator[dict[str, int]]:
     """Yields the combinations that no run has tried. A test that it never met has no say in one."""
-    for few in itertools.combinations(sorted(tests), min(len(tests), 3 if len(tests) <= _FEW_TESTS else 2)):
+    for few in itertools.combinations(
+        sorted(tests), min(len(tests), 3 if len(tests) <= _FEW_TESTS else 2)
+    ):
         tried = {tuple(map(outcome.answers.get, few)) for outcome in pure}
         for sides in itertools.product(*(range(tests[name].sides) for name in few)):
             if not any(
@@ -105,6 +117,6 @@ def around_the_error(outcome: Outcome) -> Iterator[Scenario]:
     A test such as `loss < best` can't always fail if the app then needs what it would have kept.
     """
     scenario = outcome.scenario
-    for name, test in list(outcome.tests.items())[:-4:-1]:
-        side = (test.side + 1) % test.sides
-        yield dataclasses.replace(scenario, first_answers=scenario.first_answers | {name: side})
+    for note in outcome.noted("error")[:1]:
+        for name, side in list(json.loads(note)[2].items())[:-4:-1]:
+            yield dataclasses.replace(scenario, first_answers=scenario.first_answers | {name: side})

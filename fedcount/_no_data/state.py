@@ -19,6 +19,10 @@ Note = Literal[
     "met data", "test", "guess", "drew clients", "stuck", "assumed", "error", "loader", "no loader"
 ]
 
+# Whose fault an error is. The last two may be the app's as well: the operation that failed had a
+# made-up value, or it lacked something that skipped work might have left.
+Blame = Literal["app", "fedcount", "data", "made-up value", "skipped work"]
+
 # In the globals of each of the app's own modules.
 APP_MARK = "__fedcount_app__"
 # In any text that was made from an unknown.
@@ -125,6 +129,8 @@ class State:
         self.answers: dict[str, int] = {}
         self.first_answers: dict[str, int] = {}
         self.mixes = False
+        # For each test, an answer other than its last. The test that was met last comes last.
+        self.other_answers: dict[str, int] = {}
         self.loaders: tuple[str, ...] = ()
         # For each field of `Library`, the functions that the libraries have for it.
         self.habits: dict[str, list[Any]] = collections.defaultdict(list)
@@ -198,12 +204,16 @@ class State:
         side = self.answers.get(test, sides - 1 if self.is_large else 0)
         if self._asked[test] <= 2:
             self.note("test", json.dumps([test, sides, side, self._asked[test] == 2]))
-        if party.tests[test] == 1 and test in self.first_answers:
-            return self.first_answers[test]
         is_endless = party.tests[test] > patience or (party.tests[test] > 30 and _is_deep())
-        if is_endless or (self.mixes and self.is_large):
-            return self.chance.randrange(sides)
-        return (self._asked[test] - 1) % sides if self.mixes else side
+        if party.tests[test] == 1 and test in self.first_answers:
+            side = self.first_answers[test]
+        elif is_endless or (self.mixes and self.is_large):
+            side = self.chance.randrange(sides)
+        elif self.mixes:
+            side = (self._asked[test] - 1) % sides
+        self.other_answers.pop(test, None)
+        self.other_answers[test] = (side + 1) % sides
+        return side
 
     def change(self, thing: object, stand_in: Any) -> None:
         """Has the unknown `stand_in` answer for a real object from now on."""

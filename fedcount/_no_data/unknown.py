@@ -3,9 +3,9 @@
 An unknown has no known size. A marked number has one, and only its value is made up.
 """
 
-import contextlib
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NoReturn
 
@@ -19,10 +19,10 @@ Kind = Literal["data", "result", "many", "number", "truth", "shape"]
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
 
-
-_WIDENS = (
-    "NumPy 1 turns float32 into float64 beside a whole number over 65,535, such as the number of"
-    " examples in Flower's average, so the data decides the bytes; NumPy 2 doesn't"
+_MOST_THAT_KEEPS_FLOAT32 = 65_535
+_ASSUMED_OF_NUMPY_1 = (
+    "a round is taken to have at most 65,535 examples; with more, NumPy 1 widens float32 weights"
+    " to float64 as they are averaged, which doubles their size"
 )
 
 
@@ -122,11 +122,12 @@ class Number(Made):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         # NumPy would widen a float32 array for a subclass of float, as it doesn't for a float.
-        outcome = getattr(ufunc, method)(*map(plain, inputs), **kwargs)
-        dtypes = [getattr(one, "dtype", None) for one in (outcome, *inputs) if np.ndim(one)]
-        if isinstance(self, Int) and dtypes == ["float64", "float32"]:
-            STATE.note("assumed", _WIDENS)
-        return outcome
+        given = list(map(plain, inputs))
+        if np.__version__ < "2" and any(getattr(one, "dtype", 0) == "float32" for one in inputs):
+            for at in (at for at, one in enumerate(inputs) if type(one) is Int):
+                given[at] = min(given[at], _MOST_THAT_KEEPS_FLOAT32)
+                STATE.note("assumed", _ASSUMED_OF_NUMPY_1)
+        return getattr(ufunc, method)(*given, **kwargs)
 
     def __bool__(self) -> bool:
         return bool(plain(self)) if self._answer is None else self._answer
@@ -144,6 +145,13 @@ class Bool(Number, int):
     _options = (False, True)
     _plain: Any
 
+    def __bool__(self) -> bool:
+        # A library takes its truth where the app's callback returned it, and that is a test too.
+        is_ours = sys._getframe(1).f_globals.get("__name__", "").startswith("fedcount.")
+        if self._answer is None and not is_ours:
+            self._answer = bool(STATE.answer(f"{self._line}#returned"))
+        return super().__bool__()
+
 
 def number(value: Any, source: Source = Source.VALUES) -> Any:
     """Returns a Python number or NumPy's bool as a marked number."""
@@ -152,7 +160,7 @@ def number(value: Any, source: Source = Source.VALUES) -> Any:
     made: Any
     if isinstance(value, bool | np.bool_):
         made = Bool(bool(value))
-        made._plain = value
+        made._plain, made._line = value, app_line()
     else:
         made = Int(value) if isinstance(value, int) else Float(value)
     made._source = source
@@ -266,13 +274,17 @@ def _arithmetic(name: str, step: int = 1) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
         if not all(isinstance(one, int | float) for one in operands[1:]):
             return NotImplemented
-        outcome: Any = math.nan
-        with contextlib.suppress(ArithmeticError, ValueError):
-            outcome = getattr(operator, f"__{name}__")(*map(plain, operands[::step]))
-        if isinstance(outcome, complex) or (
-            isinstance(outcome, float) and not math.isfinite(outcome)
-        ):
-            outcome = STATE.number()
+        ordered = operands[::step]
+        try:
+            outcome = getattr(operator, f"__{name}__")(*map(plain, ordered))
+        except (ArithmeticError, ValueError):
+            if not isinstance(ordered[-1], Number) and ordered[-1] == 0:
+                raise  # No value can be divided by zero.
+            outcome = math.nan
+        is_finite = isinstance(outcome, int) or (
+            isinstance(outcome, float) and math.isfinite(outcome)
+        )
+        outcome = outcome if is_finite else STATE.number()
         return number(outcome, max(getattr(one, "_source", Source.NONE) for one in operands))
 
     return method

@@ -17,7 +17,16 @@ from typing import Any, NoReturn
 from fedcount._no_data import marks, skipping
 from fedcount._no_data.skipping import Action, Call, Library, perform
 from fedcount._no_data.state import STATE, NeedsDataError, Source
-from fedcount._no_data.unknown import Int, Number, Unknown, as_unknown, is_unknown, unknown
+from fedcount._no_data.unknown import (
+    Bool,
+    Int,
+    Number,
+    Text,
+    Unknown,
+    as_unknown,
+    is_unknown,
+    unknown,
+)
 
 _SAVES = re.compile(r"save.*|dump(_.*)?|export|(im)?write.*|to_(csv|json|pickle|parquet)|tofile")
 _LOADS = re.compile(r"load.*|read_(?!bytes|text).*|fromfile|unpack.*")
@@ -108,6 +117,8 @@ def _coded(call: Call, function: Any) -> Any:
         return result
     source, made = max(map(marks.source_of, found)), unknown("many", *found, Source.VALUES)
     is_fixed = _is_fixed(call, found) and not path
+    if (saves or call.name == "dumps") and any(type(one) in (Int, Bool) for one in found):
+        STATE.kept["saved a count"] = True
     buffer = io.BytesIO(stored._sample if isinstance(getattr(stored, "_sample", 0), bytes) else b"")
 
     def real(value: Any) -> Any:
@@ -151,23 +162,24 @@ def _coded(call: Call, function: Any) -> Any:
             if not isinstance(call.function, Unknown) and not stored
             else _unread(call, made)
         )
-    if _LOADS.fullmatch(call.name):  # Text doesn't tell a marked whole number from a plain one.
-        return marks.mapped(
-            lambda one: (
-                one
-                if isinstance(one, str)
-                else marks.mark(
-                    one, Source.VALUES, call.library not in ("pickle", "torch", "numpy", "joblib")
-                )
-            ),
-            result,
-        )
+    if _LOADS.fullmatch(call.name):
+        return _loaded(call, result)
     is_known = type(result) in (bytes, str) and isinstance(STATE.contents.get(hash(result)), Source)
     if is_known or (is_fixed and (not isinstance(result, str) or result.isascii())):
         STATE.contents.update({hash(result): source} if isinstance(result, str) else {})
         return marks.mark([result, call.owner], source, wholes=False)[0]
     made._sample = result
     return marks.mark(result) if result is None or isinstance(result, int) else made
+
+
+def _loaded(call: Call, result: Any) -> Any:
+    """Marks what was decoded. Its whole numbers stay plain only if none can have been marked."""
+    is_typed = call.library in ("pickle", "torch", "numpy", "joblib")
+    has_counts = STATE.kept.get("saved a count") or any(isinstance(x, Text) for x in call.args)
+    wholes = bool(has_counts) or not is_typed
+    return marks.mapped(
+        lambda one: one if isinstance(one, str) else marks.mark(one, Source.VALUES, wholes), result
+    )
 
 
 def _unread(call: Call, made: Unknown) -> Unknown:

@@ -47,8 +47,13 @@ _RESIZES = frozenset("append appendleft insert add extend pop popleft remove".sp
 
 def rule(call: Call) -> Action | None:
     name, library = call.name, call.library
-    if library in _PASS_ON or name == "partial" or not STATE.has_marks:
-        return call.run if library in _PASS_ON or name == "partial" else None
+    if library == "dataclasses" and name.startswith("as"):  # These copy what they pass on.
+        source = max(map(marks.source_of, marks.found_in(call.args, fields=True)), default=0)
+        return lambda: marks.mark(call.run(), Source(source), wholes=False)
+    if library in _PASS_ON or name == "partial":
+        return call.run
+    if not STATE.has_marks:
+        return None
     # A model may be a dict too, as MLX's is, but its own methods are not a dict's.
     is_plain = isinstance(call.function, types.BuiltinMethodType) or library == "collections"
     if isinstance(call.owner, (*marks.GROWING, tuple)) and is_plain:
@@ -297,7 +302,11 @@ def _by_name(call: Call) -> Any:
 
 def _text(call: Call) -> Any:
     causes = list(marks.found_in(call.arguments, fields=True))
-    return unknown("many", *causes) if causes else call.run()
+    if not causes:
+        return call.run()
+    made = unknown("many", *causes)
+    made._sample = str(plain(causes[0])) if isinstance(call.args[0], Int) else None
+    return made
 
 
 def _copy(call: Call) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 from unittest import mock
 
 from fedcount._core.loaded import is_a
-from fedcount._no_data import calls, marks, running, skipping
+from fedcount._no_data import calls, control, marks, running, skipping
 from fedcount._no_data.skipping import Action, Call, Library, call_from_app, perform
 from fedcount._no_data.state import STATE, Source
 from fedcount._no_data.unknown import Int, Number, Unknown, change, is_unknown, unknown
@@ -62,10 +62,15 @@ def rule(call: Call) -> Action | None:
         return functools.partial(skipping.skip, call)
     if name in ("step", "wrapper") and is_a(call.owner, "torch.optim", "Optimizer"):
         return functools.partial(_step, call.owner, *call.args, **call.kwargs)
+    if name == "step" and "lr_scheduler" in call.module and (call.marked or STATE.party.loops):
+        return functools.partial(_schedule, call)
     if name == "cuda" and call.owner is not None:
         return lambda: call.owner
     if call.module.startswith("torch.cuda") and name in ("set_device", "synchronize"):
         return lambda: None
+    is_setting = is_model(call.owner) or name == "requires_grad_"
+    if is_setting and any(map(control.is_flag, call.args)):
+        return lambda: call_from_app(call.function, *map(control.as_flag, call.args), **call.kwargs)
     if call.unknowns:
         return _with_unknowns(call)
     if library == "torch" or is_model(call.owner):
@@ -89,22 +94,23 @@ def _with_marks(call: Call) -> Action | None:
     has_count = any(isinstance(one, Int) for one in call.arguments)
     if call.name == "backward" and _is_tensor(call.owner):
         return lambda: marks.mark([call.run(), [one.grad for one in _leaves(call.owner)]])[0]
-    kind, optimizer = call.function, sys.modules["torch"].optim.Optimizer
-    if call.module.startswith("torch.optim") or (
-        isinstance(kind, type) and issubclass(kind, optimizer)
-    ):
+    if _is_of_optimizers(call):
         is_schedule = "lr_scheduler" in call.module and any(
             isinstance(one, Number) for one in call.marked
         )
         return functools.partial(skipping.skip, call) if is_schedule else call.run
     if call.library != "torch" and any(map(is_model, call.operands)) and call.name != "__call__":
         return functools.partial(skipping.skip if has_count else _watched, call)
-    is_own_method = is_model(call.owner) and call.name not in (
-        "__call__",
-        "forward",
-        "load_state_dict",
-    )
-    return call.run if is_own_method else None
+    if is_model(call.owner) and call.name not in ("__call__", "forward", "load_state_dict"):
+        # Its names and its settings aren't made up, though it may copy what it is given.
+        return lambda: (call.run(), marks.mark(call.owner, marks.source_in(call.arguments)))[0]
+    return None
+
+
+def _is_of_optimizers(call: Call) -> bool:
+    kind, base = call.function, sys.modules["torch"].optim.Optimizer
+    makes_one = isinstance(kind, type) and issubclass(kind, base)
+    return makes_one or (call.module.startswith("torch.optim") and not is_model(call.owner))
 
 
 def _with_unknowns(call: Call) -> Action | None:
@@ -195,9 +201,10 @@ def _make_private(call: Call) -> Any:
 def _skipped(call: Call) -> None:
     if call.name == "backward":
         _backward()
-    for one in call.arguments if call.name == "step" else ():
-        if is_a(one, "torch.optim", "Optimizer"):  # As a GradScaler steps it.
-            _step(one)
+    for optimizer in (one for one in call.arguments if is_a(one, "torch.optim", "Optimizer")):
+        _mark_rates(optimizer)
+        if call.name == "step":  # As a GradScaler steps it.
+            _step(optimizer)
     # The parts of a forward pass that keep something, such as an activation, still run.
     for layer in call.owner.modules() if call.name == "__call__" and is_model(call.owner) else ():
         if marks.is_apps(layer.forward) and _keeps_something(layer.forward.__code__):
@@ -269,6 +276,19 @@ def _step(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
     return outcome
 
 
+def _schedule(call: Call) -> None:
+    """Steps a scheduler as often as the data decides, or by a metric."""
+    given = [STATE.number() if marks.source_of(one) else one for one in call.arguments]
+    perform(call.function, *given)
+    _mark_rates(call.owner.optimizer)
+    marks.mark(vars(call.owner).get("_last_lr"))
+
+
+def _mark_rates(optimizer: Any) -> None:
+    for group in optimizer.param_groups:
+        group["lr"] = marks.mark(group["lr"])
+
+
 def _parts(value: Any) -> Any:
     """Returns a model's tensors, and its layers whose shapes are unknown."""
     if not is_model(value) or "_modules" not in vars(value):
@@ -333,9 +353,11 @@ def _is_lazy(tensor: Any) -> bool:
 
 
 def _store(owner: Any, name: str, value: Any) -> bool | None:
-    if not isinstance(value, Unknown):
+    if _is_tensor(owner) and control.is_flag(value):
+        setattr(owner, name, control.as_flag(value))
+    elif not isinstance(value, Unknown):
         return None
-    if _is_tensor(owner) and name == "grad":
+    elif _is_tensor(owner) and name == "grad":
         owner.grad = marks.noise_like(owner.detach())
         marks.perturb(owner)
     elif _is_tensor(owner) and name == "data":

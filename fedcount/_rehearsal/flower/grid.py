@@ -1,6 +1,5 @@
 """A Flower `Grid` whose nodes are in this process."""
 
-import contextlib
 import copy
 import datetime
 import gc
@@ -74,6 +73,8 @@ class LocalGrid(_Grid):  # type: ignore[misc]
         self._calls: queue.SimpleQueue[tuple[Any, Exchange] | None] = queue.SimpleQueue()
         self._answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._counter.exchanges.meet(self._contexts)
+        if session.hooks:
+            session.hooks.meet(self._contexts)
 
     @property
     def run(self) -> Any:
@@ -210,12 +211,8 @@ class LocalGrid(_Grid):  # type: ignore[misc]
         node_id, message_id = metadata.dst_node_id, metadata.message_id
         client, expiry = node_id - _FIRST_NODE_ID, metadata.created_at + metadata.ttl
         self._turns[node_id] += 1
-        hooks = self._session.hooks
         try:
-            with (
-                seeds.of_client(client, self._turns[node_id]),
-                hooks.turn(client) if hooks else contextlib.nullcontext(),
-            ):
+            with seeds.of_client(client, self._turns[node_id]), self._session.turn(client):
                 reply = self._client_app(message, self._contexts[node_id])
                 delivery.check_reply(reply, metadata, self._contexts[node_id], self._run_config)
                 reply, marks = self._sending(reply)
@@ -230,13 +227,11 @@ class LocalGrid(_Grid):  # type: ignore[misc]
             self._channel.raised("client", error, client)
 
     def _sending(self, message: Any) -> _Outgoing:
-        hooks = self._session.hooks
-        return _Outgoing(*hooks.sending(message)) if hooks else _Outgoing(message)
+        return _Outgoing(*self._session.sending(message))
 
     def _delivered(self, message: Any, marks: Any) -> Any:
         received = releases.delivered(message)
-        if self._session.hooks:
-            self._session.hooks.receiving(received, marks)
+        self._session.receiving(received, marks)
         self._collect_after(received)
         return received
 

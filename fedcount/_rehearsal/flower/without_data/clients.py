@@ -1,0 +1,106 @@
+"""Sees where a made-up value decides which clients get a message, or how many do."""
+
+import functools
+import re
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from fedcount._core.loaded import is_a
+from fedcount._no_data import marks
+from fedcount._no_data.skipping import Action, Call, call_from_app, perform
+from fedcount._no_data.state import STATE, NeedsDataError, Source, app_line
+from fedcount._no_data.unknown import Number, is_unknown, number
+
+_SHAPES_THE_RUN = re.compile(
+    r"num_(rounds|clients|supernodes)|fraction_\w+|min_\w+_(clients|nodes)"
+)
+_STUCK = "the data decides which clients take part"
+
+
+def install() -> None:
+    """The older API hands what a strategy returns to these, out of the app's sight."""
+
+    def guarded(function: Any) -> Any:
+        @functools.wraps(function)
+        def guard(*args: Any, **kwargs: Any) -> Any:
+            for given in (*args, *kwargs.values()):
+                pairs = given if isinstance(given, list) else []
+                parts = [part for pair in pairs for part in pair]
+                if isinstance(given, Number) or any(map(is_unknown, [given, *parts])):
+                    raise NeedsDataError(_STUCK)
+            return perform(function, *args, **kwargs)
+
+        return guard
+
+    server, manager = (
+        sys.modules["flwr.server.server"],
+        sys.modules["flwr.server"].SimpleClientManager,
+    )
+    for owner, name in ((server, "fit_clients"), (server, "evaluate_clients"), (manager, "sample")):
+        setattr(owner, name, guarded(getattr(owner, name)))
+
+
+def meet(nodes: Iterable[int]) -> None:
+    """Takes the ids of the grid's nodes."""
+    STATE.kept["nodes"] = list(nodes)
+
+
+def draw(call: Call) -> Action | None:
+    """Lets a draw among the clients run. The parent sees whether they differ in size."""
+    things = next(iter(call.arguments), None)
+    first = things[0] if isinstance(things, list) and things else None
+    is_client = _is_proxy(first) or (type(first) is int and first in STATE.kept.get("nodes", ()))
+    if not is_client or "random" in STATE.party.unused or marks.source_in(call.arguments):
+        return None
+    STATE.note("drew clients", app_line())
+    return call.run
+
+
+def with_a_made_up_setting(call: Call) -> Action | None:
+    for key, value in call.kwargs.items():
+        if store(call.owner, key, value, is_flowers=True):
+            return functools.partial(
+                call_from_app, call.function, *call.args, **call.kwargs | {key: 1}
+            )
+    return None
+
+
+def store(owner: Any, name: str, value: Any, is_flowers: bool = False) -> bool | None:
+    """Notes a made-up value for one of Flower's settings of the run, which keeps its old one."""
+    is_flowers |= any(base.__module__.startswith("flwr.") for base in type(owner).__mro__)
+    if is_flowers and _SHAPES_THE_RUN.fullmatch(name) and marks.source_of(value):
+        STATE.note("stuck", f"{app_line()}: the data decides {name}")
+        return True
+    return None
+
+
+def skipped(call: Call) -> None:
+    """A skipped call that has an instruction or the grid in hand might have sent it."""
+    for one in call.arguments:
+        items = [one, *(one if isinstance(one, list) else ())]
+        names = [type(item).__name__ for item in items]
+        if "LocalGrid" in names or any(re.fullmatch(r"(Fit|Evaluate|Get\w+)Ins", x) for x in names):
+            raise NeedsDataError(_STUCK)
+
+
+def addressee(node: Any) -> Any:
+    """Returns a marked id for a node that is unknown, or that a loop of unknown length names."""
+    if is_unknown(node):
+        return number(STATE.chance.choice(STATE.kept["nodes"]))
+    return marks.mark(node) if STATE.party.loops else node
+
+
+def line_of_choice(receiver: Any) -> str:
+    """Returns the app's line at which a marked value chose to send a message, if one did."""
+    source = marks.source_in(receiver.cid if _is_proxy(receiver) else receiver)
+    if source is Source.RANDOM:
+        STATE.note("drew clients", app_line())
+    if STATE.party.client is not None or not (STATE.party.loops or source > Source.RANDOM):
+        return ""
+    lines = [one.cause._line for one in STATE.party.loops]
+    return next(filter(None, [*lines, STATE.kept.get("last choice"), app_line()]), "?")
+
+
+def _is_proxy(value: Any) -> bool:
+    return is_a(value, "flwr.server.client_proxy", "ClientProxy")

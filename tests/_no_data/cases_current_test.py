@@ -1,0 +1,52 @@
+"""Rehearses the reference algorithms and faults in the folder that FEDCOUNT_CASES names, if any."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+from absl.testing import absltest
+
+import fedcount
+from tests.support import base
+
+FOLDER = os.environ.get("FEDCOUNT_CASES")
+
+
+@absltest.skipUnless(FOLDER, "FEDCOUNT_CASES names no folder")
+class CasesTest(base.TestCase):
+    def test_algorithms(self):
+        cases = json.loads(Path(FOLDER, "algorithms", "expected.json").read_text())
+        self.assertNotEmpty(cases)
+        for name, case in cases.items():
+            app = Path(FOLDER, "algorithms", name)
+            run = fedcount.rehearse(app, nodes=3, data=False, loaders=["app:load_data"])
+            for direction, total in run.to_dict()["total"].items():
+                with self.subTest(name, direction=direction):
+                    if total["exact"] or direction in case["must_be_exact"]:
+                        self.assertEqual(
+                            ([total["bytes"]], total["exact"]), (case[direction], True)
+                        )
+                    self.assertLessEqual(total["bytes"], min(case[direction]))
+
+    def test_stock_recipes(self):
+        for name, loaders, elements in (
+            ("amp_scheduler", ["app:load"], 88 // 4),
+            ("qlora_dora", [], 2304),
+        ):
+            with self.subTest(name):
+                run = fedcount.rehearse(Path(FOLDER, "faults", name), data=False, loaders=loaders)
+                for heaviest in run.to_dict()["heaviest"].values():
+                    self.assertTrue(heaviest["exact"], run.warnings)
+                for transfer in run.payloads[1, 0].transfers[:2]:
+                    self.assertEqual(transfer.tensors.where(role="model").parameters, elements)
+
+    def test_a_save_in_the_background_changes_no_file(self):
+        app = shutil.copytree(Path(FOLDER, "faults", "background_save"), self.folder / "app")
+        before = {file: file.read_bytes() for file in app.iterdir()}
+        self.assertTrue(fedcount.rehearse(app, data=False).complete)
+        self.assertEqual({file: file.read_bytes() for file in app.iterdir()}, before)
+
+
+if __name__ == "__main__":
+    absltest.main()
