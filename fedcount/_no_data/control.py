@@ -1,6 +1,7 @@
 """The hooks for tests and loops, where a marked value decides what the app does next."""
 
 import copy
+import inspect
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -146,11 +147,12 @@ def gathered(items: Any, kind: str = "list") -> Any:
     """Returns the items as a list, a set or a dict, of unknown length if their loop was."""
     party, found, causes = STATE.party, [], list[Any]()
     depth = party.kept["depth", getattr(items, "gi_code", None)] = len(party.loops)
+    may_be_endless = inspect.isgenerator(items) and items.__name__ != "<genexpr>"
     for item in iterable(items):
         found.append(item)
         causes = causes or [loop.cause for loop in party.loops[depth:]]
-        if len(found) == _MOST_BATCHES and (causes or marks.holds_unknown(item)):
-            causes = causes or [Source.DATA]
+        if may_be_endless and len(found) == _MOST_BATCHES and marks.holds_unknown(item):
+            causes = [*causes, *marks.found_in(item)]
             break
     collection = displayed({"list": list, "set": set, "dict": dict}[kind](found))
     if causes:

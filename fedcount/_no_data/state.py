@@ -170,7 +170,6 @@ class State:
 
     @property
     def count(self) -> int:
-        """A large one is over 65,535, from where NumPy 1 widens float32 for a whole number."""
         return (70_000 if self.is_large else 6) + (self.party.client or 0)
 
     def number(self) -> float:

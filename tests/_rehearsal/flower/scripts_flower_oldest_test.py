@@ -375,6 +375,23 @@ class NewerTest(flower_scripts.TestCase):
 
 
 @absltest.skipUnless(flower_scripts.CASES, "FEDCOUNT_CASES names no folder")
+class OldNumPyTest(flower_scripts.TestCase):
+    def test_without_data_a_round_is_said_to_have_too_few_examples_to_widen_the_average(self):
+        self.python = environment("1.5")
+        code = """
+        def load():
+            raise OSError("no data here")
+        class Weighing(fl.client.NumPyClient):
+            def fit(self, parameters, config):
+                return parameters, len(load()), {}
+        simulate(lambda cid: Weighing(), rounds=2)
+        """
+        run = self.rehearse(self.script(code), data=False, loaders=["main:load"])
+        down = run.to_dict()["total"]["down"]
+        self.assertEqual((down["bytes"], down["exact"]), (2 * 2 * 40, True))
+        self.assertIn("at most 65,535 examples", " ".join(run.warnings))
+
+
 class CasesTest(flower_scripts.TestCase):
     @parameterized.parameters(5, 9, 22)
     def test_scripts(self, minor):
