@@ -32,8 +32,10 @@ def tested(value: Any, test: str, patience: int = 10_000, lean: str = "") -> Any
     A test that has a `lean` needs no runs. It is "quiet" if it only logs, and else it is the side,
     "yes" or "no", that raises no error.
     """
-    source = marks.source_of(value) if STATE.has_marks else Source.NONE
-    if not source:
+    if not STATE.has_marks:
+        return value
+    value = converted_by_app(value, "bool")
+    if not (source := marks.source_of(value)):
         return value
     if marks.is_array(value) and not is_unknown(value):
         value = number(float(bool(value)), source)
@@ -50,6 +52,12 @@ def tested(value: Any, test: str, patience: int = 10_000, lean: str = "") -> Any
             value = copy.copy(value)
         value._answer = bool(STATE.answer(test, patience=patience))
     return value
+
+
+def converted_by_app(value: Any, name: str) -> Any:
+    """Calls the app's own `__bool__`, `__len__` or their like, whose mark Python would drop."""
+    method = getattr(type(value), f"__{name}__", None)
+    return method(value) if method and marks.is_apps(method) else value
 
 
 def would_catch() -> bool:

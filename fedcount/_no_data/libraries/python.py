@@ -71,7 +71,9 @@ def rule(call: Call) -> Action | None:
     if library in ("builtins", "collections", "itertools", "functools", "concurrent", "tqdm"):
         if name in _SHALLOW or name in _TAKE_A_TEST or name in _TAKE_A_FUNCTION:
             return functools.partial(_shallow, call)
-        if name in ("print", "result") and "file" not in call.kwargs:
+        if name == "print" and "file" not in call.kwargs:  # The app may capture its own output.
+            return functools.partial(print, *map(operations.formatted, call.args), **call.kwargs)
+        if name == "result":
             return call.run
     if any(isinstance(one, _LAZY) for one in call.arguments):
         return functools.partial(_with_iterators_read, call)
@@ -253,12 +255,17 @@ def _next(call: Call) -> Any:
 
 def _len(call: Call) -> Any:
     items = control.iterable(call.args[0]) if is_unknown_collection(call.args[0]) else call.args[0]
-    return number(STATE.count, items._source) if isinstance(items, Unknown) else perform(len, items)
+    if isinstance(items, Unknown):
+        return number(STATE.count, items._source)
+    length = control.converted_by_app(items, "len")
+    return perform(len, items) if length is items else length
 
 
 def _converted(call: Call) -> Any:
     """Does `int`, `float`, `bool`, `round`, `abs` and their like."""
     first = call.args[0]
+    if len(call.args) == 1 and (own := control.converted_by_app(first, call.name)) is not first:
+        return own
     if (
         call.name == "bool"
         and not is_unknown(first)
