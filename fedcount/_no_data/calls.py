@@ -1,5 +1,6 @@
 """The hook for calls. Each runs as it is, follows a library's rule, is marked, or is skipped."""
 
+import enum
 import functools
 import inspect
 import sys
@@ -7,10 +8,10 @@ import time
 import types
 from typing import Any
 
-from fedcount._no_data import control, marks, running, skipping
+from fedcount._no_data import choices, control, marks, running, skipping
 from fedcount._no_data.control import SPREAD
 from fedcount._no_data.skipping import Action, Call
-from fedcount._no_data.state import STATE, TEXT_MARK
+from fedcount._no_data.state import STATE, TEXT_MARK, NeedsDataError
 from fedcount._no_data.unknown import Unknown, is_unknown, text, unknown
 
 _TRANSFORMING = ("jax.", "flax.", "mlx.", "equinox.", "torch._functorch")
@@ -30,6 +31,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Action:
         found = functools.reduce(lambda one, part: getattr(one, part, None), name.split("."), found)
         if getattr(found, "__func__", found) is getattr(function, "__func__", function):
             return functools.partial(load, loader)
+    if isinstance(function, enum.EnumMeta) and marks.source_in(args):
+        return functools.partial(choices.follow, list(function))
     made = Call(function, args, kwargs)
     own = _apps_own(made)
     if own is not None:
@@ -39,6 +42,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Action:
         return instead
     if STATE.party.loops:  # The data decides how often this alters an array.
         marks.mark(made.written)
+    if not instead and not made.marked and _has_callback(made):
+        return functools.partial(_marked_by_callback, made)
     if instead or not made.marked:
         return functools.partial(function, *args, **kwargs)
     if skipping.gives_shape(made):
@@ -78,11 +83,28 @@ def _apps_own(made: Call) -> Any:
     if not isinstance(inner, types.FunctionType):
         # A compiler or a cache, which would refuse an unknown, and lose a mark.
         if not made.marked:
-            return function
+            return lambda *_, **__: _marked_by_callback(made)
         plain = inspect.unwrap(inner)
         return plain if inner is function else types.MethodType(plain, function.__self__)
     # `vmap` and its like change what a function returns, so it can't be run in their place.
     return None if inner.__globals__["__name__"].startswith(_TRANSFORMING) else function
+
+
+def _has_callback(made: Call) -> bool:
+    """Whether the library gets a function of the app's, which may hold marked values of its own."""
+    is_wrapper = not isinstance(made.function, type) and not marks.is_layer(type(made.function))
+    held = getattr(made.function, "__dict__", {}).values() if is_wrapper else ()
+    functions = filter(inspect.isroutine, [*made.arguments, *held])
+    return STATE.has_marks and any(map(marks.is_apps, functions))
+
+
+def _marked_by_callback(made: Call) -> Any:
+    before = STATE.party.marks_made
+    try:
+        result = made.run()
+    except NeedsDataError:
+        return unknown("result")
+    return result if STATE.party.marks_made == before else marks.mark(result, wholes=False)
 
 
 def _with_spread_filled(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Action:

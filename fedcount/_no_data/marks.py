@@ -124,7 +124,7 @@ def mark(value: Any, source: Source = Source.VALUES, wholes: bool = True) -> Any
     """
     if not source or value is None or isinstance(value, Made | type | np.dtype):
         return value
-    STATE.has_marks = True
+    STATE.note_mark()
     if isinstance(value, np.bool_) or type(value) is float:
         return number(value, source)
     if type(value) in (int, bool) or isinstance(value, str):

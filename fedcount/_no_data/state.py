@@ -105,6 +105,7 @@ class Party:
     """What is kept for the server, or for one turn of a client."""
 
     client: int | None = None
+    marks_made: int = 0
     # How many tests on marked values it has made, in all and at each place.
     decisions: int = 0
     tests: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
@@ -187,6 +188,10 @@ class State:
         if (kind, text) not in self._noted:
             self._noted.add((kind, text))
             self.emit(Noted(kind, text))
+
+    def note_mark(self) -> None:
+        self.has_marks = True
+        self.party.marks_made += 1
 
     def meet_data(self) -> None:
         self.has_marks = True

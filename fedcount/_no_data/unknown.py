@@ -147,15 +147,16 @@ class Bool(Number, int):
 
     def __bool__(self) -> bool:
         # A library takes its truth where the app's callback returned it, and that is a test too.
-        is_ours = sys._getframe(1).f_globals.get("__name__", "").startswith("fedcount.")
-        if self._answer is None and not is_ours:
+        caller = sys._getframe(1)
+        is_ours = caller.f_globals.get("__name__", "").startswith("fedcount.")
+        if self._answer is None and (not is_ours or caller.f_code.co_name == "perform"):
             self._answer = bool(STATE.answer(f"{self._line}#returned"))
         return super().__bool__()
 
 
 def number(value: Any, source: Source = Source.VALUES) -> Any:
     """Returns a Python number or NumPy's bool as a marked number."""
-    STATE.has_marks = True
+    STATE.note_mark()
     value = plain(value)
     made: Any
     if isinstance(value, bool | np.bool_):
@@ -182,6 +183,7 @@ def unknown(kind: Kind, *causes: Any) -> Unknown:
     """
     made, causes = Unknown(), tuple(one for one in causes if isinstance(one, Made | Source))
     made._kind = kind
+    STATE.party.marks_made += 1
     made._source = max((getattr(one, "_source", one) for one in causes), default=Source.DATA)
     if kind in ("number", "truth"):
         made._source = min(made._source, Source.VALUES)
