@@ -212,8 +212,8 @@ def unknown_drawn_with_the_updates_odds(x, y):
 
 
 def unknown_by_a_callback_of_numpy(x, y):
-    bound = 1e9 + norm(x)
-    return arrays(W[np.vectorize(lambda one: one < bound)(W)])
+    shift = norm(x)
+    return arrays(W[np.vectorize(lambda one: one + shift)(W) < 1e9])
 
 
 def unknown_by_a_view_taken_before_training(x, y):
