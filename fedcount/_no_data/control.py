@@ -3,11 +3,12 @@
 import copy
 import inspect
 import sys
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
 from fedcount._no_data import choices, marks
-from fedcount._no_data.state import STATE, TEXT_MARK, NeedsDataError, Source, app_frames, app_line
+from fedcount._no_data.state import STATE, TEXT_MARK, NeedsDataError, Source, app_line
 from fedcount._no_data.unknown import (
     Bool,
     Number,
@@ -61,8 +62,16 @@ def converted_by_app(value: Any, name: str) -> Any:
 
 
 def would_catch() -> bool:
-    """Whether the app is inside a `try` of its own, so that an error is one more branch."""
-    return any(one.f_lineno in STATE.tried[one.f_code.co_filename] for one in app_frames())
+    """Whether the app is inside a `try` of its own, so that an error is one more branch.
+
+    One around the whole run doesn't count, as an error that leaves a client or the server ends it.
+    """
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__", "").endswith("_rehearsal.flower.entries"):
+            break
+        if line in STATE.tried.get(frame.f_code.co_filename, ()):
+            return True
+    return False
 
 
 def subject(value: Any) -> Any:

@@ -99,14 +99,17 @@ def parts(value: Any, fields: bool) -> Any:
     return held or ()
 
 
-def found_in(value: Any, fields: bool = False, depth: int = 0) -> Iterator[Any]:
+def found_in(value: Any, fields: bool = False, depth: int = 0, seen: Any = None) -> Iterator[Any]:
     """Yields the marked values in a nest. For one of unknown size, it yields the unknown."""
     if source_of(value):
         stand_in = as_unknown(value)
         yield value if stand_in is None else stand_in
     elif depth < _DEEPEST and not _PLAIN.issuperset(map(type, held := parts(value, fields))):
-        for part in list(held):
-            yield from found_in(part, fields, depth + 1)
+        seen = {} if seen is None else seen
+        if (id(value), depth) not in seen:  # Objects that refer to each other would take ages.
+            seen[id(value), depth] = value
+            for part in list(held):
+                yield from found_in(part, fields, depth + 1, seen)
 
 
 def source_in(*values: Any) -> Source:

@@ -46,6 +46,11 @@ def error_of(failure: Failed, request: Request, nodes: int, has_data: bool) -> F
     if failure.kind == "crash":
         hint = "; it may have run out of memory" if failure.error == "SIGKILL" else ""
         message = f"the {program}'s process ended with {failure.error}{when}{hint}"
+    elif failure.kind == "unconnected" and failure.client is None:
+        message = (
+            f"the script's own clients {failure.error} without connecting; if another command"
+            " starts them, name that with --client"
+        )
     elif failure.kind == "unconnected":
         message = (
             f"{client} {failure.error} without connecting, which it does by calling start_client"
@@ -72,8 +77,8 @@ def more_nodes(request: Request) -> str:
 def timed_out(seconds: float, number: int, output: str) -> FedcountError:
     when = f"in round {number:,}" if number else "before its first round"
     return _with_output(
-        f"the app was still running after {units.duration(seconds)}, {when}; raise --timeout, or"
-        " shorten the rehearsal with --stop-after or --no-data",
+        f"the program was still running after {units.duration(seconds)}, {when}; raise --timeout,"
+        " or shorten the rehearsal with --stop-after or --no-data",
         output,
         TimedOutError,
     )
@@ -119,5 +124,5 @@ def _with_output(
     last = [f"  {line[:_LINE_CHARACTERS].expandtabs(2)}" for line in lines if line][-_OUTPUT_LINES:]
     error = kind(message)
     if last:
-        vars(error)["__notes__"] = ["The end of the app's output:", *last]
+        vars(error)["__notes__"] = ["The end of the program's output:", *last]
     return error

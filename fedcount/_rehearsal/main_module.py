@@ -1,5 +1,6 @@
 """Runs a script or a module as `__main__`, as Python's own command would."""
 
+import ast
 import importlib.machinery
 import importlib.util
 import multiprocessing
@@ -56,6 +57,24 @@ def run(session: Session, command: Sequence[str]) -> None:
             __file__=file, __spec__=spec, __package__=spec.parent, __loader__=spec.loader
         )
     session.run_source(Path(file).read_bytes(), file, namespace)
+
+
+def is_last(file: str, line: int) -> bool:
+    """Whether no statement of its function or its module can run after the one at this line."""
+    try:
+        node: Any = ast.parse(Path(file).read_bytes())
+    except (OSError, SyntaxError, ValueError):  # A notebook's cell is no file.
+        return False
+    has_more = False
+    while hasattr(node, "body"):
+        blocks = [node.body, getattr(node, "orelse", [])]
+        found = [(one, b) for b in blocks for one in b if one.lineno <= line <= one.end_lineno]
+        if not found:
+            return False
+        has_more = has_more or not isinstance(node, ast.Module | ast.If | ast.FunctionDef)
+        node, block = found[0]
+        has_more = (has_more or node is not block[-1]) and not isinstance(node, ast.FunctionDef)
+    return not has_more
 
 
 def wait_for_the_rest() -> None:

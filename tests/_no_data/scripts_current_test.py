@@ -64,6 +64,21 @@ class ScriptsTest(flower_scripts.TestCase):
         """
         self.assertEqual(self.uploads(code), [4, 4])
 
+    def test_a_try_around_the_run_makes_no_branch_of_an_assert(self):
+        code = """
+        import logging
+        class Checking(FedAvg):
+            def aggregate_fit(self, server_round, results, failures):
+                assert results[0][1].num_examples < len(load())
+                repr([logging.getLogger(str(number)) for number in range(200)])
+                return None, {}
+        try:
+            simulate(rounds=1, strategy=fed_avg(Checking))
+        except Exception:
+            pass
+        """
+        self.assertEqual(self.uploads(code), [10, 10])
+
 
 if __name__ == "__main__":
     absltest.main()

@@ -112,6 +112,8 @@ class Connections:
             if not self._await([self._at_server], patience):
                 break
             self._accept()
+        if not self._clients and suggestions.entries_in(request.target) & suggestions.CLIENTS:
+            self._session.channel.exit(events.Failed("unconnected", "ended or stayed idle"))
         if not self._clients:
             raise FedcountError(
                 "this starts a server, and no client connects to it; name its client's script with"

@@ -12,7 +12,7 @@ from typing import Any
 
 from fedcount._core import units
 from fedcount._core.errors import FedcountError
-from fedcount._rehearsal import after_import, seeds
+from fedcount._rehearsal import after_import, main_module, seeds
 from fedcount._rehearsal.flower import no_ray, proxies, releases, simulation, suggestions
 from fedcount._rehearsal.flower.clients import Node, new_context
 from fedcount._rehearsal.flower.connections import Connections
@@ -134,7 +134,8 @@ class Entries:
         self.runs += 1
         is_counted = self.runs == self._session.request.run
         session = self._session if is_counted else self._session.uncounted()
-        session.channel.emit(events.Warned(self._ending_notice()))
+        if notice := self._ending_notice():
+            session.channel.emit(events.Warned(notice))
         try:
             yield session
         except FedcountError:
@@ -147,9 +148,12 @@ class Entries:
         if is_counted:
             session.channel.exit(events.Finished())
 
-    def _ending_notice(self) -> str:
-        frames = releases.frames(sys._getframe())
-        where, _ = self._session.files.innermost((f.f_code.co_filename, f.f_lineno) for f in frames)
+    def _ending_notice(self) -> str | None:
+        files, frames = self._session.files, releases.frames(sys._getframe())
+        lines = [(one.f_code.co_filename, one.f_lineno) for one in frames]
+        if all(main_module.is_last(*line) for line in lines if files.is_own(line[0])):
+            return None
+        where, _ = files.innermost(lines)
         which = "its run" if self.runs == 1 else f"its run {self.runs:,}"
         return (
             f"the script ends with {which}{f' at {where}' if where else ''}, so what follows never"

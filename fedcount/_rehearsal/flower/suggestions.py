@@ -15,8 +15,8 @@ from fedcount._rehearsal import cells
 from fedcount._rehearsal.request import Request
 
 SIMULATIONS = frozenset(["start_simulation", "run_simulation"])
-_CLIENTS = frozenset(["start_client", "start_numpy_client"])
-ENTRIES = SIMULATIONS | _CLIENTS | {"start_server"}
+CLIENTS = frozenset(["start_client", "start_numpy_client"])
+ENTRIES = SIMULATIONS | CLIENTS | {"start_server"}
 
 _MOST_FILES, _MOST_BYTES, _MOST_SHOWN = 20_000, 20_000_000, 4
 _NUMBERS_A_CLIENT = re.compile(
@@ -44,10 +44,10 @@ def for_folder(folder: Path, working_folder: Path, but: Path | None = None) -> s
         if file.name == "pyproject.toml" and b"serverapp" in _content(file)
         if file.parent != folder
     ]
-    clients = [script for script in scripts if script.entries & _CLIENTS]
+    clients = [script for script in scripts if script.entries & CLIENTS]
     for script in scripts:
         if script.entries & SIMULATIONS or script in clients:
-            if script.entries - _CLIENTS and script.path != but:
+            if script.entries - CLIENTS and script.path != but:
                 commands.append(_command(script, None, working_folder))
         elif clients:
             commands.append(_command(script, _nearest(clients, script), working_folder))

@@ -24,6 +24,12 @@ class SimulationTest(flower_scripts.TestCase):
         self.assertEqual((self.listing(), run.planned_rounds), (["main.py"], 3))
         self.assertRegex("\n".join(run.warnings), r"ends with its run at main.py:\d+.*--run 2")
 
+    def test_no_warning_of_the_end_where_nothing_follows(self):
+        start = "def main():\n  simulate(\n    rounds=1)\n"
+        for rest, warns in (("if True:\n  main()", False), ("for _ in 'ab':\n  main()", True)):
+            warnings = self.rehearse(self.script(start + rest)).warnings
+            self.assertEqual("ends with its run" in "".join(warnings), warns)
+
     def test_a_later_run_gets_the_history_of_the_earlier_and_is_stopped(self):
         script = self.script(
             """
@@ -286,6 +292,10 @@ class ServerTest(flower_scripts.TestCase):
     def test_a_client_that_fails(self, code, message):
         client, server = self.script(code, "client.py"), self.script("serve(fed_avg())")
         self.assert_fails(message, server, "--client", f"{client} {{i}}", "--nodes", 2)
+
+    def test_the_scripts_own_clients_fail_to_connect(self):
+        script = self.script("print('no such file', flush=True)\nserve(fed_avg())")
+        self.assert_fails(r"(?s)own clients ended .*no such file", script)
 
     def test_what_is_missing_is_named(self):
         self.write(
