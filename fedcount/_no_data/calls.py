@@ -123,4 +123,5 @@ def _with_spread_filled(function: Any, args: tuple[Any, ...], kwargs: dict[str, 
         variable = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         if name not in given and not variable:
             kwargs[name] = unknown("data")
+            kwargs[name]._may_be_none = parameter.default is None
     return functools.partial(function, *args, **kwargs)

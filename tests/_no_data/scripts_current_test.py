@@ -79,6 +79,39 @@ class ScriptsTest(flower_scripts.TestCase):
         """
         self.assertEqual(self.uploads(code), [10, 10])
 
+    def test_an_own_manager_draws_all_of_the_unequal_clients(self):
+        code = """
+        import random
+        class Manager(fl.server.SimpleClientManager):
+            def sample(self, num_clients, min_num_clients=None):
+                return [self.clients[cid] for cid in random.sample(list(self.clients), 2)]
+        class BySize(Ignoring):
+            def configure_fit(self, server_round, parameters, client_manager):
+                size_of = {"0": 3, "1": 5}
+                return [
+                    (one, fl.common.FitIns(ndarrays_to_parameters([zeros(size_of[one.cid])]), {}))
+                    for one in client_manager.sample(2)
+                ]
+        load()
+        simulate(rounds=1, strategy=fed_avg(BySize), client_manager=Manager())
+        """
+        self.assertEqual(self.uploads(code), [3, 5])
+
+    def test_a_cache_in_the_datas_folder_and_a_forward_with_an_option(self):
+        code = """
+        import pickle, torch
+        class Layer(torch.nn.Linear):
+            def forward(self, x, share=None):
+                if share is not None:
+                    raise ValueError("no share")
+                self.width = x.size(1)
+        rows = load()
+        pickle.dump(rows, open("downloads/rows.pkl", "wb"))
+        Layer(2, 2)(rows)
+        client_fn = lambda cid: Sending(4)
+        """
+        self.assertEqual(self.uploads(code), [4, 4])
+
 
 if __name__ == "__main__":
     absltest.main()

@@ -106,6 +106,8 @@ def _coded(call: Call, function: Any) -> Any:
     mode = call.argument(int(call.owner is None), "mode", "") if call.name == "open" else ""
     if saves or "w" in str(mode):
         STATE.contents.pop(key, None)
+        if key.startswith(os.getcwd() + os.sep):  # A skipped download may have made its folder.
+            perform(os.makedirs, os.path.dirname(key), exist_ok=True)
     stored: Any = STATE.contents.get(key)
     found = list(marks.found_in([stored, call.operands], fields=True))
     if not found:

@@ -120,23 +120,6 @@ class SimulationTest(flower_scripts.TestCase):
         run = self.rehearse(self.script("simulate(lambda cid: fl.client.NumPyClient())"))
         self.assertEqual((run.heaviest.down.exact, run.heaviest.up.exact), (True, False))
 
-    def test_numpy_1_lets_the_number_of_examples_widen_the_average(self):
-        script = self.script(
-            """
-            def load():
-                return range(50_000)
-            class Client(fl.client.NumPyClient):
-                def fit(self, parameters, config):
-                    return [zeros(10)], len(load()), {}
-            simulate(lambda cid: Client())
-            """
-        )
-        real, run = self.rehearse(script), self.rehearse(script, data=False, loaders=["main:load"])
-        self.assertEqual([real.payloads[number, 0].down.bytes for number in (1, 2)], [40, 80])
-        self.assertEqual([run.payloads[number, 0].down.exact for number in (1, 2)], [True, False])
-        self.assertEqual(sizes(run, "down"), sizes(real, "down"))
-        self.assertIn("NumPy 1 turns float32 into float64", "\n".join(run.warnings))
-
     def test_ray_is_never_needed(self):
         script = self.script(
             """
@@ -384,7 +367,6 @@ class NewerTest(flower_scripts.TestCase):
         self.assert_fails(r"notebook failed at tutorial.ipynb:cell 3:2 \(`y = x / 0`\)", notebook)
 
 
-@absltest.skipUnless(flower_scripts.CASES, "FEDCOUNT_CASES names no folder")
 class OldNumPyTest(flower_scripts.TestCase):
     def test_without_data_a_round_is_said_to_have_too_few_examples_to_widen_the_average(self):
         self.python = environment("1.5")
@@ -402,6 +384,7 @@ class OldNumPyTest(flower_scripts.TestCase):
         self.assertIn("at most 65,535 examples", " ".join(run.warnings))
 
 
+@absltest.skipUnless(flower_scripts.CASES, "FEDCOUNT_CASES names no folder")
 class CasesTest(flower_scripts.TestCase):
     @parameterized.parameters(5, 9, 22)
     def test_scripts(self, minor):

@@ -9,8 +9,9 @@ from typing import Any
 from fedcount._core.loaded import is_a
 from fedcount._no_data import marks
 from fedcount._no_data.skipping import Action, Call, call_from_app, perform
-from fedcount._no_data.state import STATE, NeedsDataError, Source, app_line
+from fedcount._no_data.state import STATE, NeedsDataError, Source, app_frames, app_line
 from fedcount._no_data.unknown import Number, is_unknown, number
+from fedcount._rehearsal.flower import releases
 
 _SHAPES_THE_RUN = re.compile(
     r"num_(rounds|clients|supernodes)|fraction_\w+|min_\w+_(clients|nodes)"
@@ -51,9 +52,12 @@ def draw(call: Call) -> Action | None:
     things = next(iter(call.arguments), None)
     first = things[0] if isinstance(things, list) and things else None
     is_client = _is_proxy(first) or (type(first) is int and first in STATE.kept.get("nodes", ()))
+    # A client manager of the app's own draws among their names.
+    is_client |= type(first) is str and releases.is_client_manager(next(app_frames()))
     if not is_client or "random" in STATE.party.unused or marks.source_in(call.arguments):
         return None
-    STATE.note("drew clients", app_line())
+    if call.name != "sample" or call.argument(1, "k") != len(things):  # type: ignore[arg-type]
+        STATE.note("drew clients", app_line())
     return call.run
 
 
