@@ -14,4 +14,5 @@ from fedcount._no_data.libraries import (
     transformers,
 )
 
-MODULES = (hydra, python, gpu, transformers, files, random, torch, keras, jax, sklearn, numpy)
+# `files` takes any `read_*` of a text for a file's, so the readers of pandas come before it.
+MODULES = (hydra, python, gpu, transformers, sklearn, files, random, torch, keras, jax, numpy)
