@@ -13,6 +13,7 @@ from fedcount._no_data.skipping import perform
 from fedcount._no_data.state import STATE, TEXT_MARK, Source
 from fedcount._no_data.unknown import (
     Bool,
+    Int,
     Unknown,
     as_unknown,
     change,
@@ -48,7 +49,9 @@ def operate(name: str, *operands: Any, is_update: bool = False) -> Any:
         is_count = any(marks.source_of(one) and unknown_kind(one) == "number" for one in operands)
         if name == "mod" or is_count:
             return unknown("many", source)
-    return marks.mark(attempt(function, *operands), source)
+    # The app's own average is weighted as Flower's is: see `Number.__array_ufunc__`.
+    is_weighted = name in ("mul", "truediv") and {*map(type, operands)} == {np.ndarray, Int}
+    return marks.mark((perform if is_weighted else attempt)(function, *operands), source)
 
 
 def _with_unknown(name: str, operands: tuple[Any, ...], is_update: bool) -> Any:

@@ -88,8 +88,8 @@ def _field_tensors(record: str, field: str, value: Any) -> Iterator[Tensor]:
 
 def _tensors(path: str, value: Any, *, is_model: bool = False, depth: int = 0) -> Iterator[Tensor]:
     """Counts what a record can hold as a record does. Anything that has no size is unknown."""
-    if type(value).__name__ == "Parameters":
-        value, is_model = value.tensors, True
+    if hasattr(value, "tensor_type") and hasattr(value, "tensors"):  # Hydra makes a config of it.
+        value, is_model = list(value.tensors), True
     elif is_a(value, "torch.nn", "Module"):
         value = value.state_dict()
     elif isinstance(value, bytearray):

@@ -99,6 +99,18 @@ class ScriptsTest(flower_scripts.TestCase):
             self.assertEqual([tensor.label for tensor in arrays], ["weight", "bias"])
             self.assertEqual(self.listing() != before, data)  # Hydra makes outputs/.
 
+    def test_first_weights_that_went_through_hydra(self):
+        script = self.script(
+            """
+            import hydra
+            first = ndarrays_to_parameters([zeros(3)])
+            config = {"_target_": "__main__.fed_avg"}
+            simulate(strategy=hydra.utils.instantiate(config, initial_parameters=first))
+            """
+        )
+        down = self.rehearse(script).payloads[1, 0].down
+        self.assertEqual([(t.path, t.bytes) for t in down], [("train/fitins.parameters/0", 12)])
+
     def test_an_import_that_this_release_has_dropped(self):
         script = self.script("from flwr.client.typing import ClientFn")
         self.assert_fails(

@@ -375,7 +375,7 @@ class OldNumPyTest(flower_scripts.TestCase):
             raise OSError("no data here")
         class Weighing(fl.client.NumPyClient):
             def fit(self, parameters, config):
-                return parameters, len(load()), {}
+                return [parameters[0] * len(load())], len(load()), {}
         simulate(lambda cid: Weighing(), rounds=2)
         """
         run = self.rehearse(self.script(code), data=False, loaders=["main:load"])
