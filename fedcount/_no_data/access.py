@@ -102,6 +102,7 @@ class Items:
         if _selects_by_values(key, marked, marks.is_array(owner)):
             marks.ask("skipped_with", owner)
             found = unknown("result" if marks.is_array(owner) else "many", source, *marked)
+            found._is_cut = True
             # A mask takes the place of as many axes as it has.
             ranks = [len(one.shape) - 1 for one in marked if marks.has_dtype(one, "bool")]
             found._rank = len(owner.shape) - sum(ranks) if ranks and marks.is_array(owner) else 0

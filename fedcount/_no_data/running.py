@@ -23,7 +23,7 @@ _BY_SHAPES = re.compile(
 )
 _SIZED_BY_VALUES = re.compile(
     r"(flat)?nonzero.*|argwhere|unique.*|masked_select|boolean_mask|compress|extract|bincount|roots"
-    r"|trim_zeros|(union|intersect|setdiff|setxor)1d|.*sparse.*|a?range|interpolate|zoom|eig(vals)?"
+    r"|trim_zeros|(union|intersect|setdiff|setxor)1d|.*sparse.*|arange|interpolate|zoom|eig(vals)?"
     r"|real_if_close|orth|null_space|array_?(2string|repr|str)|min_scalar_type|multimode|lstsq"
     r"|str|\w*repr|format.*|ascii|bin|hex|oct|chr|.?strip|replace|set|frozenset"
 )
@@ -61,8 +61,11 @@ def run(call: Call) -> Any:
         return skipping.skip(call)
     source = max(map(marks.source_of, marked), default=Source.NONE)
     result = attempt(call.function, *call.args, **call.kwargs)
-    models = [one for one in operands if marks.is_layer(type(one)) and call.name != "__call__"]
-    marks.mark([*call.written, *models], source)
+    marks.mark(call.written, source)
+    if call.name != "__call__":  # It may have written to any model that it was given.
+        marks.mapped(
+            lambda one: marks.mark(one, source) if marks.is_layer(type(one)) else one, operands
+        )
     if marks.is_array(result) and str(result.dtype).startswith(("<U", "|S")):
         return unknown("result", source)
     return marks.mark(result, source)

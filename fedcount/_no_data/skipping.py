@@ -41,17 +41,9 @@ _KEEPS_SHAPES = re.compile(
     r"|valid|infer|score|load|set_|save|log|print|watch|summary|profile|prepare|learner|callback",
     re.IGNORECASE,
 )
-_FRAMEWORKS = (
-    "torch",
-    "keras",
-    "tf_keras",
-    "tensorflow",
-    "flax",
-    "mlx",
-    "equinox",
-    "opacus",
-    "sklearn",
-)
+_FRAMEWORKS = "torch keras tf_keras tensorflow flax mlx equinox opacus sklearn".split()
+# But for these parts of a framework.
+_RESHAPES = re.compile(r"prun|quantiz|parametriz|(weight|spectral)_norm|\.adapt$")
 _GIVES_SHAPE = frozenset(
     """register_buffer register_parameter add_module add_weight resize_token_embeddings build
     append extend insert add""".split()
@@ -173,7 +165,7 @@ def skip(call: Call) -> Any:
     ]
     keeps_shapes = call.library in _FRAMEWORKS or _KEEPS_SHAPES.search(name)
     for model in models:
-        if not keeps_shapes or call.name == "adapt":
+        if not keeps_shapes or _RESHAPES.search(f"{call.module}.{name}"):
             change(model, *causes)
         elif model is not owner or name != "__call__" or not hasattr(model, "state_dict"):
             marks.perturb(model)

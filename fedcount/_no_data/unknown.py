@@ -51,6 +51,8 @@ class Unknown(Made):
     _name = ""
     _owner: Any = None
     _may_be_none = _may_be_model = False
+    # Whether a marked number set its length, as in `range(k)` or `layers[:k]`.
+    _is_cut = False
     # A number of axes that it is known to have at least.
     _rank = 0
     # The names that `table[["a", "b"]]` chose, until anything may have changed the table.
@@ -83,6 +85,8 @@ class Unknown(Made):
     def __getitem__(self, key: Any) -> Any:
         if self._kind == "shape" and not isinstance(key, slice):
             return number(STATE.count, self._source)
+        if self._name == "range" and not isinstance(key, slice):
+            return number(1, self._source)
         is_item = self._kind == "many" and not isinstance(key, slice)
         # A list that an array made may be a list of lists.
         item: Kind = "data" if self._name == "tolist" else "result"

@@ -390,6 +390,8 @@ _SIZES = {
         list(collections.deque(W, maxlen=int(v)))
         list(bytes(int(v)))
         [W[:size] for size in range(9)][v]
+        [w for w, _ in zip([W] * 9, range(v))]
+        [a + b for a, b in zip([W] * 9, ([W] * 9)[:v])]
     """),
 }
 _VALUES = dict.fromkeys(["array", "tensor"], "v") | dict.fromkeys(

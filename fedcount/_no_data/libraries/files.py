@@ -40,6 +40,7 @@ _FIXED = frozenset(
 )
 _DOWNLOADS = re.compile(r"urlopen|urlretrieve|get_file|snapshot_download|hf_hub_download")
 _MOST_SAVED_ELEMENTS = 50_000_000
+_NOT_RUN = object()
 
 
 def rule(call: Call) -> Action | None:
@@ -62,11 +63,9 @@ def rule(call: Call) -> Action | None:
         isinstance(one, bytes | str) or getattr(one, "_sample", None) is not None
         for one in call.marked
     )
-    return (
-        functools.partial(_coded, call, call.function)
-        if is_codec or has_file or is_carried
-        else None
-    )
+    if is_codec or has_file or is_carried:
+        return functools.partial(_coded, call, call.function)
+    return None
 
 
 def _skipped(call: Call) -> Any:
@@ -101,6 +100,7 @@ def _path(call: Call) -> Any:
 
 
 def _coded(call: Call, function: Any) -> Any:
+    """Does a call that encodes, decodes, saves or loads."""
     path, saves = _path(call), _SAVES.fullmatch(call.name) or call.name == "print"
     key = os.path.abspath(path) if path else ""
     mode = call.argument(int(call.owner is None), "mode", "") if call.name == "open" else ""
@@ -111,67 +111,75 @@ def _coded(call: Call, function: Any) -> Any:
     stored: Any = STATE.contents.get(key)
     found = list(marks.found_in([stored, call.operands], fields=True))
     if not found:
-        result = call.run()
-        if files := list(filter(_is_file, call.operands)):  # As a compressor writes to its file.
-            STATE.behind.set(result, files) if hasattr(
-                result, "close"
-            ) or call.library == "csv" else None
+        result, files = call.run(), list(filter(_is_file, call.operands))
+        if files and (hasattr(result, "close") or call.library == "csv"):
+            STATE.behind.set(result, files)  # As a compressor writes to its file.
         return result
-    source, made = max(map(marks.source_of, found)), unknown("many", *found, Source.VALUES)
-    is_fixed = _is_fixed(call, found) and not path
     if (saves or call.name == "dumps") and any(type(one) in (Int, Bool) for one in found):
         STATE.kept["saved a count"] = True
-    buffer = io.BytesIO(stored._sample if isinstance(getattr(stored, "_sample", 0), bytes) else b"")
+    return _save(call, function, found) if saves else _convert(call, function, found, stored)
 
-    def real(value: Any) -> Any:
-        stand_in = as_unknown(value)
-        if value is path and (saves or buffer.getvalue()):
-            return buffer
-        return marks.plain_nest(value) if stand_in is None else stand_in._sample
 
-    # An unknown can be encoded only if it is an operand itself, and has real bytes behind it.
-    given = [one for one in map(as_unknown, [stored, *call.operands]) if one is not None]
-    can_run = len(given) == sum(map(is_unknown, found)) and all(
-        one._sample is not None for one in given
-    )
-    if path and saves:
-        elements = sum(math.prod(one.shape) for one in found if marks.is_array(one))
-        can_run &= call.owner is None and elements < _MOST_SAVED_ELEMENTS
-    result = None
-    if call.name == "open" and buffer.getvalue():
-        result = buffer
-    elif can_run:
-        try:
-            result = perform(
-                function, *map(real, call.args), **{k: real(v) for k, v in call.kwargs.items()}
-            )
-        except Exception:
-            can_run = False
-            if not given and not path:
-                raise
-    if saves:
-        made._sample = buffer.getvalue() or None
-        if path:
-            _saved(path, made, is_folder=call.name == "save_pretrained")
-        for file in filter(_is_file, [getattr(call.owner, "_sample", call.owner), *call.arguments]):
-            _written(file, source if is_fixed else unknown("many", made), can_run)
-        if not path and not _is_file(call.owner) and STATE.behind.get(call.owner):
-            STATE.change(call.owner, made)
-        return result
-    if not can_run:
-        return (
-            skipping.skip(call)
-            if not isinstance(call.function, Unknown) and not stored
-            else _unread(call, made)
-        )
+def _save(call: Call, function: Any, found: list[Any]) -> Any:
+    path, buffer, made = _path(call), io.BytesIO(), unknown("many", *found, Source.VALUES)
+    elements = sum(math.prod(one.shape) for one in found if marks.is_array(one))
+    is_affordable = not path or (call.owner is None and elements < _MOST_SAVED_ELEMENTS)
+    result = _with_real_values(call, function, found, buffer) if is_affordable else _NOT_RUN
+    made._sample = buffer.getvalue() or None
+    if path:
+        _saved(path, made, is_folder=call.name == "save_pretrained")
+    source = max(map(marks.source_of, found))
+    for file in filter(_is_file, [getattr(call.owner, "_sample", call.owner), *call.arguments]):
+        mark = source if _is_fixed(call, found) else unknown("many", made)
+        _written(file, mark, is_whole=result is not _NOT_RUN)
+    if not path and not _is_file(call.owner) and STATE.behind.get(call.owner):
+        STATE.change(call.owner, made)
+    return None if result is _NOT_RUN else result
+
+
+def _convert(call: Call, function: Any, found: list[Any], stored: Any) -> Any:
+    """`stored` is the unknown that stands for the file at the call's path, if there is one."""
+    made, content = unknown("many", *found, Source.VALUES), getattr(stored, "_sample", None)
+    buffer = io.BytesIO(content) if isinstance(content, bytes) and content else None
+    if buffer and call.name == "open":
+        result: Any = buffer
+    elif stored is None or content is not None:
+        result = _with_real_values(call, function, [x for x in found if x is not stored], buffer)
+    else:
+        result = _NOT_RUN
+    if result is _NOT_RUN:
+        is_plain = stored is None and not isinstance(call.function, Unknown)
+        return skipping.skip(call) if is_plain else _unread(call, made)
     if _LOADS.fullmatch(call.name):
         return _loaded(call, result)
+    # What was encoded to a known length has it again once it is decoded.
     is_known = type(result) in (bytes, str) and isinstance(STATE.contents.get(hash(result)), Source)
-    if is_known or (is_fixed and (not isinstance(result, str) or result.isascii())):
+    if is_known or (_is_fixed(call, found) and (not isinstance(result, str) or result.isascii())):
+        source = max(map(marks.source_of, found))
         STATE.contents.update({hash(result): source} if isinstance(result, str) else {})
         return marks.mark([result, call.owner], source, wholes=False)[0]
     made._sample = result
     return marks.mark(result) if result is None or isinstance(result, int) else made
+
+
+def _with_real_values(call: Call, function: Any, found: list[Any], buffer: Any) -> Any:
+    """Runs the call with `buffer` for its path, and the real bytes behind each unknown operand."""
+    path, given = _path(call), [one for one in map(as_unknown, call.operands) if one is not None]
+    if len(given) != sum(map(is_unknown, found)) or any(one._sample is None for one in given):
+        return _NOT_RUN
+
+    def real(value: Any) -> Any:
+        if value is path and buffer:
+            return buffer
+        return as_unknown(value)._sample if is_unknown(value) else marks.plain_nest(value)
+
+    try:
+        keywords = {key: real(value) for key, value in call.kwargs.items()}
+        return perform(function, *map(real, call.args), **keywords)
+    except Exception:
+        if given or path:
+            return _NOT_RUN
+        raise
 
 
 def _loaded(call: Call, result: Any) -> Any:
@@ -194,7 +202,7 @@ def _unread(call: Call, made: Unknown) -> Unknown:
 
 def _is_fixed(call: Call, found: list[Any]) -> bool:
     """Whether the length of what the call makes follows only shapes and dtypes."""
-    if any(map(is_unknown, found)):
+    if any(map(is_unknown, found)) or _path(call):
         return False
     if call.library == "pickle" or (call.library, call.name) == ("torch", "save"):
         # A pickle gives a larger whole number more bytes.
@@ -227,7 +235,10 @@ def _saved(path: Any, made: Unknown, is_folder: bool = False) -> None:
     for name in [os.path.abspath(path) + suffix for suffix in ("", ".npy", ".npz")]:
         STATE.contents[name] = made
         with contextlib.suppress(OSError):
-            os.makedirs(path, exist_ok=True) if is_folder else open(name, "xb").close()
+            if is_folder:
+                os.makedirs(path, exist_ok=True)
+            else:
+                open(name, "xb").close()
 
 
 LIBRARY = Library(rule, _skipped)

@@ -42,6 +42,8 @@ _AS_THEY_ARE = frozenset("super id callable vars slice locals globals eval exec"
 _LAZY = (types.GeneratorType, map, filter, zip, enumerate, itertools.chain)
 _TAKE_A_TEST = frozenset("filter filterfalse takewhile dropwhile".split())
 _TAKE_A_FUNCTION = frozenset("map reduce starmap accumulate submit".split())
+_READ_ALL = frozenset("list tuple set frozenset dict OrderedDict deque reduce".split())
+_TAKE_ITEMS = ("extend", "update", "union")
 _RESIZES = frozenset("append appendleft insert add extend pop popleft remove".split())
 
 
@@ -59,9 +61,8 @@ def rule(call: Call) -> Action | None:
     if isinstance(call.owner, (*marks.GROWING, tuple)) and is_plain:
         return functools.partial(_method, call)
     if library in ("builtins", "heapq", "copy", "operator") and call.owner is None:
-        if name.strip("_") in (*ARITHMETIC, "getitem"):
-            is_item = "getitem" in name
-            return lambda: (_item if is_item else operations.operate)(name.strip("_"), *call.args)
+        if name.strip("_") in ARITHMETIC:
+            return functools.partial(operations.operate, name.strip("_"), *call.args)
         if name in _FUNCTIONS:
             return functools.partial(_FUNCTIONS[name], call) if call.args else call.run
         if name in _AS_THEY_ARE:
@@ -91,14 +92,9 @@ def _with_iterators_read(call: Call) -> Any:
     return call_from_app(call.function, *map(read, call.args), **keywords)
 
 
-def _item(_name: str, owner: Any, key: Any) -> Any:
-    return access.Items(owner)[key]
-
-
 def _method(call: Call) -> Any:
     """Does a method of a list, a dict or a set."""
     owner, name, args = call.owner, call.name, list(call.args)
-    is_keyed = isinstance(owner, dict | set)
     if name in _RESIZES and not isinstance(owner, dict):
         cause = repeats(owner)
         if cause is not None or STATE.behind.get(owner):
@@ -106,26 +102,13 @@ def _method(call: Call) -> Any:
     if name == "sort" and not is_unknown(owner):
         owner[:] = call_from_app(sorted, owner, **call.kwargs)
         return None
-    if name in ("extend", "update", "union") and args:
-        args[0] = args[0] if isinstance(args[0], Mapping) else gathered(args[0])
-        is_pairs = isinstance(owner, dict) and not isinstance(owner, collections.Counter)
-        keys = [] if not is_keyed or is_unknown(args[0]) else dict(args[0]) if is_pairs else args[0]
-        marked = list(marks.found_in([as_unknown(args[0]), *keys]))
-    elif name in ("index", "count", "remove"):
-        marked = list(marks.found_in([args, owner]))
-    else:
-        marked = [] if name.startswith("append") else list(marks.found_in(args[:1]))
-    if name in ("get", "setdefault", "pop") and isinstance(owner, dict) and marked:
-        if name == "setdefault" and 0 < len(getattr(args[0], "_options", ())) <= choices.MOST_SIDES:
-            return owner.setdefault(access.settled(collections.defaultdict(), args[0]), *args[1:])
-        source = marks.source_in(args[0])
-        found = choices.pick([*owner.values(), *(args[1:] or [None] * (name == "get"))], source)
-        if name != "get":
-            (access.remove_any if name == "pop" else change)(owner, *marked)
-        return found
-    is_there = (
-        isinstance(owner, dict) and name in ("get", "pop") and not marked and args[0] in owner
-    )
+    if name in _TAKE_ITEMS and args and not isinstance(args[0], Mapping):
+        args[0] = gathered(args[0])
+    marked = list(marks.found_in(_deciding(owner, name, args)))
+    is_lookup = isinstance(owner, dict) and name in ("get", "setdefault", "pop")
+    if is_lookup and marked:
+        return _at_a_marked_key(owner, name, *args)
+    is_there = is_lookup and name != "setdefault" and args[0] in owner
     if not marked and (not is_unknown(owner) or is_there or name in ("append", "update")):
         return perform(call.function, *args, **call.kwargs)
     if name in ("index", "count"):
@@ -139,56 +122,64 @@ def _method(call: Call) -> Any:
     return found
 
 
+def _deciding(owner: Any, name: str, args: list[Any]) -> Any:
+    """Returns the values that decide what a container's method does: keys, places and lengths."""
+    if name in _TAKE_ITEMS and args:
+        if is_unknown(args[0]) or not isinstance(owner, dict | set):
+            return as_unknown(args[0])
+        is_pairs = isinstance(owner, dict) and not isinstance(owner, collections.Counter)
+        return list(dict(args[0]) if is_pairs else args[0])
+    if name in ("index", "count", "remove"):
+        return [args, owner]
+    return [] if name.startswith("append") else args[:1]
+
+
+def _at_a_marked_key(owner: dict[Any, Any], name: str, key: Any, *default: Any) -> Any:
+    if name == "setdefault" and 0 < len(getattr(key, "_options", ())) <= choices.MOST_SIDES:
+        return owner.setdefault(access.settled(collections.defaultdict(), key), *default)
+    others = default or ([None] if name == "get" else [])
+    found = choices.pick([*owner.values(), *others], marks.source_in(key))
+    if name != "get":
+        (access.remove_any if name == "pop" else change)(owner, *marks.found_in(key))
+    return found
+
+
 def _shallow(call: Call) -> Any:
+    """Does a function that makes one container or iterator from others."""
     name, args = call.name, list(call.args)
-    takes_function = name in _TAKE_A_TEST or name in _TAKE_A_FUNCTION
-    at = int(name == "accumulate")
-    if takes_function and len(args) > at:
+    at = 1 if name == "accumulate" else 0
+    if (name in _TAKE_A_TEST or name in _TAKE_A_FUNCTION) and len(args) > at:
         function, line = functools.partial(call_from_app, args[at] or bool), app_line()
         is_test = name in _TAKE_A_TEST
         args[at] = (lambda item: control.tested(function(item), line)) if is_test else function
     if name == "submit":
         return perform(call.function, *args, **call.kwargs)
-    is_whole = name in (
-        "list",
-        "tuple",
-        "set",
-        "frozenset",
-        "dict",
-        "OrderedDict",
-        "deque",
-        "reduce",
-    )
     for at, one in enumerate(args):
         items = control.iterable(one) if not isinstance(one, Mapping) or is_unknown(one) else one
-        is_read = isinstance(items, Iterator) and (is_whole or marks.is_array(one))
+        is_read = isinstance(items, Iterator) and (name in _READ_ALL or marks.is_array(one))
         args[at] = gathered(items) if is_read else items
-    causes = [one for one in args if is_unknown(one) or isinstance(one, Number)]
+    given = [*args, call.kwargs.get("maxlen")]
+    causes = [one for one in given if is_unknown(one) or isinstance(one, Number)]
     if not causes:
         made = perform(call.function, *args, **call.kwargs)
         return control.displayed(made) if isinstance(made, dict | set | frozenset) else made
-    if name == "zip" and not any(unknown_kind(one) == "data" for one in call.args):
-        columns = [
-            itertools.repeat(unknown("result", one)) if is_unknown(one) else one for one in args
-        ]
-        known = [
-            list(itertools.islice(one, 100_000))
-            for one in columns
-            if not isinstance(one, itertools.repeat)
-        ]
-        # Beside weights, the unknown is their gradients, and there is one for each.
-        if any(marks.is_array(one[0]) for one in known if one):
-            rest = iter(known)
-            return list(
-                zip(
-                    *(one if isinstance(one, itertools.repeat) else next(rest) for one in columns),
-                    strict=False,
-                )
-            )
-    is_list = is_whole or name == "map"
-    return unknown(
-        "many" if is_list and name != "reduce" else "result", *map(as_unknown, causes), *causes
-    )
+    if name == "zip" and (rows := _beside_weights(call.args, args)):
+        return rows
+    is_list = name == "map" or (name in _READ_ALL and name != "reduce")
+    return unknown("many" if is_list else "result", *map(as_unknown, causes), *causes)
+
+
+def _beside_weights(given: tuple[Any, ...], columns: list[Any]) -> list[Any] | None:
+    """Beside weights, a computed unknown is their gradients, and there is one for each."""
+    if any(unknown_kind(one) == "data" or getattr(one, "_is_cut", False) for one in given):
+        return None
+    for at, one in enumerate(columns):
+        is_real = not is_unknown(one)
+        columns[at] = list(itertools.islice(one, 100_000)) if is_real else unknown("result", one)
+    if not any(isinstance(one, list) and one and marks.is_array(one[0]) for one in columns):
+        return None
+    lists = (one if isinstance(one, list) else itertools.repeat(one) for one in columns)
+    return list(zip(*lists, strict=False))
 
 
 def _ranked(call: Call) -> Any:
@@ -251,6 +242,14 @@ def _next(call: Call) -> Any:
     if control.decisions() == before or getattr(items, "__name__", "") not in ("<genexpr>", ""):
         return found[0]
     return choices.pick([*found, *itertools.islice(items, 1000)], Source.VALUES)
+
+
+def _range(call: Call) -> Any:
+    if not call.marked:
+        return call.run()
+    made = unknown("result", *call.marked, *map(marks.source_of, call.marked))
+    made._is_cut, made._name = True, "range"
+    return made
 
 
 def _len(call: Call) -> Any:
@@ -347,6 +346,8 @@ _FUNCTIONS: dict[str, Callable[[Call], Any]] = {
     **dict.fromkeys(["any", "all"], _any_or_all),
     **dict.fromkeys(["copy", "deepcopy"], _copy),
     "type": lambda call: perform(type, *map(plain, call.args)),
+    "getitem": lambda call: access.Items(call.args[0])[call.args[1]],
+    "range": _range,
     "isinstance": _isinstance,
     "next": _next,
     "len": _len,

@@ -30,13 +30,9 @@ def rule(call: Call) -> Action | None:
             (party.unused.discard if call.marked else party.unused.add)(generator)
         else:
             STATE.marks.set(generator, min(call.source, Source.RANDOM))
-        return (
-            None
-            if call.marked and not is_global
-            else call.run
-            if not call.unknowns
-            else lambda: None
-        )
+        if call.marked and not is_global:
+            return None
+        return (lambda: None) if call.unknowns else call.run
     if party.loops or any(map(_is_a_count, call.marked)):
         party.unused.discard(generator) if is_global else marks.mark(generator, Source.RANDOM)
     is_used = generator not in party.unused if is_global else marks.source_of(generator)

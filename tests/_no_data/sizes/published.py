@@ -276,6 +276,13 @@ def unknown_pruned_then_gathered(x, y):
     return arrays(model[0].weight.detach()[model[0].weight_mask.bool()])
 
 
+def unknown_pruned_by_the_datas_scores(x, y):
+    model = network()
+    scores = torch.tensor(x).abs().mean(0).expand(6, 8)
+    prune.l1_unstructured(model[0], "weight", 0.5, importance_scores=scores)
+    return state(model)
+
+
 def unknown_dropped_after_shuffling(x, y):
     delta = update(x, y)
     return arrays(delta[(torch.rand(delta.size) < 0.5).numpy()])
