@@ -25,7 +25,7 @@ _SIZED_BY_VALUES = re.compile(
     r"(flat)?nonzero.*|argwhere|unique.*|masked_select|boolean_mask|compress|extract|bincount|roots"
     r"|trim_zeros|(union|intersect|setdiff|setxor)1d|.*sparse.*|arange|interpolate|zoom|eig(vals)?"
     r"|real_if_close|orth|null_space|array_?(2string|repr|str)|min_scalar_type|multimode|lstsq"
-    r"|str|\w*repr|format.*|ascii|bin|hex|oct|chr|.?strip|replace|set|frozenset"
+    r"|str|\w*repr|format.*|ascii|bin|hex|oct|chr|set|frozenset"
 )
 # A whole number is a value to these, and never a length, an axis or a number of items.
 _TAKES_VALUES = re.compile(
@@ -73,6 +73,8 @@ def run(call: Call) -> Any:
 
 def _follows_values(call: Call) -> bool:
     name = call.name
+    if isinstance(call.owner, str | bytes | bytearray):
+        return name != "join"
     if not _BY_SHAPES.match(call.module.lstrip("_")) or _SIZED_BY_VALUES.fullmatch(name):
         return not isinstance(call.function, np.ufunc) and not marks.is_layer(type(call.owner))
     if name in ("where", "one_hot") and len(call.operands) == 1:

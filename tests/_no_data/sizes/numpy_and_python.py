@@ -142,6 +142,14 @@ def unknown_compressed(x, y):
     return config(blob=zlib.compress(trained(x, y).tobytes()))
 
 
+def unknown_bytes_without_zeros(x, y):
+    return config(blob=trained(x, y).astype("int8").tobytes().translate(None, b"\0"))
+
+
+def known_joined_bytes(x, y):
+    return config(blob=b"".join(row.tobytes() for row in trained(x, y)))
+
+
 def unknown_compressed_file(x, y):
     np.savez_compressed(buffer := io.BytesIO(), trained(x, y))
     return config(blob=buffer.getvalue())

@@ -4,6 +4,7 @@ import jax
 import keras
 import optax
 from flax import nnx
+from flax.training.train_state import TrainState
 from replies import arrays, config, metrics
 
 
@@ -19,6 +20,22 @@ def step(params, x, y):
 def known_jax(x, y):
     params, loss = step({"w": jax.numpy.ones(8), "b": jax.numpy.ones(())}, x, y)
     return arrays(*params.values()) | metrics(loss=float(loss))
+
+
+def known_train_state(x, y):
+    return arrays(*jax.tree.leaves(train_state(x, y).params))
+
+
+def unknown_train_state_threshold(x, y):
+    weights = jax.jit(lambda state: state.params["w"] * 2)(train_state(x, y))
+    return arrays(weights[weights > 1])
+
+
+def train_state(x, y):
+    params = {"w": jax.numpy.ones(8), "b": jax.numpy.ones(())}
+    state = TrainState.create(apply_fn=None, params=params, tx=optax.sgd(0.1, momentum=0.9))
+    trained, _ = step(params, x, y)
+    return state.replace(params=trained).apply_gradients(grads=trained)
 
 
 def known_nnx(x, y):
