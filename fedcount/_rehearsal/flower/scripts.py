@@ -23,7 +23,7 @@ from fedcount._runs import events
 
 MOST_CLIENT_PROCESSES = 400
 _DEFAULT_NODES = 2
-_IMPORTS_TORCH = re.compile(rb"^(import|from) torch\b", re.MULTILINE)
+_SLOW_IMPORTS = re.compile(rb"^(?:import|from) (torch|pandas|sklearn(?:\.\w+)?)\b", re.MULTILINE)
 # Hydra would hide the error behind an exit code, and a plot would wait for its window to close.
 _SETTINGS = {"HYDRA_FULL_ERROR": "1", "MPLBACKEND": "Agg"}
 
@@ -137,11 +137,12 @@ def _run_to_its_end(
 
 
 def _import_what_clients_share(commands: Sequence[Sequence[str]]) -> None:
-    """PyTorch takes seconds and hundreds of megabytes in each process that imports it anew."""
+    """These take seconds and much memory in each process that imports them anew."""
     files = (file for command in commands[:1] for file in Path(command[0]).parent.glob("*.py"))
     with contextlib.suppress(Exception):  # If it fails, it will in the program too.
-        if any(_IMPORTS_TORCH.search(file.read_bytes()) for file in files):
-            importlib.import_module("torch")
+        names = {name for file in files for name in _SLOW_IMPORTS.findall(file.read_bytes())}
+        for name in sorted(names, reverse=True):
+            importlib.import_module(name.decode())
 
 
 def _refuse_real_flower(session: Session, event: str, arguments: tuple[Any, ...]) -> None:
