@@ -119,6 +119,10 @@ class Items:
         if not STATE.has_marks or isinstance(owner, Unknown):
             marks.perturb(STATE.behind.get(owner) or ())
             return perform(operator.setitem, owner, key, value)
+        indices = key if type(key) is tuple else (key,)
+        is_plain = {int, float}.issuperset(map(type, (*indices, value))) and not STATE.party.loops
+        if is_plain and marks.is_array(owner):  # An app may fill millions of elements so.
+            return perform(operator.setitem, owner, key, value)
         key = settled(owner, key)
         marked = _marked_in(owner, key)
         if marks.is_array(owner):

@@ -23,6 +23,8 @@ MOST_ELEMENTS = 500_000_000
 
 _PLAIN = frozenset({int, float, bool, type(None)})
 _DEEPEST = 8
+# The flag of a class that is not built in.
+_MADE_AT_RUN_TIME = 1 << 9
 # Noise repeats after this many elements. A prime, so that no two rows of a matrix are alike.
 _PERIOD = 65_521
 _NOISE = np.random.default_rng(0).uniform(0.01, 1, 2 * _PERIOD).astype("float32")
@@ -46,7 +48,7 @@ def is_layer(kind: type) -> bool:
 
 def is_apps(definition: Any) -> bool:
     """Whether a function or a class was written in the app."""
-    if isinstance(definition, type):
+    if isinstance(definition, type) and definition.__flags__ & _MADE_AT_RUN_TIME:
         return hasattr(sys.modules.get(definition.__module__), APP_MARK) or any(
             map(is_apps, (one for one in vars(definition).values() if not isinstance(one, type)))
         )

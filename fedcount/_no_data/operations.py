@@ -31,7 +31,7 @@ from fedcount._no_data.unknown import (
 def operate(name: str, *operands: Any, is_update: bool = False) -> Any:
     """Returns the outcome of the operator that Python's `operator` module calls `name`."""
     function = getattr(operator, f"__{name}__")
-    if not STATE.has_marks:
+    if not STATE.has_marks or {int, float}.issuperset(map(type, operands)):
         return perform(function, *operands)
     if any(map(is_unknown, operands)):
         return _with_unknown(name, operands, is_update)
