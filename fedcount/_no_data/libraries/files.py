@@ -28,7 +28,9 @@ from fedcount._no_data.unknown import (
     unknown,
 )
 
-_SAVES = re.compile(r"save.*|dump(_.*)?|export|(im)?write.*|to_(csv|json|pickle|parquet)|tofile")
+_SAVES = re.compile(
+    r"save.*|dump(_.*)?|export|(im)?write(?!r$).*|to_(csv|json|pickle|parquet)|tofile"
+)
 _LOADS = re.compile(r"load.*|read_(?!bytes|text).*|fromfile|unpack.*")
 _OPENS = re.compile(r"open|read_(bytes|text)|getsize|stat|\w*File")
 _MOVES = frozenset("copy copy2 copyfile move rename replace".split())
@@ -41,6 +43,9 @@ _FIXED = frozenset(
 _DOWNLOADS = re.compile(r"urlopen|urlretrieve|get_file|snapshot_download|hf_hub_download")
 _MOST_SAVED_ELEMENTS = 50_000_000
 _NOT_RUN = object()
+_READS_OUT_OF_SIGHT = re.compile(r"subprocess\.(?!Popen).*|os\.popen|tarfile\.add|zipfile\.write")
+# The seconds by which a file's time may lag behind the clock.
+_TICK_OF_FILES = 0.02
 
 
 def rule(call: Call) -> Action | None:
@@ -52,11 +57,14 @@ def rule(call: Call) -> Action | None:
         return None
     if call.library == "time" and STATE.party.client is not None:  # Skipped work takes no time.
         return lambda: marks.mark(call.run(), wholes=call.name.endswith("ns"))
+    may_read = "first marked file" in STATE.kept and not call.unknowns
+    if may_read and _READS_OUT_OF_SIGHT.fullmatch(f"{call.library}.{call.name}"):
+        return functools.partial(_out_of_sight, call)
     if call.name in _MOVES and call.library in ("os", "posix", "shutil", "pathlib"):
         paths = [
             os.path.abspath(one) for one in call.operands if isinstance(one, str | os.PathLike)
         ]
-        STATE.contents.update({one: STATE.contents.get(paths[0]) for one in paths[1:2]})
+        STATE.contents.update({one: _stored(paths[0]) for one in paths[1:2]})
     is_codec = call.library in _CODECS or call.library in _FIXED or _path(call) is not None
     has_file = any(map(_is_file, call.operands))
     is_carried = call.name in _CARRIES and any(
@@ -99,16 +107,34 @@ def _path(call: Call) -> Any:
     return None if any(map(_is_file, call.operands)) else next(paths, None)
 
 
+def _stored(path: str) -> Any:
+    """Returns a file's mark. One that was written out of sight may be made from any marked file."""
+    since = STATE.kept.get("first marked file", math.inf) - _TICK_OF_FILES
+    if path not in STATE.contents and os.path.isfile(path) and os.path.getctime(path) >= since:
+        return unknown("many", Source.VALUES)
+    return STATE.contents.get(path)
+
+
+def _out_of_sight(call: Call) -> Unknown:
+    """Runs a program or fills an archive, either of which may read any marked file."""
+    call.run()
+    made = unknown("data", Source.VALUES)
+    for file in filter(_is_file, [*call.arguments, getattr(call.owner, "fileobj", None)]):
+        _written(file, unknown("many", made), is_whole=False)
+    STATE.change(call.owner or made, made)
+    return made
+
+
 def _coded(call: Call, function: Any) -> Any:
     """Does a call that encodes, decodes, saves or loads."""
     path, saves = _path(call), _SAVES.fullmatch(call.name) or call.name == "print"
     key = os.path.abspath(path) if path else ""
     mode = call.argument(int(call.owner is None), "mode", "") if call.name == "open" else ""
     if saves or "w" in str(mode):
-        STATE.contents.pop(key, None)
+        STATE.contents[key] = None
         if key.startswith(os.getcwd() + os.sep):  # A skipped download may have made its folder.
             perform(os.makedirs, os.path.dirname(key), exist_ok=True)
-    stored: Any = STATE.contents.get(key)
+    stored = _stored(key)
     found = list(marks.found_in([stored, call.operands], fields=True))
     if not found:
         result, files = call.run(), list(filter(_is_file, call.operands))
@@ -133,7 +159,7 @@ def _save(call: Call, function: Any, found: list[Any]) -> Any:
         mark = source if _is_fixed(call, found) else unknown("many", made)
         _written(file, mark, is_whole=result is not _NOT_RUN)
     if not path and not _is_file(call.owner) and STATE.behind.get(call.owner):
-        STATE.change(call.owner, made)
+        _written(call.owner, made, is_whole=False)
     return None if result is _NOT_RUN else result
 
 
@@ -223,6 +249,7 @@ def _written(file: Any, mark: Any, is_whole: bool) -> None:
         mark._sample = file if is_whole and (earlier is None or earlier._sample) else None
         STATE.changed.set(file, mark)
     if isinstance(name := getattr(file, "name", None), str) and os.path.isfile(name):
+        STATE.kept.setdefault("first marked file", time.time())
         STATE.contents[os.path.abspath(name)] = stored = unknown("many", mark)
         stored._sample = name if is_whole else None
         file.flush()
@@ -231,6 +258,7 @@ def _written(file: Any, mark: Any, is_whole: bool) -> None:
 
 
 def _saved(path: Any, made: Unknown, is_folder: bool = False) -> None:
+    STATE.kept.setdefault("first marked file", time.time())
     # NumPy adds its suffix to a name that lacks it.
     for name in [os.path.abspath(path) + suffix for suffix in ("", ".npy", ".npz")]:
         STATE.contents[name] = made

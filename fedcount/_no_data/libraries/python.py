@@ -52,6 +52,8 @@ def rule(call: Call) -> Action | None:
     if library == "dataclasses" and name.startswith("as"):  # These copy what they pass on.
         source = max(map(marks.source_of, marks.found_in(call.args, fields=True)), default=0)
         return lambda: marks.mark(call.run(), Source(source), wholes=False)
+    if library == "threading" and (target := call.kwargs.get("target")):
+        return functools.partial(call.run, target=functools.partial(call_from_app, target))
     if library in _PASS_ON or name == "partial":
         return call.run
     if not STATE.has_marks:

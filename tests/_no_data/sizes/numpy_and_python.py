@@ -2,13 +2,21 @@
 
 import base64
 import collections
+import contextlib
+import csv
 import dataclasses
 import heapq
 import io
 import json
 import pickle
+import shutil
+import subprocess
+import tarfile
 import tempfile
+import threading
+import zipfile
 import zlib
+from pathlib import Path
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, MetricRecord
@@ -165,6 +173,69 @@ def unknown_saved_file(x, y):
         np.save(f"{folder}/x", x)
         with open(f"{folder}/x.npy", "rb") as file:
             return config(blob=file.read())
+
+
+@contextlib.contextmanager
+def checkpoint(x, y):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "saved").mkdir()
+        np.savez_compressed(path := Path(folder, "saved", "w.npz"), trained(x, y))
+        yield path, Path(folder, "new")
+
+
+def known_file_beside_a_checkpoint(x, y):
+    with checkpoint(x, y) as (_, new):
+        new.write_text("round 1")
+        return config(text=new.read_text())
+
+
+def unknown_copied_folder(x, y):
+    with checkpoint(x, y) as (path, new):
+        shutil.copytree(path.parent, new)
+        return config(blob=(new / path.name).read_bytes())
+
+
+def unknown_output_of_a_program(x, y):
+    with checkpoint(x, y) as (path, _):
+        return config(blob=subprocess.check_output(["gzip", "-c", path]))
+
+
+def unknown_zip_in_memory(x, y):
+    with checkpoint(x, y) as (path, _), zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.write(path, "w")
+    return config(blob=buffer.getvalue())
+
+
+def unknown_tar_file(x, y):
+    with checkpoint(x, y) as (path, new):
+        with tarfile.open(new, mode="w:gz") as archive:
+            archive.add(path, "w")
+        return config(blob=new.read_bytes())
+
+
+def unknown_csv_log(x, y):
+    with tempfile.TemporaryDirectory() as folder:
+        for mode in "waa":
+            with open(f"{folder}/log.csv", mode) as file:
+                csv.writer(file).writerow([mode, float(trained(x, y).sum())])
+        return config(text=Path(folder, "log.csv").read_text())
+
+
+def saved_in_a_thread(x, y):
+    with tempfile.TemporaryDirectory() as folder:
+        saver = threading.Thread(target=np.save, args=(f"{folder}/w.npy", trained(x, y)))
+        saver.start()
+        saver.join()
+        return np.load(f"{folder}/w.npy")
+
+
+def known_saved_in_a_thread(x, y):
+    return arrays(saved_in_a_thread(x, y))
+
+
+def unknown_saved_in_a_thread_and_masked(x, y):
+    w = saved_in_a_thread(x, y)
+    return arrays(w[w > 0])
 
 
 def unknown_json(x, y):
