@@ -33,6 +33,15 @@ class ProgramsTest(base.TestCase):
             " --nodes 5",
         ),
         (
+            "arguments_in_a_module",
+            {
+                "server.py": SERVER,
+                "client.py": "import flwr\nfrom options import GIVEN\nflwr.client.start_client()",
+                "options.py": "parser.add_argument('--partition', default=0)",
+            },
+            "fedcount rehearse server.py --client 'client.py --partition {i}' --nodes 5",
+        ),
+        (
             "clients_that_start_themselves",
             {"server.py": SERVER, "all.py": "Process(target=lambda: flwr.client.start_client())"},
             "fedcount rehearse server.py --client all.py",

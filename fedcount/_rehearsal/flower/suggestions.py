@@ -103,12 +103,7 @@ def _read(path: Path) -> _Script | None:
     content = _content(path) if path.suffix in (".py", ".ipynb") else b""
     if not any(name.encode() in content for name in ENTRIES) or b"flwr" not in content:
         return None
-    tree = ast.Module([], [])
-    with contextlib.suppress(ValueError, RecursionError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        for source in cells.read(path).values() if path.suffix == ".ipynb" else [content]:
-            with contextlib.suppress(SyntaxError):
-                tree.body += ast.parse(source).body
+    tree = _parsed(path, content)
     defined = {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
     called = {
         getattr(call.func, "attr", None) or getattr(call.func, "id", None)
@@ -116,6 +111,16 @@ def _read(path: Path) -> _Script | None:
         if getattr(call.func, "id", None) not in defined
     }
     return _Script(path, tree, ENTRIES & called)
+
+
+def _parsed(path: Path, content: bytes) -> ast.Module:
+    tree = ast.Module([], [])
+    with contextlib.suppress(ValueError, RecursionError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for source in cells.read(path).values() if path.suffix == ".ipynb" else [content]:
+            with contextlib.suppress(SyntaxError):
+                tree.body += ast.parse(source).body
+    return tree
 
 
 def _calls(tree: ast.AST) -> Iterator[ast.Call]:
@@ -173,7 +178,7 @@ def _package_of(script: _Script) -> Path | None:
 def _arguments(script: _Script, *, is_client: bool) -> Iterator[str]:
     """Yields those that argparse requires, and the first that may tell a client its number."""
     lacks_number = is_client
-    for call in _calls(script.tree):
+    for call in _calls(_with_its_parser(script)):
         names = [one.value for one in call.args if isinstance(one, ast.Constant)]
         if getattr(call.func, "attr", None) != "add_argument" or not names:
             continue
@@ -188,6 +193,18 @@ def _arguments(script: _Script, *, is_client: bool) -> Iterator[str]:
             yield "{i}" if is_number else "..."
     if lacks_number and "sys.argv[1]" in ast.unparse(script.tree):
         yield "{i}"
+
+
+def _with_its_parser(script: _Script) -> ast.Module:
+    """Returns the script, or the module beside it from which it imports its arguments."""
+    if "add_argument" in ast.unparse(script.tree):
+        return script.tree
+    for node in script.tree.body:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            path = script.path.with_name(f"{getattr(node, 'module', 0) or node.names[0].name}.py")
+            if b"add_argument" in (content := _content(path)) and b"__main__" not in content:
+                return _parsed(path, content)
+    return script.tree
 
 
 def _nodes(server: _Script) -> int:
