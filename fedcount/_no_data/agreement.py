@@ -67,7 +67,7 @@ def _merged(
         verdict = _verdict(sent.tensors).get("sizes", {}) if sent else {}
         for tensor in (one for one in (sent.tensors if sent else ()) if VERDICT not in one.path):
             by_path.setdefault(tensor.path, [None] * len(versions))[run] = tensor
-            ends = (line for end, line in verdict.items() if tensor.path.endswith(end))
+            ends = (line for end, line in verdict.items() if f"{end}/" in f"{tensor.path}/")
             if (line := next(ends, "" if stands_for(tensor.shape) else None)) is not None:
                 marked[tensor.path] = marked.get(tensor.path) or line
     if not by_path and (chosen or not all(versions)):

@@ -112,6 +112,32 @@ class ScriptsTest(flower_scripts.TestCase):
         """
         self.assertEqual(self.uploads(code), [4, 4])
 
+    def test_what_a_forward_keeps_through_a_helper(self):
+        code = """
+        import torch
+        def remember(layer, x):
+            layer.seen = [x.size(0), x.size(1)]
+        class Layer(torch.nn.Linear):
+            seen = []
+            def forward(self, x):
+                remember(self, x)
+        layer = Layer(2, 2)
+        layer(load())
+        client_fn = lambda cid: Sending(len(layer.seen))
+        """
+        self.assertEqual(self.uploads(code), [2, 2])
+
+    def test_unknowns_deep_in_the_metrics_of_an_old_simulation(self):
+        code = """
+        class Nesting(fl.client.NumPyClient):
+            def __init__(self, cid):
+                self.inner = load() if cid == "0" else [1 for row in load() if row > 0][:1]
+            def fit(self, parameters, config):
+                return parameters, 1, {"outer": {"inner": self.inner}}
+        client_fn = Nesting
+        """
+        self.assertEqual(self.uploads(code), [None, None])
+
 
 if __name__ == "__main__":
     absltest.main()

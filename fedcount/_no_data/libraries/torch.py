@@ -22,7 +22,7 @@ _CONVERSIONS = ("to", "half", "float", "bfloat16", "double")
 _READS_VALUES = frozenset(
     "item tolist numpy nonzero masked_select __bool__ __int__ __index__".split()
 )
-_KEEPS = re.compile(r"self\.\S+( \+?= |\.(append|extend|add|update)\()|register_buffer")
+_KEEPS = re.compile(r"\w\.\S+( \+?= |\.(append|extend|add|update)\()|register_buffer")
 # A larger tensor gets made-up values once in a turn, and not in each step.
 _CHEAP_ELEMENTS = 100_000
 
@@ -207,7 +207,7 @@ def _skipped(call: Call) -> None:
             _step(optimizer)
     # The parts of a forward pass that keep something, such as an activation, still run.
     for layer in call.owner.modules() if call.name == "__call__" and is_model(call.owner) else ():
-        if marks.is_apps(layer.forward) and _keeps_something(layer.forward.__code__):
+        if marks.is_apps(layer.forward) and _keeps_something(type(layer)):
             call_from_app(layer.forward, *calls.spread(unknown("data")))
         for hooks in (layer._forward_pre_hooks, layer._forward_hooks, layer._backward_hooks):
             for hook in list(hooks.values()):
@@ -216,8 +216,15 @@ def _skipped(call: Call) -> None:
 
 
 @functools.cache
-def _keeps_something(forward: types.CodeType) -> bool:
-    return bool(_KEEPS.search(inspect.getsource(forward)))
+def _keeps_something(layer: Any) -> bool:
+    """Whether its `forward` does, or a function or a method of the app that this leads to."""
+    functions = [inspect.unwrap(layer.forward)]
+    for function in functions:
+        for name in function.__code__.co_names:
+            named = function.__globals__.get(name), getattr(layer, name, None)
+            own = (one for one in named if inspect.isfunction(one) and marks.is_apps(one))
+            functions += [one for one in own if one not in functions]
+    return any(_KEEPS.search(inspect.getsource(one)) for one in functions)
 
 
 def _skipped_with(thing: Any) -> None:

@@ -88,7 +88,7 @@ def _field_tensors(record: str, field: str, value: Any) -> Iterator[Tensor]:
 
 def _tensors(path: str, value: Any, *, is_model: bool = False, depth: int = 0) -> Iterator[Tensor]:
     """Counts what a record can hold as a record does. Anything that has no size is unknown."""
-    if hasattr(value, "tensor_type") and hasattr(value, "tensors"):  # Hydra makes a config of it.
+    if type(getattr(value, "tensor_type", None)) is str:  # Hydra makes a config of it.
         value, is_model = list(value.tensors), True
     elif is_a(value, "torch.nn", "Module"):
         value = value.state_dict()
