@@ -5,7 +5,6 @@ import importlib
 import inspect
 import re
 import sys
-import types
 import weakref
 from collections.abc import Iterator
 from typing import Any
