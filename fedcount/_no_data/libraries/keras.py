@@ -57,7 +57,10 @@ def _keras_outcome(call: Call) -> Any:
     given = inspect.signature(call.function).bind_partial(*call.args, **call.kwargs).arguments
     config = model.get_compile_config() or {}
     metrics = config.get("metrics") or []
-    simple = isinstance(metrics, list) and not isinstance(config.get("loss"), list | dict)
+    loss = config.get("loss") or ""  # One that is an object is a dict here.
+    simple = isinstance(metrics, list) and (isinstance(loss, str) or "class_name" in loss)
+    # Keras 3 keeps the metrics of an earlier `compile` where a later one names none.
+    simple &= bool(metrics or getattr(model, "_compile_metrics", None) is None)
     own_steps = not type(model).train_step.__module__.startswith(("keras.", "tf_keras."))
     if not config or not simple or own_steps or config.get("weighted_metrics"):
         return outcome

@@ -7,7 +7,7 @@ import re
 import sys
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 from unittest import mock
 
 from fedcount._core.loaded import is_a
@@ -206,7 +206,8 @@ def _skipped(call: Call) -> None:
             _step(optimizer)
     # The parts of a forward pass that keep something, such as an activation, still run.
     for layer in call.owner.modules() if call.name == "__call__" and is_model(call.owner) else ():
-        if marks.is_apps(layer.forward) and _keeps_something(type(layer)):
+        forward, kind = getattr(layer.forward, "__func__", layer.forward), cast(Any, type(layer))
+        if marks.is_apps(forward) and _keeps_something(forward, kind):
             call_from_app(layer.forward, *calls.spread(unknown("data")))
         for hooks in (layer._forward_pre_hooks, layer._forward_hooks, layer._backward_hooks):
             for hook in list(hooks.values()):
@@ -215,9 +216,9 @@ def _skipped(call: Call) -> None:
 
 
 @functools.cache
-def _keeps_something(layer: Any) -> bool:
-    """Whether its `forward` does, or a function or a method of the app that this leads to."""
-    functions = [inspect.unwrap(layer.forward)]
+def _keeps_something(forward: Any, layer: Any) -> bool:
+    """Whether a `forward` does, or a function or a method of the app that this leads to."""
+    functions = [forward]
     for function in functions:
         for name in function.__code__.co_names:
             named = function.__globals__.get(name), getattr(layer, name, None)

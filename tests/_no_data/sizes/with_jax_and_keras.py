@@ -68,6 +68,18 @@ def known_keras(x, y):
     return arrays(*model.get_weights()) | metrics(**history) | config(a=accuracy)
 
 
+def known_history_with_an_object_for_a_loss(x, y):
+    model = network(keras.Input((8,)))
+    model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(), metrics=["accuracy"])
+    return metrics(**model.fit(x, y, epochs=2, batch_size=40, verbose=0).history)
+
+
+def unknown_history_after_a_second_compile(x, y):
+    model = network(keras.Input((8,)))
+    model.compile("sgd", "sparse_categorical_crossentropy")
+    return metrics(**model.fit(x, y, epochs=2, batch_size=40, verbose=0).history)
+
+
 def unknown_built_by_fit(x, y):
     model = network()
     model.fit(x, y, batch_size=40, verbose=0)
