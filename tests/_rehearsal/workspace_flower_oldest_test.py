@@ -49,9 +49,9 @@ class WorkspaceTest(base.TestCase):
     def setUp(self):
         super().setUp()
         self.app = self.write("home/app/best.npy", "best").parent.resolve()
-        for name in ("app/train.log", "app/.git/HEAD", "app/out/1/x", "shared/a.txt", "store/b"):
+        for name in ("app/train.log", "app/.git/HEAD", "app/out/1/x", "common/a.txt", "store/b"):
             self.write(f"home/{name}", "old")
-        self.write("home/shared/helper.py", "WIDTH = 7")
+        self.write("home/common/helper.py", "WIDTH = 7")
         for name in ("large.pt", "large.log", "out/large.pt"):
             with open(self.app / name, "wb") as file:
                 file.truncate(_LARGE)
@@ -101,14 +101,14 @@ class WorkspaceTest(base.TestCase):
             assert len(os.listdir("data/train")) == 599
             shutil.rmtree("data"), shutil.rmtree(".git"), os.mkdir("data")
             assert os.listdir("data") == [] and not os.path.exists(".git")
-            for path in ("latest/x", "store/b", "far", "../shared/a.txt"):
+            for path in ("latest/x", "store/b", "far", "../common/a.txt"):
                 with open(path, "a") as file:
                     file.write("+")
                 assert Path(path).read_text().startswith("old+"), path
             os.makedirs("../results/1")
             os.rename("out", "out.old")
             assert os.path.getsize("out.old/large.pt") == 3
-            sys.path.append("../shared")
+            sys.path.append("../common")
             print(__import__("helper").WIDTH)
         """
         self.assertEqual(self.run_in(use_kernel, code), 7)
@@ -139,7 +139,7 @@ class WorkspaceTest(base.TestCase):
         self.need(_OVERLAY)
         code = """
             Path(real, "best.npy").write_text("new")
-            outside = Path(real).parent / "shared/a.txt"
+            outside = Path(real).parent / "common/a.txt"
             outside.write_text("newer")
             print(json.dumps([Path("best.npy").read_text(), outside.read_text()]))
         """
@@ -162,7 +162,7 @@ class WorkspaceTest(base.TestCase):
             os.system(f"echo new > '{folders[1]}/best.npy'; echo new > made")
             print(json.dumps([os.getcwd(), Path(folders[1], "best.npy").read_text()]))
         """
-        for working in (self.app.parent, self.app.parent / "shared"):
+        for working in (self.app.parent, self.app.parent / "common"):
             seen = self.run_in(use_kernel, code, working, self.app)
             self.assertEqual(seen, [str(working), "new\n"])
 

@@ -1,7 +1,7 @@
 """A throwaway view of the user's folders, in which one run without data may write what it likes.
 
 The parent makes an empty workspace with `created`, and the child fills it with `enter`. The view
-holds the whole file system under a prefix, so `../shared` is where the app expects it. Most of it
+holds the whole file system under a prefix, so `../common` is where the app expects it. Most of it
 is links. The app's folder and the working folder are overlays where Linux allows that, and
 otherwise copies, with links for what is large. A link is replaced before Python writes through it.
 """
