@@ -7,6 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test quick-test lint bench bench-flower fuzz fuzz-chains bazel-test install-test docs pins clean
 .PHONY: test-tff test-language test-current test-flower-oldest test-oldest test-newest
+.PHONY: test-current-frameworks test-current-no-data current-environment
 
 demo:
 	@env=$$($(ENV) --best) && "$$env/bin/python" examples/demo.py
@@ -16,8 +17,8 @@ demo:
 test:
 	@for name in --best language current flower-oldest flower-1.5 flower-1.9 oldest newest; do \
 		$(ENV) $$name >/dev/null || exit; done
-	@$(MAKE) --no-print-directory -k -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) \
-		test-tff test-current test-language test-flower-oldest test-oldest test-newest
+	@$(MAKE) --no-print-directory -k -j3 $(if $(filter output-sync,$(.FEATURES)),--output-sync) \
+		test-current test-tff test-flower-oldest test-language test-oldest test-newest
 
 # One environment, with no framework.
 quick-test: test-newest
@@ -31,9 +32,19 @@ test-language:
 	@env=$$($(ENV) language) && echo "== federated-language, TensorFlow and Keras 3" && \
 		"$$env/bin/python" -m pytest tests --suite=language
 
-test-current:
-	@env=$$($(ENV) current) && echo "== PyTorch, JAX and the newest Flower" && \
-		"$$env/bin/python" -m pytest tests --suite=current
+# In two halves, as the whole would keep the other suites waiting.
+test-current: test-current-frameworks test-current-no-data
+
+test-current-frameworks: current-environment
+	@echo "== PyTorch, JAX and the newest Flower" && \
+		.venvs/current/bin/python -m pytest tests --suite=current --ignore=tests/_no_data
+
+test-current-no-data: current-environment
+	@echo "== Rehearsals without data" && \
+		.venvs/current/bin/python -m pytest tests/_no_data --suite=current
+
+current-environment:
+	@$(ENV) current >/dev/null
 
 test-flower-oldest:
 	@$(ENV) flower-1.5 >/dev/null && $(ENV) flower-1.9 >/dev/null
