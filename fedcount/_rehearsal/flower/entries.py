@@ -46,7 +46,9 @@ class Entries:
 
         def replace(module: types.ModuleType) -> None:
             for name in suggestions.ENTRIES:
-                if isinstance(vars(module).get(name), types.FunctionType):
+                # One that is only listed would be imported on demand, which takes a second.
+                is_listed = name in vars(module).get("__all__", ())
+                if is_listed or isinstance(vars(module).get(name), types.FunctionType):
                     vars(module)[name] = stand_ins[name]
 
         stand_ins = {name: self._stand_in(name) for name in suggestions.ENTRIES}
