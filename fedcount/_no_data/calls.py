@@ -42,7 +42,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Action:
         return instead
     if STATE.party.loops:  # The data decides how often this alters an array.
         marks.mark(made.written)
-    if not instead and not made.marked and _has_callback(made):
+    if STATE.has_marks and not instead and not made.marked and _has_callback(made):
         return functools.partial(_marked_by_callback, made)
     if instead or not made.marked:
         return functools.partial(function, *args, **kwargs)
@@ -95,7 +95,7 @@ def _has_callback(made: Call) -> bool:
     is_wrapper = not isinstance(made.function, type) and not marks.is_layer(type(made.function))
     held = getattr(made.function, "__dict__", {}).values() if is_wrapper else ()
     functions = filter(inspect.isroutine, [*made.arguments, *held])
-    return STATE.has_marks and any(map(marks.is_apps, functions))
+    return any(map(marks.is_apps, functions))
 
 
 def _marked_by_callback(made: Call) -> Any:

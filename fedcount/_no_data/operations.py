@@ -137,7 +137,7 @@ def compare(name: str, left: Any, right: Any) -> Any:
             return marks.mark(bound > STATE.number())
     if any(map(is_unknown, marked)):
         return unknown("truth", *marked)
-    return marks.mark(attempt(function, left, right), max(map(marks.source_of, marked)))
+    return marks.mark(attempt(function, left, right), marks.source_in(*marked))
 
 
 def compare_all(left: Any, *links: tuple[str, Any]) -> Any:

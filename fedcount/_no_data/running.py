@@ -59,7 +59,7 @@ def run(call: Call) -> Any:
     marked = call.marked if operands is call.operands else list(marks.found_in(operands))
     if marked and _follows_values(call):
         return skipping.skip(call)
-    source = max(map(marks.source_of, marked), default=Source.NONE)
+    source = marks.source_in(*marked)
     result = attempt(call.function, *call.args, **call.kwargs)
     marks.mark(call.written, source)
     if call.name != "__call__":  # It may have written to any model that it was given.

@@ -109,7 +109,7 @@ class Call:
 
     @property
     def source(self) -> Source:
-        return max(map(marks.source_of, self.marked), default=Source.NONE)
+        return marks.source_in(*self.marked)
 
     @property
     def written(self) -> list[Any]:

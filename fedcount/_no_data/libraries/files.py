@@ -154,7 +154,7 @@ def _save(call: Call, function: Any, found: list[Any]) -> Any:
     made._sample = buffer.getvalue() or None
     if path:
         _saved(path, made, is_folder=call.name == "save_pretrained")
-    source = max(map(marks.source_of, found))
+    source = marks.source_in(*found)
     for file in filter(_is_file, [getattr(call.owner, "_sample", call.owner), *call.arguments]):
         mark = source if _is_fixed(call, found) else unknown("many", made)
         _written(file, mark, is_whole=result is not _NOT_RUN)
@@ -181,7 +181,7 @@ def _convert(call: Call, function: Any, found: list[Any], stored: Any) -> Any:
     # What was encoded to a known length has it again once it is decoded.
     is_known = type(result) in (bytes, str) and isinstance(STATE.contents.get(hash(result)), Source)
     if is_known or (_is_fixed(call, found) and (not isinstance(result, str) or result.isascii())):
-        source = max(map(marks.source_of, found))
+        source = marks.source_in(*found)
         STATE.contents.update({hash(result): source} if isinstance(result, str) else {})
         return marks.mark([result, call.owner], source, wholes=False)[0]
     made._sample = result

@@ -50,8 +50,8 @@ _RESIZES = frozenset("append appendleft insert add extend pop popleft remove".sp
 def rule(call: Call) -> Action | None:
     name, library = call.name, call.library
     if library == "dataclasses" and name.startswith("as"):  # These copy what they pass on.
-        source = max(map(marks.source_of, marks.found_in(call.args, fields=True)), default=0)
-        return lambda: marks.mark(call.run(), Source(source), wholes=False)
+        source = marks.source_in(*marks.found_in(call.args, fields=True))
+        return lambda: marks.mark(call.run(), source, wholes=False)
     if library == "threading" and (target := call.kwargs.get("target")):
         return functools.partial(call.run, target=functools.partial(call_from_app, target))
     if library in _PASS_ON or name == "partial":

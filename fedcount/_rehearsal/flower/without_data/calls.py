@@ -26,8 +26,7 @@ def rule(call: Call) -> Action | None:
         drawn := clients.draw(call)
     ):
         return drawn
-    bases = type(call.owner).__mro__ if call.library != "torch" else ()
-    if call.library != "flwr" and not any(one.__module__.startswith("flwr.") for one in bases):
+    if call.library != "flwr" and (call.library == "torch" or not clients.is_flowers(call.owner)):
         return None
     is_lookup = call.name in ("get", "pop") and isinstance(call.owner, Mapping)
     if is_lookup and marks.source_in(call.args[:1]):

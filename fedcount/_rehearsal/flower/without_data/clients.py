@@ -61,22 +61,30 @@ def draw(call: Call) -> Action | None:
     return call.run
 
 
+def is_flowers(thing: Any) -> bool:
+    """Whether its class is Flower's, or extends one that is."""
+    return any(base.__module__.startswith("flwr.") for base in type(thing).__mro__)
+
+
 def with_a_made_up_setting(call: Call) -> Action | None:
     for key, value in call.kwargs.items():
-        if store(call.owner, key, value, is_flowers=True):
-            return functools.partial(
-                call_from_app, call.function, *call.args, **call.kwargs | {key: 1}
-            )
+        if _note_if_made_up(key, value):
+            settled = call.kwargs | {key: 1}
+            return functools.partial(call_from_app, call.function, *call.args, **settled)
     return None
 
 
-def store(owner: Any, name: str, value: Any, is_flowers: bool = False) -> bool | None:
-    """Notes a made-up value for one of Flower's settings of the run, which keeps its old one."""
-    is_flowers |= any(base.__module__.startswith("flwr.") for base in type(owner).__mro__)
-    if is_flowers and _SHAPES_THE_RUN.fullmatch(name) and marks.source_of(value):
+def store(owner: Any, name: str, value: Any) -> bool | None:
+    """Has one of Flower's settings of the run keep its old value, in place of a made-up one."""
+    return True if is_flowers(owner) and _note_if_made_up(name, value) else None
+
+
+def _note_if_made_up(name: str, value: Any) -> bool:
+    """Tells the parent if this is a made-up setting of the run, and returns whether it is."""
+    is_made_up = bool(_SHAPES_THE_RUN.fullmatch(name) and marks.source_of(value))
+    if is_made_up:
         STATE.note("stuck", f"{app_line()}: the data decides {name}")
-        return True
-    return None
+    return is_made_up
 
 
 def skipped(call: Call) -> None:
