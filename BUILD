@@ -54,7 +54,7 @@ py_library(
     ),
     data = ["README.md"] + glob([
         "benchmarks/*.py",
-        "docs/*",
+        "docs/**",
         "examples/**",
         "tests/_no_data/sizes/*",
         "tests/releases/**",

@@ -18,7 +18,10 @@ from unittest import mock
 import fedcount
 from tests.support import base
 
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in base.ROOT.glob("docs/*.md"))]
+PAGES = [
+    "README.md",
+    *sorted(str(p.relative_to(base.ROOT)) for p in base.ROOT.glob("docs/**/*.md")),
+]
 _BLOCK = re.compile(r"^<!-- needs: (\w+) -->$|^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 _OF_A_LATER_FRAMEWORK = re.compile(r"\b(torch|jax|nnx|drjax|flwr)\.|rehearse\(|record\(")
 
