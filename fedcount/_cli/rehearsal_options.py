@@ -79,6 +79,11 @@ _OPTIONS = (
         metavar="MODULE",
         help="With --no-data, stand in for a package that this machine lacks. Repeatable.",
     ),
+    click.option(
+        "--in-place",
+        is_flag=True,
+        help="Let the program change its real files, and report to its trackers. It needs data.",
+    ),
     click.option("--model", metavar="SOURCE", help="Label the arrays with this model's names."),
     click.option(
         "--timeout",

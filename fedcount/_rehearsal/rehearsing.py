@@ -42,6 +42,7 @@ def rehearse(
     python: str | os.PathLike[str] | None = None,
     stubs: Iterable[str] = (),
     timeout: float | None = None,
+    in_place: bool = False,
     folder: str | os.PathLike[str] = ".",
     settings: Mapping[str, Any] | None = None,
     to_planned: bool = False,
@@ -64,8 +65,13 @@ def rehearse(
     stop_after = _positive("stop_after", stop_after)
     if nodes and nodes > _MOST_NODES:
         raise FedcountError(f"a rehearsal has at most {_MOST_NODES:,} nodes, not {nodes:,}")
-    if not isinstance(data, bool):
-        raise WrongKindError(f"data must be True or False, not {type_name(data)}")
+    for name, switch in {"data": data, "in_place": in_place}.items():
+        if not isinstance(switch, bool):
+            raise WrongKindError(f"{name} must be True or False, not {type_name(switch)}")
+    if in_place and not data:
+        raise FedcountError(
+            "--in-place needs data: without it, the program would save made-up results"
+        )
     functions = _texts(loaders, "loaders must be texts such as 'my_app.task:load_data'")
     modules = _texts(stubs, "stubs must be the names of modules")
     for module in modules:
@@ -82,6 +88,7 @@ def rehearse(
         stop_after=min(filter(None, (stop_after, rounds)), default=None),
         run_config=_config(run_config, "run_config"),
         node_config=_config(node_config, "node_config"),
+        in_place=in_place,
         args=_arguments(args),
         clients=_texts(client, "client must be a text such as 'client.py --id {i}', or several"),
         run=_positive("run", run) or 1,

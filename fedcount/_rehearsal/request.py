@@ -17,6 +17,7 @@ class Request:
       kind: The row in `programs.KINDS`, which `programs.prepared` fills in.
       details: What that kind's `prepare` tells its `run`.
       without_data: The setting for `_no_data`, or None to run with data.
+      in_place: Whether the program runs in its real folders, with its trackers live.
       other_folders: The program's own folders that may lie outside `folder`, as a script's does.
       run: Which of a script's runs counts, from 1.
       python: The interpreter, if it isn't this one.
@@ -33,6 +34,7 @@ class Request:
     run_config: Config = ()
     node_config: Config = ()
     without_data: dict[str, Any] | None = None
+    in_place: bool = False
     other_folders: Sequence[str] = ()
     args: Sequence[str] = ()
     clients: Sequence[str] = ()
