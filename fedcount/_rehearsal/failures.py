@@ -1,13 +1,14 @@
 """Words an app's failure: what went wrong, where, and what to do."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from fedcount._core import units
 from fedcount._core.errors import FedcountError
 from fedcount._rehearsal.flower import suggestions
 from fedcount._rehearsal.request import Request
-from fedcount._runs.events import Failed
+from fedcount._runs.events import Failed, Noted
 
 _OUTPUT_LINES = 12
 _LINE_CHARACTERS = 300
@@ -74,7 +75,14 @@ def more_nodes(request: Request) -> str:
     return "with a further --client" if request.clients else "with its own arguments or settings"
 
 
-def timed_out(seconds: float, number: int, output: str) -> FedcountError:
+def storable(error: FedcountError) -> str:
+    """Returns the cause of a failed rehearsal for a stored report, with none of its arguments."""
+    return str(getattr(error, "storable", error))
+
+
+def timed_out(
+    seconds: float, number: int, output: str, notes: Sequence[Noted] = ()
+) -> FedcountError:
     when = f"in round {number:,}" if number else "before its first round"
     return _with_output(
         f"the program was still running after {units.duration(seconds)}, {when}; raise --timeout,"

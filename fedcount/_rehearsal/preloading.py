@@ -74,10 +74,12 @@ def _preload(plan: dict[str, Any]) -> None:
     del os.environ["PYTHONPATH"]
     if plan["PYTHONPATH"] is not None:
         os.environ["PYTHONPATH"] = plan["PYTHONPATH"]
+    os.environ.update(plan.get("settings", {}))
     from fedcount._rehearsal import child  # noqa: F401
 
     with _late_bound_sleep():
-        importlib.import_module("flwr")
+        for module in plan.get("framework", ["flwr"]):
+            importlib.import_module(module)
         before, generators = set(sys.modules), _state_of_generators()
         with _noting_reads():
             for module in plan["modules"]:

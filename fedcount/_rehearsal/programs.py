@@ -2,10 +2,11 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from fedcount._core.errors import FedcountError, MissingFileError
-from fedcount._rehearsal.flower import apps, notebooks, scripts, suggestions
+from fedcount._rehearsal import slow_imports, sources
+from fedcount._rehearsal.flower import apps, notebooks, scripts, simulation, suggestions
 from fedcount._rehearsal.request import Request
 from fedcount._rehearsal.session import Session
 
@@ -59,3 +60,39 @@ def prepared(request: Request) -> Request:
             " --run-config"
         )
     return KINDS[name or "app"].prepare(dataclasses.replace(request, kind=name or "app"))
+
+
+def takes_settings(target: str, folder: str, python: str | None = None) -> bool:
+    """Whether a sweep's settings go to the program's config, and not into its arguments.
+
+    It is true of a target that is no program, as a rehearsal says what is wrong with that.
+    """
+    return kind_of(target, folder, python) in ("app", None)
+
+
+class Preloads(NamedTuple):
+    """What a fork server imports.
+
+    Attributes:
+      framework: The modules that each rehearsal imports before the program's first line.
+      settings: The variables of the environment with which it does so.
+      modules: The slow libraries that the program is likely to import.
+    """
+
+    framework: tuple[str, ...]
+    settings: dict[str, str]
+    modules: tuple[str, ...]
+
+
+def preloads(request: Request) -> Preloads:
+    """Returns what every rehearsal of this program would import."""
+    modules = ["flwr.common.config"] if request.kind == "app" else []
+    if request.without_data is not None:
+        modules.append("fedcount._rehearsal.flower.without_data")
+    modules += slow_imports.named_in(sources.near(request))
+    return Preloads(("flwr",), simulation.SETTINGS, tuple(modules))
+
+
+def run(session: Session) -> None:
+    """In the child: runs the program, and reports each message to `session.channel`."""
+    KINDS[session.request.kind].run(session)

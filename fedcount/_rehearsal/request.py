@@ -1,6 +1,8 @@
-"""What the parent asks of one child. It travels as a line of JSON."""
+"""What the parent asks of one child. It travels as one line of text."""
 
+import base64
 import dataclasses
+import pickle
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +21,7 @@ class Request:
       without_data: The setting for `_no_data`, or None to run with data.
       in_place: Whether the program runs in its real folders, with its trackers live.
       other_folders: The program's own folders that may lie outside `folder`, as a script's does.
+      cells: A notebook's code cells as Python, by their places among all cells, from 1.
       run: Which of a script's runs counts, from 1.
       python: The interpreter, if it isn't this one.
       settings: What a sweep sets in an app's run config.
@@ -33,12 +36,23 @@ class Request:
     stop_after: int | None = None
     run_config: Config = ()
     node_config: Config = ()
-    without_data: dict[str, Any] | None = None
+    without_data: Any = None
     in_place: bool = False
     other_folders: Sequence[str] = ()
     args: Sequence[str] = ()
     clients: Sequence[str] = ()
+    cells: dict[int, str] = dataclasses.field(default_factory=dict)
     run: int = 1
     python: str | None = None
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     ends_with_its_run: bool = False
+
+    def encoded(self) -> str:
+        """Returns the request as one line, which a child in any supported Python can decode."""
+        return base64.b64encode(pickle.dumps(self, protocol=5)).decode()
+
+    @staticmethod
+    def decoded(line: str) -> "Request":
+        """Undoes `encoded`. The line must be the parent's own, as it is a pickle."""
+        request: Request = pickle.loads(base64.b64decode(line))
+        return request

@@ -22,6 +22,9 @@ from fedcount._rehearsal.fresh_state import FreshState
 from fedcount._rehearsal.session import Session
 from fedcount._runs import events
 
+# Tells a run without data that no `try` of the program's outside these frames catches anything.
+ENDS_THE_RUN_ON_ERROR = True
+
 
 class Entries:
     """The runs before the one that is asked for take their course, and aren't counted.

@@ -4,6 +4,7 @@ import contextlib
 import gc
 import importlib
 import logging
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -16,9 +17,12 @@ from fedcount._rehearsal.flower.waiting import NodeWatch
 from fedcount._rehearsal.session import Session
 from fedcount._runs.events import Event, Warned
 
+SETTINGS = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
+
 
 def import_flower(session: Session) -> NodeWatch:
     """Returns the watch, which has to be there before Flower imports `sleep` by name."""
+    os.environ.update(SETTINGS)
     watch = NodeWatch(session.channel.lacks_nodes)
     watch.shorten_sleeps()
     try:
