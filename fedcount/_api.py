@@ -8,12 +8,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fedcount._comparing.comparison import Comparison, check_names, parsed_scale
-from fedcount._core import assumptions, disk
+from fedcount._core import disk
+from fedcount._core.adjustments import Adjustments
 from fedcount._core.errors import WrongKindError, naming, type_name
 from fedcount._core.inventory import Inventory, origin_of
 from fedcount._core.payload import Payload
 from fedcount._core.run import Run
 from fedcount._core.sources import Holder
+from fedcount._core.user_values import Assume, Bits, Globs
 from fedcount._sources import resolve, value_types
 
 _Path = str | os.PathLike[str]
@@ -102,7 +104,10 @@ def payload(
     *,
     args: Any = None,
     model: Any = None,
-    assume: assumptions.Assume | None = None,
+    assume: Assume | None = None,
+    bits: Bits | None = None,
+    include: Globs = (),
+    exclude: Globs = (),
 ) -> Payload:
     """Says what one client receives and sends in one round, without running it.
 
@@ -121,19 +126,23 @@ def payload(
       args: The arguments of a DrJAX program, as arrays or `ShapeDtypeStruct`s.
       model: The round's model, a function that builds it, or the path of its file. Each
         weight, and each update of one, gets that weight's name as its `label`.
-      assume: Sizes for unknown dimensions, by a glob of the path: `{"update/*": 100}`.
-        A tensor with several unknown dimensions takes a tuple.
+      assume: An unknown dimension, a string's bytes or an unknown dtype, by a glob of the
+        path: `{"update/*": 100}`. A tensor with several unknowns takes a tuple.
+      bits: The width at which tensors are really sent, by a glob: `{"update/*": 1.58}`.
+      include: Globs of the only paths that count.
+      exclude: Globs of paths that don't count.
 
     Raises:
       FedcountError: If the computation is damaged, or uses an unknown intrinsic; if
-        `model` doesn't fit the round; or if a glob of `assume` has no size to give.
+        `model` doesn't fit the round; or if a glob of `assume` or `bits` fits nothing.
     """
+    adjustments = Adjustments.of(include=include, exclude=exclude, assume=assume, bits=bits)
     sent = value_types.round_of(source, value_type, args).sent()
     if model is not None:
         from fedcount._sources import models
 
         sent = models.labelled(sent, model)
-    return assumptions.assuming(sent, assume)
+    return adjustments.apply_to_round(sent)
 
 
 def compare(
@@ -251,6 +260,7 @@ def rehearse(
     stubs: Iterable[str] = (),
     model: Any = None,
     timeout: float | None = None,
+    in_place: bool = False,
 ) -> Run:
     """Runs a Flower program in a child process, with no server, and says what it sends.
 
@@ -278,6 +288,8 @@ def rehearse(
       stubs: Without data, the modules to stand in for, such as one that the machine lacks.
       model: A model or its file, whose names label the arrays that have only numbers.
       timeout: The seconds after which the program is ended, with an error.
+      in_place: Whether the program may change its real files and report to its trackers. It
+        needs data.
 
     Raises:
       FedcountError: If Flower isn't installed, the target is no program, or the program fails.
@@ -300,6 +312,7 @@ def rehearse(
         stubs=stubs,
         model=model,
         timeout=timeout,
+        in_place=in_place,
     )
 
 

@@ -82,17 +82,79 @@ def globs() -> Callable[[_Command], _Command]:
     )
 
 
-def rounds() -> Callable[[_Command], _Command]:
+def adjustments() -> Callable[[_Command], _Command]:
+    """Adds `include`, `exclude`, `assume` and `bits`, with values that `Adjustments.of` takes."""
+    return _all(globs(), assume_and_bits())
+
+
+def assume_and_bits() -> Callable[[_Command], _Command]:
+    """Adds `assume` and `bits`. Each is a dict by glob, or `None` where it isn't given."""
+
+    def parse(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+        if not texts:
+            return None
+        from fedcount._core.user_values import parse_assume, parse_bits
+
+        with naming(f"--{option.name}"):
+            return parse_assume(texts) if option.name == "assume" else parse_bits(texts)
+
     return _all(
         click.option(
-            "--value-type", metavar="SOURCE", help="What an aggregator factory aggregates."
+            "--assume",
+            multiple=True,
+            callback=parse,
+            metavar="GLOB=N",
+            help="Settle an unknown dimension, a string's bytes or a dtype. Repeatable.",
         ),
         click.option(
-            "--clients",
-            type=POSITIVE,
-            metavar="N",
-            help="Clients per round: adds the server's traffic.",
+            "--bits",
+            multiple=True,
+            callback=parse,
+            metavar="GLOB=WIDTH",
+            help="The bits at which each element is really sent, such as 1.58. Repeatable.",
         ),
+    )
+
+
+def packed() -> Callable[[_Command], _Command]:
+    return click.option(
+        "--packed", is_flag=True, help="Use packed bytes, which count a secure sum at its width."
+    )
+
+
+def model() -> Callable[[_Command], _Command]:
+    return click.option(
+        "--model", metavar="SOURCE", help="Label the weights with this model's names."
+    )
+
+
+def python() -> Callable[[_Command], _Command]:
+    return click.option(
+        "--python",
+        metavar="PATH",
+        help="The interpreter or environment that runs your code. It needn't have fedcount.",
+    )
+
+
+def value_type() -> Callable[[_Command], _Command]:
+    return click.option(
+        "--value-type", metavar="SOURCE", help="What an aggregator factory aggregates."
+    )
+
+
+def clients() -> Callable[[_Command], _Command]:
+    return click.option(
+        "--clients",
+        type=POSITIVE,
+        metavar="N",
+        help="Clients per round: adds the server's traffic.",
+    )
+
+
+def rounds() -> Callable[[_Command], _Command]:
+    return _all(
+        value_type(),
+        clients(),
         click.option(
             "--rounds", type=POSITIVE, metavar="N", help="Rounds in the run: adds the run's total."
         ),

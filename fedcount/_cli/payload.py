@@ -7,12 +7,14 @@ import click
 from fedcount._cli import options, output
 from fedcount._comparing import figures
 from fedcount._comparing.comparison import extent
-from fedcount._core import assumptions, disk, selection
+from fedcount._core import disk
+from fedcount._core.adjustments import Adjustments
 from fedcount._core.basis import Basis
-from fedcount._core.errors import FedcountError, naming
+from fedcount._core.errors import FedcountError
 from fedcount._core.run import Run, grounds
 from fedcount._core.sources import Rehearsed
 from fedcount._core.traffic import Scale
+from fedcount._core.user_values import Assume, Bits
 from fedcount._report import amounts, payloads
 from fedcount._sources import resolve, value_types
 
@@ -20,19 +22,13 @@ from fedcount._sources import resolve, value_types
 @click.command("payload")
 @click.argument("source")
 @options.rounds()
-@click.option("--model", metavar="SOURCE", help="Label the weights with this model's names.")
-@click.option(
-    "--assume",
-    multiple=True,
-    metavar="GLOB=N",
-    help="Take the unknown dimension of the paths that match to be N. Repeatable.",
-)
+@options.model()
 @options.links()
-@click.option("--packed", is_flag=True, help="Base traffic and times on packed bytes.")
+@options.packed()
 @click.option(
     "--save", type=options.FILE, metavar="FILE", help="Save the computation, to read without TFF."
 )
-@options.globs()
+@options.adjustments()
 @click.option(
     "--depth",
     type=options.POSITIVE,
@@ -48,7 +44,8 @@ def command(
     clients: int | None,
     rounds: int | None,
     model: str | None,
-    assume: tuple[str, ...],
+    assume: Assume | None,
+    bits: Bits | None,
     uplink: str | None,
     downlink: str | None,
     packed: bool,
@@ -68,8 +65,9 @@ def command(
       fedcount payload aggregators.py:compressed --value-type model.keras
     """
     down, up = options.rates(downlink, uplink)
-    with naming("--assume"):
-        sizes = assumptions.parse(assume)
+    adjustments = Adjustments.of(
+        include=include, exclude=exclude, assume=assume, bits=bits, dashes="--"
+    )
     scale = Scale(clients, rounds, down, up, Basis.of_flag(packed))
     if save:
         from fedcount._formats import computation
@@ -85,21 +83,18 @@ def command(
         from fedcount._sources import models
 
         whole = models.labelled(whole, resolve.command_line(model))
-    with naming("--assume"):
-        whole = assumptions.assuming(whole, sizes)
-    sent, left_out = selection.split(whole, include, exclude)
+    sent = adjustments.apply_to_round(whole)
     if save:
         disk.write_file(save, one_round.serialized(), computation.KIND)
     output.show(
         form,
-        document=lambda: sent.to_dict() | selection.to_dict(left_out) | scale.to_dict(sent),
+        document=lambda: sent.to_dict() | scale.to_dict(sent),
         tables=lambda: payloads.tables(
             sent,
             scale,
             top,
             depth=depth,
             fold_scalars=form == "table" and not (show_all or include or depth),
-            left_out=left_out,
         ),
         records=lambda: (payloads.CSV_HEADER, payloads.records(sent)),
     )

@@ -1,136 +1,91 @@
-"""Gives a round's unknown dimensions the sizes that the user assumes."""
+"""Gives a tensor the sizes, dtype or width that the user assumes, and puts that into words."""
 
 import dataclasses
+import importlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import shlex
+from collections.abc import Iterable
+from typing import Any, cast
 
-from fedcount._core import paths, records
-from fedcount._core.errors import FedcountError, WrongKindError, excerpt, some, type_name
-from fedcount._core.payload import DIRECTIONS, Assumption, Direction, Payload, with_tensors
-from fedcount._core.tensor import Shape, Tensor, as_count, shape_text
-
-Assume = Mapping[str, int | Sequence[int]]
-
-_is_shape = records.list_of(records.is_size)
-_OPTION = re.compile(r"(.+)=\s*([0-9]{1,30}(?:\s*,\s*[0-9]{1,30})*)\s*", re.DOTALL)
-_OUTDATED = re.compile(
-    r"the size of .* is unknown, so the totals are lower bounds|the figures assume that .*",
-    re.DOTALL,
+from fedcount._core import dtypes, records, units, user_values, widths
+from fedcount._core.errors import FedcountError, some
+from fedcount._core.payload import (
+    DIRECTIONS,
+    Assumption,
+    Direction,
+    Payload,
+    messages_of,
+    with_tensors,
+)
+from fedcount._core.tensor import (
+    Assumed,
+    Shape,
+    Tensor,
+    changed,
+    shape_text,
+    with_recorded_size,
 )
 
-
-def unknown_sizes(tensors: Iterable[Tensor]) -> list[str]:
-    """Returns the warning about unknown sizes, which `assuming` keeps up to date."""
-    unknown = [tensor.path for tensor in tensors if tensor.bytes is None]
-    if not unknown:
-        return []
-    return [f"the size of {some(unknown)} is unknown, so the totals are lower bounds"]
-
-
-def parse(options: Iterable[str]) -> Assume:
-    """Reads each `GLOB=N`, or `GLOB=N,M` for two unknown dimensions."""
-    assume: dict[str, int | tuple[int, ...]] = {}
-    for option in options:
-        if not (match := _OPTION.fullmatch(option)):
-            raise FedcountError(f"expected GLOB=N, such as 'update/*=100', not {excerpt(option)}")
-        numbers = tuple(map(int, match[2].split(",")))
-        sizes = numbers if len(numbers) > 1 else numbers[0]
-        if assume.setdefault(match[1], sizes) != sizes:
-            raise FedcountError(f"the glob {match[1]!r} is given two different sizes")
-    return assume
+# The warnings that `restate` writes anew.
+_RESTATED = re.compile(
+    r"the size of .* is unknown, so the totals are lower bounds.*|the figures assume that .*",
+    re.DOTALL,
+)
+_HINTS_SHOWN = 3
 
 
-def stored_in(report: dict[str, Any], payload: Payload) -> Payload:
-    """Gives `payload` the assumptions that its stored `report` lists."""
-    assumed = []
-    for row in records.field(report, "assumed", records.list_of(records.of_type(dict)), []):
-        declared = records.field(row, "declared", lambda v: v is None or _is_shape(v))
-        assumed.append(
-            Assumption(
-                records.field(row, "direction", lambda value: value in DIRECTIONS),
-                records.field(row, "path", records.of_type(str)),
-                None if declared is None else tuple(declared),
-                tuple(records.field(row, "shape", _is_shape)),
-            )
-        )
-    return dataclasses.replace(payload, assumed=tuple(assumed))
+def _so_far(tensor: Tensor) -> Assumed:
+    return tensor.assumed or Assumed(tensor.shape, tensor.dtype)
 
 
-def checked(assume: object) -> dict[str, tuple[int, ...]]:
-    if not isinstance(assume, Mapping) or not all(isinstance(glob, str) for glob in assume):
-        raise WrongKindError(
-            f"assume must map globs to sizes, as {{'update/*': 100}} does,"
-            f" not be {type_name(assume)}"
-        )
-    return {
-        glob: tuple(
-            as_count(f"the size assumed for {glob!r}", size)
-            for size in (sizes if isinstance(sizes, list | tuple) else [sizes])
-        )
-        for glob, sizes in assume.items()
-    }
+def takes_sizes(tensor: Tensor, sizes: tuple[int, ...]) -> bool:
+    """Whether its source left a dimension unknown, or it is a string and `sizes` is its bytes."""
+    declared = _so_far(tensor).declared_shape
+    return declared is None or None in declared or (_is_open_string(tensor) and len(sizes) == 1)
 
 
-def assuming(payload: Payload, assume: Assume | None) -> Payload:
-    """Fills the unknown dimensions of the tensors whose paths match each glob.
-
-    A size that was assumed before can be assumed anew.
-
-    Raises:
-      FedcountError: If a glob has no unknown dimension to fill, if it gives a tensor too few
-        or too many sizes, or if two globs disagree about a tensor.
-    """
-    wanted = {} if assume is None else checked(assume)
-    if not wanted:
-        return payload
-    made = {(one.direction, one.path): one for one in payload.assumed}
-    declared = {
-        key: made[key].declared if key in made else tensor.shape
-        for direction in DIRECTIONS
-        for tensor in getattr(payload, direction)
-        if (key := (direction, tensor.path)) in made or tensor.elements is None
-    }
-    globs: dict[tuple[Direction, str], str] = {}
-    for glob, sizes in wanted.items():
-        matches = paths.matcher([glob])
-        found = [key for key in declared if matches(key[1])]
-        if not found:
-            raise _nothing_to_fill(glob, [path for _, path in declared])
-        for key in found:
-            other = globs.setdefault(key, glob)
-            if wanted[other] != sizes:
-                raise FedcountError(
-                    f"the globs {other!r} and {glob!r} assume different sizes for {key[1]}"
-                )
-            made[key] = Assumption(*key, declared[key], _filled(key[1], declared[key], sizes))
-
-    def resized(direction: Direction, tensor: Tensor) -> Tensor:
-        key = (direction, tensor.path)
-        return dataclasses.replace(tensor, shape=made[key].shape) if key in globs else tensor
-
-    assumed = tuple(made[key] for key in declared if key in made)
-    return restated(dataclasses.replace(with_tensors(payload, resized), assumed=assumed))
+def takes_dtype(tensor: Tensor) -> bool:
+    """Whether its source left the dtype unknown."""
+    return widths.is_unknown_dtype(_so_far(tensor).declared_dtype)
 
 
-def restated(payload: Payload) -> Payload:
-    """Makes the warnings say which of the tensors that are left are unknown, and which assumed."""
-    tensors = {(way, tensor.path): tensor for way in DIRECTIONS for tensor in getattr(payload, way)}
-    assumed = tuple(one for one in payload.assumed if (one.direction, one.path) in tensors)
-    warnings = [warning for warning in payload.warnings if not _OUTDATED.fullmatch(warning)]
-    warnings += unknown_sizes(tensors.values())
-    if assumed:
-        warnings.append(f"the figures assume that {some([_in_words(one) for one in assumed])}")
-    return dataclasses.replace(payload, warnings=tuple(warnings), assumed=assumed)
+def takes_bits(tensor: Tensor) -> bool:
+    """Whether its elements can have a width, as a string's can't."""
+    return tensor.dtype != "str"
 
 
-def _in_words(assumption: Assumption) -> str:
-    return f"{assumption.path} has the shape {shape_text(assumption.shape)}"
+def _is_open_string(tensor: Tensor) -> bool:
+    is_assumed = _so_far(tensor).string_bytes is not None
+    return tensor.dtype == "str" and (tensor.bytes is None or is_assumed)
 
 
-def _nothing_to_fill(glob: str, unknown: list[str]) -> FedcountError:
-    advice = f"these have one: {some(unknown)}" if unknown else "this round has none"
-    return FedcountError(f"the glob {glob!r} matches no tensor with an unknown dimension; {advice}")
+def with_sizes(tensor: Tensor, sizes: tuple[int, ...]) -> Tensor:
+    """Fills the unknown dimensions. One size more gives the bytes of each string."""
+    assumed = _so_far(tensor)
+    declared, string_bytes = assumed.declared_shape, None
+    if tensor.dtype == "str" and declared is not None and len(sizes) == declared.count(None) + 1:
+        sizes, string_bytes = sizes[:-1], sizes[-1]
+    sized = dataclasses.replace(
+        tensor,
+        shape=_filled(tensor.path, declared, sizes),
+        assumed=assumed._replace(string_bytes=string_bytes),
+    )
+    if string_bytes is None:
+        return sized
+    return with_recorded_size(sized, (sized.elements or 0) * string_bytes, None)
+
+
+def with_dtype(tensor: Tensor, dtype: str) -> Tensor:
+    """Gives `tensor` the dtype. A width that is a secure sum's, or the user's, stays."""
+    keeps_width = tensor.secure or widths.has_declared_width(tensor)
+    bits = tensor.bits if keeps_width else None
+    return dataclasses.replace(tensor, dtype=dtype, bits=bits, assumed=_so_far(tensor))
+
+
+def with_bits(tensor: Tensor, bits: float) -> Tensor:
+    """Gives `tensor` the width at which it is really sent."""
+    marked = changed(tensor, assumed=_so_far(tensor)._replace(bits=bits))
+    return widths.with_declared_width(marked, bits)
 
 
 def _filled(path: str, shape: Shape, sizes: tuple[int, ...]) -> tuple[int, ...]:
@@ -148,3 +103,144 @@ def _filled(path: str, shape: Shape, sizes: tuple[int, ...]) -> tuple[int, ...]:
         )
     remaining = iter(sizes)
     return tuple(next(remaining) if size is None else size for size in shape)
+
+
+def hint(tensors: Iterable[Tensor], prefix: str = "") -> str:
+    """Returns "; to settle it, pass --assume 'PATH=N' ...", or "" if `assume` can't help.
+
+    Args:
+      tensors: Any tensors. Those whose size is known are passed over.
+      prefix: What goes before each path, such as "held:".
+    """
+    blanks = {
+        prefix + t.path: needed for t in tensors if t.bytes is None and (needed := _blanks(t))
+    }
+    if not blanks:
+        return ""
+    shown = list(blanks.items())[:_HINTS_SHOWN]
+    flags = " ".join(f"--assume {shlex.quote(f'{path}={needed}')}" for path, needed in shown)
+    path, needed = shown[0]
+    keyword = f"{path!r}: {f'({needed})' if ',' in needed else needed}"
+    return (
+        f"; to settle it, pass {flags}{' and so on' if len(blanks) > len(shown) else ''}"
+        f" (in Python, assume={{{keyword}{', ...' if len(blanks) > 1 else ''}}})"
+    )
+
+
+def _blanks(tensor: Tensor) -> str:
+    """Returns what `assume` needs for `tensor`, such as "N", "N,N", "BYTES" or "N,DTYPE"."""
+    declared = _so_far(tensor).declared_shape
+    if tensor.dtype == "str":
+        return "" if declared is None else ",".join(["N"] * declared.count(None) + ["BYTES"])
+    if not (dtypes.BITS.get(tensor.dtype) or widths.is_unknown_dtype(tensor.dtype)):
+        return ""
+    needed = ["ROWS", "COLUMNS"] if tensor.shape is None else ["N"] * tensor.shape.count(None)
+    if widths.is_unknown_dtype(tensor.dtype):
+        needed.append("DTYPE")
+    return ",".join(needed)
+
+
+def unknown_sizes(tensors: Iterable[Tensor]) -> list[str]:
+    """Returns the warning that names the unknown sizes and their `assume`, if there are any."""
+    unknown = {tensor.path: tensor for tensor in tensors if tensor.bytes is None}
+    if not unknown:
+        return []
+    return [
+        f"the size of {some(list(unknown))} is unknown, so the totals are lower bounds"
+        + hint(unknown.values())
+    ]
+
+
+def made_in(messages: Iterable[tuple[Direction, Iterable[Tensor]]]) -> tuple[Assumption, ...]:
+    """Returns each different assumption that the messages' tensors carry."""
+    return tuple(
+        dict.fromkeys(
+            Assumption(
+                direction,
+                tensor.path,
+                assumed.declared_shape,
+                tensor.shape,
+                None if tensor.dtype == assumed.declared_dtype else tensor.dtype,
+                assumed.string_bytes,
+                assumed.bits,
+            )
+            for direction, tensors in messages
+            for tensor in tensors
+            if (assumed := tensor.assumed) is not None
+        )
+    )
+
+
+def in_words(assumed: Iterable[Assumption]) -> str:
+    """Lists assumptions, as "update has the shape [20,50], sign goes up at 1 bit an element"."""
+    return some(list(dict.fromkeys(f"{one.path} {' and '.join(_claims(one))}" for one in assumed)))
+
+
+def _claims(one: Assumption) -> list[str]:
+    claims = []
+    if one.shape != one.declared:
+        claims.append(f"has the shape {shape_text(one.shape)}")
+    if one.dtype is not None:
+        claims.append(f"is {one.dtype}")
+    if one.string_bytes is not None:
+        each = " in each string" if one.shape else ""
+        claims.append(f"has {units.plural(one.string_bytes, 'byte')}{each}")
+    if one.bits is not None:
+        claims.append(f"goes {one.direction} at {units.width(one.bits)} an element")
+    return claims
+
+
+def restate(
+    warnings: Iterable[str], messages: Iterable[tuple[Direction, Iterable[Tensor]]]
+) -> tuple[str, ...]:
+    """Returns `warnings`, with those about unknown and assumed sizes written for `messages`."""
+    messages = list(messages)
+    restated = [warning for warning in warnings if not _RESTATED.fullmatch(warning)]
+    restated += unknown_sizes(tensor for _, tensors in messages for tensor in tensors)
+    if assumed := made_in(messages):
+        restated.append(f"the figures assume that {in_words(assumed)}")
+    return tuple(restated)
+
+
+def restated(payload: Payload) -> Payload:
+    """Returns `payload` with `assumed` and `warnings` that fit the tensors that it has now."""
+    messages = messages_of(payload)
+    return dataclasses.replace(
+        payload, warnings=restate(payload.warnings, messages), assumed=made_in(messages)
+    )
+
+
+def stored_in(report: dict[str, Any], payload: Payload) -> Payload:
+    """Gives `payload` the assumptions of its stored `report`.
+
+    A report before 0.4.0 has them only in its list `assumed`, and not on its tensors.
+    """
+    declared: dict[tuple[str, str], Shape] = {}
+    for row in records.field(report, "assumed", records.list_of(records.of_type(dict)), []):
+        direction = records.field(row, "direction", lambda value: value in DIRECTIONS)
+        path = records.field(row, "path", records.of_type(str))
+        declared[direction, path] = records.shape_in(row, "declared")
+    if not declared:
+        return payload
+
+    def marked(direction: Direction, tensor: Tensor) -> Tensor:
+        if tensor.assumed or (direction, tensor.path) not in declared:
+            return tensor
+        return changed(tensor, assumed=Assumed(declared[direction, tensor.path], tensor.dtype))
+
+    payload = with_tensors(payload, marked)
+    return dataclasses.replace(payload, assumed=made_in(messages_of(payload)))
+
+
+# These three go once budgets and sweeps use `Adjustments`.
+parse = user_values.parse_assume
+
+
+def checked(assume: Any) -> Any:
+    user_values.checked_assume(assume)
+    return assume
+
+
+def assuming(payload: Payload, assume: Any) -> Payload:
+    adjustments = importlib.import_module("fedcount._core.adjustments").Adjustments
+    return cast(Payload, adjustments.of(assume=assume).apply_to_round(payload))

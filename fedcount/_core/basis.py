@@ -3,12 +3,16 @@
 import enum
 from collections.abc import Iterable
 
-from fedcount._core.inventory import Inventory
-from fedcount._core.tensor import Tensor, packed_bits, weight, whole_bytes
+from fedcount._core.inventory import Inventory, has_declared_width
+from fedcount._core.tensor import Tensor, weight, whole_bytes
+from fedcount._core.widths import packed_bits
+
+# What a table, a chart or a verdict says where `Basis.of` chose packed bytes by itself.
+DECLARED_WIDTH = "Sizes are packed bytes, as a width was declared."
 
 
 class Basis(enum.Enum):
-    """Whole dtypes, or a secure sum's declared width. The value is the key in JSON."""
+    """Whole dtypes, or each tensor's `bits`. The value is the key in JSON."""
 
     BYTES = "bytes"
     PACKED = "packed_bytes"
@@ -17,6 +21,14 @@ class Basis(enum.Enum):
     def of_flag(cls, packed: bool) -> "Basis":
         """Reads the `packed` that users give."""
         return cls.PACKED if packed else cls.BYTES
+
+    @classmethod
+    def of(cls, inventories: Iterable[Inventory], packed: bool = False) -> "Basis":
+        """Returns PACKED if the user asked for it, or declared the width of any tensor.
+
+        `inventories` are all the messages whose figures are shown or judged together.
+        """
+        return cls.of_flag(packed or any(map(has_declared_width, inventories)))
 
     def size(self, tensor: Tensor) -> int | None:
         return whole_bytes(packed_bits(tensor), 1) if self is Basis.PACKED else tensor.bytes

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, overload
 
-from fedcount._core import dtypes, paths
+from fedcount._core import dtypes, paths, widths
 from fedcount._core.display import Displayed
 from fedcount._core.errors import (
     FedcountError,
@@ -18,7 +18,7 @@ from fedcount._core.errors import (
     suggestion,
     type_name,
 )
-from fedcount._core.tensor import CHOICES, FIELDS, Tensor, packed_bits, row_of
+from fedcount._core.tensor import CHOICES, FIELDS, Tensor, row_of
 
 SCHEMA = 1
 
@@ -82,13 +82,13 @@ class Inventory(Displayed, Sequence[Tensor]):
 
     @functools.cached_property
     def bytes(self) -> int:
-        """Each tensor's `bytes`, added up."""
-        return sum(t.bytes or 0 for t in self)
+        """Each tensor's `bytes`, added up. A dtype in doubt counts at its narrowest."""
+        return sum(t.bytes or widths.least_bytes(t) for t in self)
 
     @functools.cached_property
     def packed_bytes(self) -> int:
         """⌈Σ elements × bits ÷ 8⌉: a floor, which a secure protocol adds to."""
-        return (sum(packed_bits(t) or 0 for t in self) + 7) // 8
+        return (sum(map(widths.least_packed_bits, self)) + 7) // 8
 
     @functools.cached_property
     def secure_elements(self) -> int:
@@ -104,6 +104,10 @@ class Inventory(Displayed, Sequence[Tensor]):
     def exact(self) -> bool:
         """Whether the elements and bytes of every tensor are known."""
         return all(t.bytes is not None and t.elements is not None for t in self)
+
+    @functools.cached_property
+    def _has_declared_width(self) -> bool:
+        return any(map(widths.has_declared_width, self))
 
     def where(
         self,
@@ -180,6 +184,11 @@ class Inventory(Displayed, Sequence[Tensor]):
 def has_exact_bytes(tensors: Iterable[Tensor]) -> bool:
     """Unlike `exact`, this holds for weights that are packed in an unknown way too."""
     return all(tensor.bytes is not None for tensor in tensors)
+
+
+def has_declared_width(inventory: Inventory) -> bool:
+    """Whether the user declared the width of any of its tensors, with `bits` or to a `Meter`."""
+    return inventory._has_declared_width
 
 
 def origin_of(inventory: Inventory) -> Origin | None:

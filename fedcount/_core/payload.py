@@ -64,16 +64,23 @@ def unique_each_way(tensors: Iterable[tuple[Direction, Tensor]]) -> Iterator[Ten
 
 
 class Assumption(NamedTuple):
-    """A tensor that the round declares as `declared`, and that counts as `shape`."""
+    """A tensor whose shape is `declared`, and counts as `shape`.
+
+    `dtype`, `string_bytes` and `bits` are `None` unless they were assumed.
+    """
 
     direction: Direction
     path: str
     declared: Shape
-    shape: tuple[int, ...]
+    shape: Shape
+    dtype: str | None = None
+    string_bytes: int | None = None
+    bits: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        declared = None if self.declared is None else list(self.declared)
-        return self._asdict() | {"declared": declared, "shape": list(self.shape)}
+        shapes = {"declared": self.declared, "shape": self.shape}
+        given = {key: value for key, value in self._asdict().items() if value is not None}
+        return given | {key: None if one is None else list(one) for key, one in shapes.items()}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -87,19 +94,27 @@ class Payload(Displayed):
     Attributes:
       transfers: Every `Transfer`, in order.
       warnings: What the figures assume or leave out.
-      assumed: For each tensor that `assume` gave a size, its `direction`, its `path`, the
-        shape that the round `declared`, and the `shape` that counts.
+      assumed: For each tensor that `assume` or `bits` changed, its `direction`, its `path`, the
+        shape that the round `declared`, the `shape` that counts, and the `dtype`,
+        `string_bytes` or `bits` that it was given.
+      held: The round's arguments, each once, with its `placement`: the server's state, and
+        what one client starts with. It is `None` where the source doesn't say.
+      left_out: The rest of the round, where `include` or `exclude` kept only a part.
     """
 
     transfers: tuple[Transfer, ...]
     _: dataclasses.KW_ONLY
     warnings: tuple[str, ...] = ()
     assumed: tuple[Assumption, ...] = ()
+    held: Inventory | None = None
+    left_out: "Payload | None" = dataclasses.field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "transfers", check_all("transfers", self.transfers, Transfer))
         object.__setattr__(self, "warnings", check_all("warnings", self.warnings, str))
         object.__setattr__(self, "assumed", check_all("assumed", self.assumed, Assumption))
+        if not isinstance(self.held, Inventory | None):
+            object.__setattr__(self, "held", Inventory(self.held))
 
     @functools.cached_property
     def down(self) -> Inventory:
@@ -122,7 +137,7 @@ class Payload(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         """Returns what `fedcount payload --json` prints."""
-        return {
+        report = {
             "schema": SCHEMA,
             "kind": "payload",
             "down": totals(self.down),
@@ -139,23 +154,42 @@ class Payload(Displayed):
                 for transfer in self.transfers
             ],
             "assumed": [assumption.to_dict() for assumption in self.assumed],
+            "held": None if self.held is None else _held_to_dict(self.held),
             "warnings": list(self.warnings),
         }
+        if self.left_out is not None:
+            report["left_out"] = {way: totals(part) for way, part in messages_of(self.left_out)}
+        return report
+
+
+def _held_to_dict(held: Inventory) -> dict[str, Any]:
+    return {
+        "server": totals(held.where(placement="server")),
+        "client": totals(held.where(placement="clients")),
+        "tensors": [row_of(tensor) for tensor in held],
+    }
+
+
+def messages_of(payload: Payload) -> list[tuple[Direction, Inventory]]:
+    """Returns all that goes down, and all that goes up, each with its direction."""
+    return [("down", payload.down), ("up", payload.up)]
+
+
+def with_other_tensors(transfer: Transfer, tensors: Inventory) -> Transfer:
+    """Returns `transfer` with `tensors`. If their sizes differ, its size on the wire is unknown."""
+    before, after = ([(t.shape, t.bytes) for t in one] for one in (transfer.tensors, tensors))
+    wire_bytes = transfer.wire_bytes if before == after else None
+    return dataclasses.replace(transfer, tensors=tensors, wire_bytes=wire_bytes)
 
 
 def with_tensors(payload: Payload, change: Callable[[Direction, Tensor], Tensor | None]) -> Payload:
-    """Replaces each tensor, as `down` and `up` name it, or drops it where `change` gives `None`.
-
-    A transfer whose size changes has no known size on the wire any more.
-    """
+    """Replaces each tensor, as `down` and `up` name it. It is dropped where `change` gives `None`."""
     remaining = {direction: iter(getattr(payload, direction)) for direction in DIRECTIONS}
     transfers = []
     for old in payload.transfers:
         results = (change(old.direction, next(remaining[old.direction])) for _ in old.tensors)
         tensors = Inventory(tensor for tensor in results if tensor is not None)
-        is_same_size = [t.shape for t in tensors] == [t.shape for t in old.tensors]
-        wire_bytes = old.wire_bytes if is_same_size else None
-        transfers.append(dataclasses.replace(old, tensors=tensors, wire_bytes=wire_bytes))
+        transfers.append(with_other_tensors(old, tensors))
     return dataclasses.replace(payload, transfers=tuple(transfers))
 
 

@@ -11,7 +11,7 @@ from fedcount._core import limits
 from fedcount._core.errors import FedcountError, excerpt
 from fedcount._core.inventory import Inventory, totals
 from fedcount._core.payload import DIRECTIONS, Transfer
-from fedcount._core.tensor import PLACEMENTS, ROLES, Tensor, with_recorded_size
+from fedcount._core.tensor import PLACEMENTS, ROLES, Assumed, Shape, Tensor, with_recorded_size
 
 Check = Callable[[Any], bool]
 _REQUIRED: Any = object()
@@ -19,6 +19,10 @@ _REQUIRED: Any = object()
 
 def is_size(value: Any) -> bool:
     return value is None or (type(value) is int and 0 <= value < 1 << 300)
+
+
+def is_width(value: Any) -> bool:
+    return is_size(value) or (type(value) is float and 0 <= value < 1 << 64)
 
 
 def of_type(*kinds: type) -> Check:
@@ -48,6 +52,11 @@ def field(row: dict[str, Any], key: str, check: Check, default: Any = _REQUIRED)
     if not check(row[key]):
         raise FedcountError(f"the report has a bad {key!r}: {excerpt(row[key])}")
     return row[key]
+
+
+def shape_in(row: dict[str, Any], key: str) -> Shape:
+    shape = field(row, key, lambda value: value is None or list_of(is_size)(value))
+    return None if shape is None else tuple(shape)
 
 
 def warnings_in(report: dict[str, Any]) -> tuple[str, ...]:
@@ -84,8 +93,9 @@ def check_totals(report: dict[str, Any], key: str, inventory: Inventory) -> None
 def _tensor(row: dict[str, Any]) -> Tensor:
     tensor = Tensor(
         field(row, "path", of_type(str)),
-        field(row, "shape", lambda value: value is None or list_of(is_size)(value)),
+        shape_in(row, "shape"),
         field(row, "dtype", of_type(str)),
+        assumed=_assumed(field(row, "assumed", of_type(dict))) if "assumed" in row else None,
         **{key: field(row, key, check) for key, check in _DETAILS.items() if key in row},
     )
     size = field(row, "bytes", is_size, tensor.bytes)
@@ -94,4 +104,13 @@ def _tensor(row: dict[str, Any]) -> Tensor:
             f"the report's size of {excerpt(tensor.path)} doesn't fit its shape; write the report"
             " again instead of editing it"
         )
-    return with_recorded_size(tensor, size, field(row, "bits", is_size, tensor.bits))
+    return with_recorded_size(tensor, size, field(row, "bits", is_width, tensor.bits))
+
+
+def _assumed(row: dict[str, Any]) -> Assumed:
+    return Assumed(
+        shape_in(row, "declared_shape"),
+        field(row, "declared_dtype", of_type(str)),
+        field(row, "string_bytes", is_size),
+        field(row, "bits", is_width),
+    )

@@ -4,6 +4,8 @@ In "Practical Secure Aggregation for Privacy-Preserving Machine Learning", one o
 m inputs of b bits moves (7n − 4) × 256 + m × ⌈log₂(n(2^b − 1) + 1)⌉ bits.
 """
 
+import math
+
 from fedcount._core.payload import Payload, Transfer
 
 _MODULAR_SUM = "federated_secure_modular_sum"
@@ -30,7 +32,7 @@ def estimated_bytes(payload: Payload, clients: int) -> int | None:
         for tensor in transfer.tensors:
             if tensor.elements is None or tensor.bits is None:
                 return None
-            bits += tensor.elements * _bits_of_sum(tensor.bits, addends)
+            bits += tensor.elements * _bits_of_sum(math.ceil(tensor.bits), addends)
     return (bits + 7) // 8
 
 

@@ -1,27 +1,23 @@
 """The part of a round that some globs keep, and the part that they leave out."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable
 
-from fedcount._core import assumptions, paths, units
-from fedcount._core.inventory import totals
-from fedcount._core.payload import DIRECTIONS, Payload, with_tensors
+from fedcount._core import assumptions, units
+from fedcount._core.payload import Direction, Payload, with_tensors
+from fedcount._core.tensor import Tensor
 
 
-def split(
-    whole: Payload, include: Sequence[str], exclude: Sequence[str]
-) -> tuple[Payload, Payload | None]:
-    """Returns what is kept, whose warnings say that it is only a part, and what is left out."""
-    if not (include or exclude):
-        return whole, None
-    is_kept = paths.selector(include, exclude)
-    kept = assumptions.restated(with_tensors(whole, lambda _, t: t if is_kept(t) else None))
-    left_out = with_tensors(whole, lambda _, t: None if is_kept(t) else t)
-    warnings = [*kept.warnings, *paths.unmatched([*include, *exclude], [*whole.down, *whole.up])]
+def kept_part(
+    whole: Payload, keeps: Callable[[Direction, Tensor], bool], notes: Iterable[str]
+) -> Payload:
+    """Returns what is kept, with the rest as `left_out`, and warnings that say so."""
+    kept = assumptions.restated(with_tensors(whole, lambda way, t: t if keeps(way, t) else None))
+    left_out = Payload(with_tensors(whole, lambda way, t: None if keeps(way, t) else t).transfers)
+    warnings = [*kept.warnings, *notes]
     if left_out.down or left_out.up:
         warnings.append(f"this is only a part of the round: globs leave out {in_words(left_out)}")
-    return dataclasses.replace(kept, warnings=tuple(warnings)), left_out
+    return dataclasses.replace(kept, warnings=tuple(warnings), left_out=left_out)
 
 
 def in_words(left_out: Payload) -> str:
@@ -32,8 +28,16 @@ def in_words(left_out: Payload) -> str:
     )
 
 
-def to_dict(left_out: Payload | None) -> dict[str, Any]:
-    """Returns the "left_out" entry of a payload's JSON, if there were globs."""
-    if left_out is None:
-        return {}
-    return {"left_out": {way: totals(getattr(left_out, way)) for way in DIRECTIONS}}
+def split(
+    whole: Payload, include: Iterable[str], exclude: Iterable[str]
+) -> tuple[Payload, Payload | None]:
+    """Goes once its callers use `Adjustments`."""
+    from fedcount._core import paths
+
+    include, exclude = list(include), list(exclude)
+    if not (include or exclude):
+        return whole, None
+    keeps = paths.selector(include, exclude)
+    notes = paths.unmatched([*include, *exclude], [*whole.down, *whole.up])
+    kept = kept_part(whole, lambda _, tensor: keeps(tensor), notes)
+    return kept, kept.left_out

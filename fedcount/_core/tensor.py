@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import operator
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from fedcount._core import dtypes, limits
 from fedcount._core.errors import FedcountError, WrongKindError, check_choice, excerpt, type_name
@@ -29,6 +29,26 @@ CHOICES: dict[str, tuple[object, ...]] = {
 }
 
 
+# No tensor is this wide, and sizes computed from such a width stay printable.
+_WIDEST = 1e30
+
+
+class Assumed(NamedTuple):
+    """What the options `assume` and `bits` did to a tensor.
+
+    Attributes:
+      declared_shape: The shape that its source gave it.
+      declared_dtype: The dtype that its source gave it.
+      string_bytes: The bytes that were assumed for each of its strings.
+      bits: The width that was assumed for each element.
+    """
+
+    declared_shape: Shape
+    declared_dtype: str
+    string_bytes: int | None = None
+    bits: float | None = None
+
+
 @dataclasses.dataclass(frozen=True, slots=True, init=False)
 class Tensor:
     """A tensor's name, size and use. Whatever is unknown is `None`, never 0.
@@ -37,15 +57,16 @@ class Tensor:
       path: Its names and positions, joined by "/". Unique in its `Inventory`.
       shape: Its dimensions; `None` if even their number is unknown. In a sequence,
         the sequence's unknown length comes first. A packed weight has those from before.
-      dtype: The dtype's name.
-      bits: The width of one element as it is sent: the dtype's, or the declared
-        width of a secure sum.
+      dtype: The dtype's name. "float32+" is float32 or wider, where only the data can tell.
+      bits: The width of one element as it is sent: the dtype's, a secure sum's, or one
+        that you declared, which may be a fraction.
       secure: Whether it goes up through a secure sum.
       placement: "server", "clients" or `None`. In a payload, the side that sends it.
       role: "model", "buffer", "optimizer", "state" or "duplicate".
       trainable: Whether training changes it, where the source says.
       device: Its device in a TF1 graph.
       label: A name for people, such as a layer's, where `path` doesn't say what it is.
+      assumed: What `assume` and `bits` did to it, or `None`.
       elements: The product of `shape`.
       bytes: What it takes where it is stored. That is `elements` × the dtype's size, rounded
         up to a whole byte, unless its source pads it or gives a narrow value a whole byte.
@@ -55,13 +76,14 @@ class Tensor:
     shape: Shape
     dtype: str
     _: dataclasses.KW_ONLY
-    bits: int | None
+    bits: float | None
     secure: bool
     placement: Placement | None
     role: Role
     trainable: bool | None
     device: str | None
     label: str | None
+    assumed: Assumed | None = dataclasses.field(repr=False)
     elements: int | None = dataclasses.field(init=False)
     bytes: int | None = dataclasses.field(init=False)
 
@@ -72,13 +94,14 @@ class Tensor:
         shape: Shape,
         dtype: str,
         *,
-        bits: int | None = None,
+        bits: float | None = None,
         secure: bool = False,
         placement: Placement | None = None,
         role: Role = "model",
         trainable: bool | None = None,
         device: str | None = None,
         label: str | None = None,
+        assumed: Assumed | None = None,
     ) -> None:
         if type(path) is not str or type(dtype) is not str:
             _check_texts(path=path, dtype=dtype)
@@ -86,6 +109,8 @@ class Tensor:
             _check_texts(device=device)
         if label is not None:
             _check_texts(label=label)
+        if assumed is not None and not isinstance(assumed, Assumed):
+            raise WrongKindError("a tensor's assumed is set by the options `assume` and `bits`")
         if secure is not False:
             secure = bool(check_choice("secure", secure, CHOICES["secure"]))
         if placement is not None and placement not in PLACEMENTS:
@@ -99,13 +124,14 @@ class Tensor:
         _SET_PATH(self, path)
         _SET_SHAPE(self, shape)
         _SET_DTYPE(self, dtype)
-        _SET_BITS(self, width if bits is None else as_count("bits", bits))
+        _SET_BITS(self, width if bits is None else as_width("bits", bits))
         _SET_SECURE(self, secure)
         _SET_PLACEMENT(self, placement)
         _SET_ROLE(self, role)
         _SET_TRAINABLE(self, trainable)
         _SET_DEVICE(self, device)
         _SET_LABEL(self, label)
+        _SET_ASSUMED(self, assumed)
         _SET_ELEMENTS(self, elements)
         _SET_BYTES(self, whole_bytes(elements, width))
 
@@ -124,14 +150,33 @@ class Tensor:
     _SET_TRAINABLE,
     _SET_DEVICE,
     _SET_LABEL,
-) = _SETTERS = tuple(vars(Tensor)[field].__set__ for field in FIELDS)
-_VALUES = operator.attrgetter(*FIELDS)
+    _SET_ASSUMED,
+) = (vars(Tensor)[field].__set__ for field in (*FIELDS, "assumed"))
 
 
-def with_recorded_size(tensor: Tensor, size: int | None, bits: int | None) -> Tensor:
-    """Returns `tensor` as a stored report has it, whatever is known of its dtype today."""
+def _copy(tensor: Tensor) -> Tensor:
+    """Returns an equal tensor without checking it again, for the caller to set a slot of."""
+    copy = object.__new__(Tensor)
+    _SET_PATH(copy, tensor.path)
+    _SET_SHAPE(copy, tensor.shape)
+    _SET_DTYPE(copy, tensor.dtype)
+    _SET_ELEMENTS(copy, tensor.elements)
+    _SET_BYTES(copy, tensor.bytes)
+    _SET_BITS(copy, tensor.bits)
+    _SET_SECURE(copy, tensor.secure)
+    _SET_PLACEMENT(copy, tensor.placement)
+    _SET_ROLE(copy, tensor.role)
+    _SET_TRAINABLE(copy, tensor.trainable)
+    _SET_DEVICE(copy, tensor.device)
+    _SET_LABEL(copy, tensor.label)
+    _SET_ASSUMED(copy, tensor.assumed)
+    return copy
+
+
+def with_recorded_size(tensor: Tensor, size: int | None, bits: float | None) -> Tensor:
+    """Returns `tensor` with these `bytes` and `bits`, whatever its dtype says."""
     if (size, bits) != (tensor.bytes, tensor.bits):
-        tensor = dataclasses.replace(tensor)
+        tensor = _copy(tensor)
         _SET_BYTES(tensor, size)
         _SET_BITS(tensor, bits)
     return tensor
@@ -160,20 +205,11 @@ def with_a_byte_each(tensor: Tensor) -> Tensor:
     return with_recorded_size(tensor, tensor.elements, tensor.bits)
 
 
-def packed_bits(tensor: Tensor) -> int | None:
-    """Returns `elements` × `bits`. What is packed in an unknown way takes its stored size."""
-    if tensor.elements is None or tensor.bits is None:
-        return None if tensor.bytes is None else 8 * tensor.bytes
-    return tensor.elements * tensor.bits
-
-
 def with_label(tensor: Tensor, label: str | None) -> Tensor:
     """Does what `changed` does for a label, in a fraction of the time. `None` changes nothing."""
     if label is None:
         return tensor
-    copy = object.__new__(Tensor)
-    for setter, value in zip(_SETTERS, _VALUES(tensor), strict=True):
-        setter(copy, value)
+    copy = _copy(tensor)
     _SET_LABEL(copy, label)
     return copy
 
@@ -194,6 +230,18 @@ def as_count(name: str, value: Any) -> int:
         advice = "; an unknown one is None" if name == "a dimension" else ""
         raise FedcountError(f"{name} can't be negative, as {number} is{advice}")
     return number
+
+
+def as_width(name: str, value: Any) -> float:
+    """Returns any library's number of bits, 0 or more, as an int if it is whole."""
+    if isinstance(value, bool) or not hasattr(value, "__float__"):
+        raise WrongKindError(f"{name} must be a number, not {excerpt(value)}")
+    if isinstance(value, int):
+        return as_count(name, value)
+    width = float(value)
+    if not 0 <= width < _WIDEST:
+        raise FedcountError(f"{name} must be a finite number that isn't negative, not {width}")
+    return int(width) if width.is_integer() else width
 
 
 def _measured(shape: Any) -> tuple[Shape, int | None]:
@@ -243,4 +291,8 @@ def row_of(tensor: Tensor) -> dict[str, Any]:
     row = {field: getattr(tensor, field) for field in FIELDS}
     if tensor.shape is not None:
         row["shape"] = list(tensor.shape)
+    if tensor.assumed is not None:
+        declared = tensor.assumed.declared_shape
+        shape = None if declared is None else list(declared)
+        row["assumed"] = tensor.assumed._asdict() | {"declared_shape": shape}
     return row

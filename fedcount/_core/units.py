@@ -17,9 +17,19 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def secure_at(bits: int | None) -> str:
+def width(bits: float | None) -> str:
+    """Writes the width of an element, as "1 bit" or "1.58 bits"."""
+    return f"{bare_width(bits)} bit{'' if bits == 1 else 's'}"
+
+
+def bare_width(bits: float | None) -> str:
+    """Writes the width of an element with no unit, as "20" or "1.58"."""
+    return f"{bits:.4g}" if isinstance(bits, float) else count(bits)
+
+
+def secure_at(bits: float | None) -> str:
     """Writes the width of a secure sum, as "secure at 20 bits"."""
-    return f"secure at {'? bits' if bits is None else plural(bits, 'bit')}"
+    return f"secure at {width(bits)}"
 
 
 def size(amount: int | None, exact: bool = True) -> str:

@@ -43,10 +43,21 @@ def _inventory(report: dict[str, Any]) -> Inventory:
 
 def _payload(report: dict[str, Any]) -> Payload:
     rows = records.field(report, "transfers", records.list_of(records.of_type(dict)))
-    payload = Payload(tuple(map(records.transfer_of, rows)), warnings=records.warnings_in(report))
+    transfers = tuple(map(records.transfer_of, rows))
+    payload = Payload(transfers, warnings=records.warnings_in(report), held=_held(report))
     records.check_totals(report, "down", payload.down)
     records.check_totals(report, "up", payload.up)
     return assumptions.stored_in(report, payload)
+
+
+def _held(report: dict[str, Any]) -> Inventory | None:
+    stored = records.field(report, "held", records.of_type(dict, type(None)), None)
+    if stored is None:
+        return None
+    held = Inventory(records.tensors_in(stored))
+    records.check_totals(stored, "server", held.where(placement="server"))
+    records.check_totals(stored, "client", held.where(placement="clients"))
+    return held
 
 
 _KINDS: dict[str, Callable[[dict[str, Any]], Inventory | Payload | Run]] = {

@@ -33,10 +33,8 @@ def tables(
     *,
     depth: int | None = None,
     fold_scalars: bool = False,
-    left_out: Payload | None = None,
 ) -> list[Table]:
-    """`left_out` is the rest of the round, where `payload` is only what some globs keep."""
-    summary = _summary(payload, scale)
+    summary, left_out = _summary(payload, scale), payload.left_out
     if payload.assumed:
         shapes = [
             f"{one.path} {shape_text(one.declared)} as {shape_text(one.shape)}"

@@ -76,5 +76,5 @@ def _cells(row: Row, is_assumed: bool) -> dict[str, str]:
         "type": f"{kind} (assumed)" if is_assumed else kind,
         "elements": units.count(*row.total("elements")),
         "bytes": units.count(*row.total("bytes")),
-        "bits": units.count(first.bits) if first.secure and not row.is_group else "",
+        "bits": units.bare_width(first.bits) if first.secure and not row.is_group else "",
     }

@@ -6,10 +6,13 @@ from absl.testing import absltest, parameterized
 
 import fedcount
 from fedcount import FedcountError, Payload, Tensor, Transfer
-from fedcount._core.assumptions import assuming
 from tests.support import base, wire
 
 _SPARSE = {"rows": wire.tensor(-1, 50), "at": wire.tensor(-1, 1, dtype=wire.INT64)}
+
+
+def assuming(sent, assume):
+    return fedcount.payload(sent, assume=assume)
 
 
 def uploading(*tensors, **options):
@@ -73,7 +76,7 @@ class AssumptionsTest(base.TestCase):
         self.assertEqual(report["up"]["elements"], 2 * 51)
 
     @parameterized.parameters(
-        ("matches no tensor with an unknown dimension; these have one: update/rows", "model=3"),
+        ("matches no tensor with an unknown dimension; it could match update/rows", "model=3"),
         ("assume different sizes for update/rows", "*=2", "*/rows=3"),
         ("two different sizes", "*=2", "*=3"),
         ("1 and not 2", "*=2,2"),
