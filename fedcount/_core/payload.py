@@ -183,7 +183,7 @@ def with_other_tensors(transfer: Transfer, tensors: Inventory) -> Transfer:
 
 
 def with_tensors(payload: Payload, change: Callable[[Direction, Tensor], Tensor | None]) -> Payload:
-    """Replaces each tensor, as `down` and `up` name it. It is dropped where `change` gives `None`."""
+    """Replaces each tensor, as `down` and `up` name it. A change to `None` drops it."""
     remaining = {direction: iter(getattr(payload, direction)) for direction in DIRECTIONS}
     transfers = []
     for old in payload.transfers:
