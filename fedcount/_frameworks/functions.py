@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from fedcount._core.errors import WrongKindError, type_name
+from fedcount._frameworks.standalone import FORWARD_PASSES
 
-_FORWARD_PASSES = ("forward", "call", "apply", "predict")
 _WHAT_TO_PASS = (
     "pass a model, its weights as a dict of arrays, or a function of no arguments that builds one"
 )
@@ -21,7 +21,7 @@ def check_only_builds(function: Callable[..., Any], is_claimed: Callable[[Any], 
     name = getattr(inner, "__name__", type_name(inner))
     owner = inner.__self__ if inspect.ismethod(inner) else None
     is_forward_pass = owner is not None and (
-        name in _FORWARD_PASSES or (is_claimed(owner) and inner == getattr(owner, "__call__", None))  # noqa: B004
+        name in FORWARD_PASSES or (is_claimed(owner) and inner == getattr(owner, "__call__", None))  # noqa: B004
     )
     if is_forward_pass or is_claimed(inner):
         raise WrongKindError(

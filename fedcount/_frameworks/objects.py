@@ -5,12 +5,9 @@ from typing import Any
 
 from fedcount._core.errors import WrongKindError, type_name
 from fedcount._core.sources import Round, Source
-from fedcount._frameworks import functions, nests, table
+from fedcount._frameworks import functions, nests, standalone, table
 
 Caller = Callable[[Callable[[], Any]], Any]
-
-# A function may return a model function.
-_MOST_CALLS = 2
 
 
 def call_directly(function: Callable[[], Any]) -> Any:
@@ -25,7 +22,7 @@ def call_without_trace(function: Callable[[], Any]) -> Any:
 
 def built(value: Any, call: Caller, known: Callable[[Any], Source | None]) -> object:
     """Returns the source that `value` is or builds; else the object that it ends in."""
-    for _ in range(_MOST_CALLS):
+    for _ in range(standalone.MOST_CALLS):
         if source := known(value) or _recognise(value):
             return source
         if not callable(value):

@@ -30,11 +30,15 @@ class Schema:
         self._pool = descriptor_pool.DescriptorPool()
         self._pool.AddSerializedFile(file.SerializeToString())
         self._classes: dict[str, Any] = {}
+        # protobuf 3, which older releases of TFF pin, has only a factory's method for this.
+        self._class_of = getattr(message_factory, "GetMessageClass", None) or getattr(  # noqa: B009
+            message_factory.MessageFactory(self._pool), "GetPrototype"
+        )
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._classes:
             descriptor = self._pool.FindMessageTypeByName(f"{_PACKAGE}.{name}")
-            self._classes[name] = message_factory.GetMessageClass(descriptor)
+            self._classes[name] = self._class_of(descriptor)
         return self._classes[name]
 
     def try_parse(self, name: str, data: bytes) -> Any | None:

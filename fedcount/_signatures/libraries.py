@@ -46,7 +46,8 @@ def _library(module: ModuleType) -> Library:
 
 def _loaded() -> Iterator[Library]:
     for name in (LANGUAGE, TFF):
-        if module := sys.modules.get(name):
+        # TFF's main branch has no types or computations of its own, but federated-language's.
+        if (module := sys.modules.get(name)) and (name == LANGUAGE or hasattr(module, "types")):
             yield _library(module)
 
 

@@ -2,24 +2,19 @@
 
 import contextlib
 import functools
-import importlib
-import importlib.util
-import logging
 import os
 import re
 import sys
-import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from fedcount._core.errors import FedcountError, MissingFileError, WrongKindError, suggestion
+from fedcount._frameworks import standalone
 
 _DOTTED = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 _REFERENCE = re.compile(rf"([^<\n]+\.py|{_DOTTED}):({_DOTTED})")
-# Logged for each tensor, and harmless: by a secure sum, by DrJAX, and by TFF's packing of bits.
-_NOISE = ("Object was never used", "No mesh", "This code path can temporarily allocate")
 
 # Two checkouts may each have a `model.py`. So each folder has its own `sys.path`, and its
 # own modules, which leave `sys.modules` while another folder's code runs.
@@ -31,61 +26,45 @@ def is_reference(text: str) -> bool:
     return bool(_REFERENCE.fullmatch(text))
 
 
+def locate(text: str, folder: Path) -> tuple[str, str, Path]:
+    """Returns a reference's module or absolute file, its name, and the folder to import from."""
+    where, _, name = text.rpartition(":")
+    if not where.endswith(".py"):
+        return where, name, folder.resolve()
+    file = folder / where
+    if not file.is_file():
+        raise MissingFileError(f"{file}: no such file")
+    return str(file.resolve()), name, file.resolve().parent
+
+
 def load(text: str, folder: Path, build: Callable[[Any], Any]) -> Any:
     """Returns what `build` makes of the object named. It may call the user's code."""
-    where, _, name = text.rpartition(":")
-    if where.endswith(".py"):
-        file = folder / where
-        if not file.is_file():
-            raise MissingFileError(f"{file}: no such file")
-        where = str(file.resolve())
-        folder = Path(where).parent
-    return _load(where, name, folder.resolve(), build)
+    return _load(*locate(text, folder), build)
+
+
+def no_such_name(name: str, others: list[str]) -> FedcountError:
+    return FedcountError(f"there is no name {name!r}{suggestion(name, others)}")
+
+
+def raised(kind: str, line: str, message: str) -> FedcountError:
+    """Returns the error that tells of one from the user's code."""
+    return FedcountError(f"raised {kind}{line}: {message}")
 
 
 @functools.cache
 def _load(where: str, name: str, folder: Path, build: Callable[[Any], Any]) -> Any:
-    with _as_script_in(folder):
-        value: Any = _script(where) if where.endswith(".py") else importlib.import_module(where)
-        for part in name.split("."):
-            if not hasattr(value, part):
-                names = [name for name in dir(value) if not name.startswith("_")]
-                raise FedcountError(f"there is no name {part!r}{suggestion(part, names)}")
-            value = getattr(value, part)
-        return build(value)
-
-
-@functools.cache
-def _script(file: str) -> ModuleType:
-    # Under its own name if that is free, so that its neighbours import the same module.
-    name = Path(file).stem
-    if (loaded := sys.modules.get(name)) and getattr(loaded, "__file__", None) == file:
-        return loaded
-    if name in sys.modules:
-        name = f"{name}_{len(sys.modules)}"
-    spec = importlib.util.spec_from_file_location(name, file)
-    assert spec and spec.loader
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-@contextlib.contextmanager
-def _as_script_in(folder: Path) -> Iterator[None]:
-    """Runs users' code as a script in `folder` would, but keeps stdout for results."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    for library in ("tensorflow", "absl", ""):
-        logging.getLogger(library).addFilter(_is_not_noise)
+    """Runs the user's code as a script in `folder` would run, but keeps stdout for results."""
+    standalone.silence_libraries()
     try:
         with _isolated(folder), contextlib.redirect_stdout(sys.stderr):
-            yield
+            return build(standalone.object_at(where, name))
     except (FedcountError, WrongKindError):
         raise
+    except standalone.NoSuchName as missing:
+        raise no_such_name(*missing.args) from None
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if Path(frame.filename).parent == folder]
-        place = f" at {Path(own[-1].filename).name}, line {own[-1].lineno}" if own else ""
-        raise FedcountError(f"raised {type(error).__name__}{place}: {error}") from error
+        line = standalone.users_line(error, str(folder))
+        raise raised(type(error).__name__, line, str(error)) from error
 
 
 @contextlib.contextmanager
@@ -116,7 +95,3 @@ def _found_in(module: ModuleType) -> Path | None:
     attributes = getattr(module, "__dict__", {})
     place = next(iter(attributes.get("__path__", ())), None) or attributes.get("__file__")
     return Path(place).parent.resolve() if isinstance(place, str) else None
-
-
-def _is_not_noise(record: logging.LogRecord) -> bool:
-    return not any(noise in str(record.msg) for noise in _NOISE)

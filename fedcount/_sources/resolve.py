@@ -1,16 +1,21 @@
 """From what a user passes to a `Source`. Each kind imports its own reader, to start quickly."""
 
+from __future__ import annotations
+
 import contextlib
 import io
 import os
 import sys
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from fedcount._core.errors import FedcountError, WrongKindError, naming, type_name
+from fedcount._core.errors import FedcountError, WrongKindError, excerpt, naming, type_name
 from fedcount._core.inventory import Inventory
 from fedcount._core.loaded import is_a
 from fedcount._core.sources import A_ROUND, Source, of_value
+
+if TYPE_CHECKING:
+    from fedcount._sources.interpreters import Interpreter
 
 _COMPARABLE = "can't compare {}; pass a process, a computation, a run, a model, a type or a path"
 _DESCRIBABLE = (
@@ -19,8 +24,44 @@ _DESCRIBABLE = (
 )
 
 
-def command_line(text: str, folder: Path = Path()) -> Source:
-    """Reads a SOURCE: a path, `file.py:name` or `package.module:name`, or type text."""
+def interpreter(python: object, folder: Path = Path()) -> Interpreter | None:
+    """Finds the Python that `--python` names. Its processes last as long as the result does."""
+    if python is None:
+        return None
+    from fedcount._rehearsal import launching
+    from fedcount._sources.interpreters import Interpreter
+
+    if not isinstance(python, str | os.PathLike):
+        raise WrongKindError(f"python must be the path of an interpreter, not {type_name(python)}")
+    return Interpreter(launching.interpreter(os.fspath(python), str(folder)))
+
+
+def source_in(python: Interpreter | None, source: Any) -> Any:
+    """Returns `source` built in `python`, where it must be a reference; with none, as it is."""
+    return source if python is None else command_line(reference_text(source), python=python)
+
+
+def option_in(python: Interpreter | None, value: Any) -> Any:
+    """Returns a reference built in `python`, and any other value as it is."""
+    return source_in(python, value) if python and _is_reference(value) else value
+
+
+def reference_text(source: object) -> str:
+    """Returns a source that another interpreter can build, and refuses any other."""
+    if not _is_reference(source):
+        given = excerpt(source) if isinstance(source, str) else type_name(source)
+        raise WrongKindError(f'with python, the source must be "file.py:name", not {given}')
+    return str(source)
+
+
+def _is_reference(value: object) -> bool:
+    from fedcount._sources import references
+
+    return isinstance(value, str) and references.is_reference(value)
+
+
+def command_line(text: str, folder: Path = Path(), python: Interpreter | None = None) -> Source:
+    """Reads a SOURCE: a path, type text, or a reference, which is built in `python` if given."""
     from fedcount._formats.locating import folders
 
     if text == "-":
@@ -33,16 +74,23 @@ def command_line(text: str, folder: Path = Path()) -> Source:
     path = folder / os.path.expanduser(text)
     if folders.exists(path):
         return file(path)
-    if ":" in text:
-        from fedcount._sources import references
-
-        if references.is_reference(text):
-            with naming(text):
-                named: Source = references.load(text, folder, _named)
-            return named
+    if ":" in text and _is_reference(text):
+        with naming(text):
+            return _built(text, folder, python)
     from fedcount._signatures import type_text
 
     return type_text.holder(text, "type text") if type_text.looks_like_a_type(text) else file(path)
+
+
+def _built(text: str, folder: Path, python: Interpreter | None) -> Source:
+    if python is not None:
+        from fedcount._sources import replies
+
+        return named(replies.build(text, folder, python, {}))
+    from fedcount._sources import references
+
+    source: Source = references.load(text, folder, named)
+    return source
 
 
 def file(path: object) -> Source:
@@ -116,7 +164,8 @@ def as_path(path: object) -> Path:
     return Path(name)
 
 
-def _named(value: object) -> Source:
+def named(value: object) -> Source:
+    """Reads the object that a reference names. Here a `str` is type text."""
     return _live(value, _DESCRIBABLE, purpose="anything")
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from fedcount._core.errors import type_name
 from fedcount._core.sources import Holder, Source
-from fedcount._frameworks import nests
+from fedcount._frameworks import nests, standalone
 from fedcount._frameworks.adapter import Adapter
-from fedcount._frameworks.tff import aggregators, models, rounds
+from fedcount._frameworks.tff import models, rounds
 from fedcount._signatures import libraries, live_types
 from fedcount._signatures.walk import Branch, Leaf
 
@@ -16,7 +16,7 @@ def _claim(value: Any) -> Source | None:
         return Holder(lambda: live_types.inventory(value), type_name(value), type=value)
     if libraries.computation_of(value) is not None:
         return rounds.LiveRound(value)
-    if aggregators.is_factory(value):
+    if standalone.is_factory(value):
         return rounds.LiveFactory(value)
     if libraries.struct_fields(value) is not None:
         return nests.holder(value)
