@@ -3,6 +3,7 @@
 It needs only the standard library, NumPy and the program's own packages.
 """
 
+import dataclasses
 import importlib.machinery
 import json
 import os
@@ -26,9 +27,7 @@ def main() -> None:
     _write_no_bytecode(files)
     channel = Channel(parent.send, files)
     try:
-        programs.KINDS[parent.request.kind].run(
-            Session(parent.request, files, channel, parent.helper)
-        )
+        programs.run(Session(parent.request, files, channel, parent.helper))
     except FedcountError as error:
         channel.exit(events.Refused(str(error)))
     channel.emit(events.Finished())
@@ -42,12 +41,15 @@ class _Parent:
         self._output = os.dup(1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
-        fields, space, helper = json.loads(self._input.readline())
+        request, space, helper = json.loads(self._input.readline())
         self.helper = [*helper, str(os.getpid())]
-        if space:  # This has to come before the first thread.
-            copies = workspace.enter(workspace.Workspace(*space))
-            fields["folder"], *fields["other_folders"] = copies
-        self.request = Request(**fields)
+        # This has to come before the first thread.
+        copies = workspace.enter(workspace.Workspace(*space)) if space else []
+        self.request = Request.decoded(request)
+        if copies:
+            self.request = dataclasses.replace(
+                self.request, folder=copies[0], other_folders=copies[1:]
+            )
         self._may_end = threading.Event()
         self._new_lock()
         self._lock_file = tempfile.TemporaryFile()  # noqa: SIM115

@@ -9,23 +9,20 @@ import functools
 import json
 import multiprocessing
 import os
-import re
 import signal
 import socket
 import subprocess
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import IO, TypeVar
 
 from fedcount._core.errors import FedcountError
-from fedcount._rehearsal import failures, launching, preloading, processes
+from fedcount._rehearsal import failures, launching, preloading, processes, programs
 from fedcount._rehearsal.request import Request
 
 _Result = TypeVar("_Result")
 _START = "from fedcount._rehearsal.fork_helper import main; main()"
-_MOST_SOURCES = 1000
 _GRACE_SECONDS = 3.0
 
 
@@ -132,7 +129,7 @@ class _Fork:
 
 
 def _start_helper(request: Request) -> tuple[subprocess.Popen[bytes], socket.socket]:
-    plan = {"modules": list(_modules_of(request))}
+    plan = programs.preloads(request)._asdict()
     ours, theirs = socket.socketpair()
     with theirs:
         helper = subprocess.Popen(
@@ -144,30 +141,3 @@ def _start_helper(request: Request) -> tuple[subprocess.Popen[bytes], socket.soc
             start_new_session=True,
         )
     return helper, ours
-
-
-def _modules_of(request: Request) -> Iterator[str]:
-    """Yields what every rehearsal of this program would import, beside Flower itself."""
-    if request.kind == "app":
-        yield "flwr.common.config"
-    if request.without_data is not None:
-        yield "fedcount._rehearsal.flower.without_data"
-    text = b"\n".join(_sources(request))
-    for sign, modules in preloading.LIBRARIES.items():
-        if re.search(sign.encode(), text):
-            yield from modules
-
-
-def _sources(request: Request) -> Iterator[bytes]:
-    """Yields the texts that may be the program's. A wrong guess from them costs only time."""
-    target = Path(request.folder, request.target)
-    pending, count = [target.parent if target.is_file() else Path(request.folder)], 0
-    for folder in pending:
-        with contextlib.suppress(OSError):
-            for path in folder.iterdir():
-                if (count := count + 1) > _MOST_SOURCES:
-                    return
-                if (path.suffix == ".py" or path == target) and path.is_file():
-                    yield path.read_bytes()
-                elif path.name.isidentifier() and not os.path.exists(path / "pyvenv.cfg"):
-                    pending += [path] if path.is_dir() else []

@@ -29,8 +29,6 @@ spec.loader.exec_module(sys.modules["fedcount"])
 """
 _TOO_OLD = "--python: Python %d.%d is too old, as a rehearsal needs Python 3.10 or later"
 _SETTINGS = {
-    "FLWR_TELEMETRY_ENABLED": "0",
-    "FLWR_DISABLE_UPDATE_CHECK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "PYTHONHASHSEED": "0",
     "PYTHONUNBUFFERED": "1",

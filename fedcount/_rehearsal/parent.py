@@ -58,7 +58,8 @@ class ChildRunner:
         try:
             for reader in readers:
                 reader.start()
-            _tell(child, json.dumps([vars(request), space, [sys.executable, processes.__file__]]))
+            helper = [sys.executable, processes.__file__]
+            _tell(child, json.dumps([request.encoded(), space, helper]))
             is_in_time = self._wait(child, reports, request)
         finally:
             if child.poll() is None:
@@ -71,7 +72,10 @@ class ChildRunner:
         for reader in readers:
             reader.join(_GRACE_SECONDS)
         if not is_in_time:
-            raise failures.timed_out(self._timeout or 0, reports.builder.round, reports.output())
+            builder = reports.builder
+            raise failures.timed_out(
+                self._timeout or 0, builder.round, reports.output(), builder.log().notes
+            )
         return reports.log(status)
 
     def _wait(self, child: Process, reports: "_Reports", request: Request) -> bool:
