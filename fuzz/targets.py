@@ -18,6 +18,7 @@ import numpy as np
 import fedcount
 from fedcount._analysis import export, graph_summary, histogram
 from fedcount._budgets import budget_file
+from fedcount._comparing.scores import logs
 from fedcount._computations import transfers
 from fedcount._core import quantities, text
 from fedcount._core.sources import Source
@@ -84,6 +85,15 @@ def _sizes(data: bytes, folder: Path) -> None:
 
 def _budgets(data: bytes, folder: Path) -> None:
     budget_file.load(_write(folder, "fedcount.toml", data))  # Loading runs no source.
+
+
+def _scores(data: bytes, folder: Path) -> None:
+    path = _write(folder, "log.csv", data)
+    with contextlib.suppress(fedcount.FedcountError):
+        logs.read(path, None, "step+1", "ours")
+    found = logs.read(path, "accuracy", None, "ours").by_round
+    assert found and min(found) >= 0
+    json.dumps(found, allow_nan=False)
 
 
 def _computation(data: bytes, folder: Path) -> None:
@@ -236,6 +246,16 @@ TARGETS = {
     ),
     "sizes": Target(_sizes, [b"1.5 MiB", b"2,000,000", b"10Mbit/s", b"5%", b"1e3 kbps"]),
     "budgets": Target(_budgets, [_BUDGET]),
+    "scores": Target(
+        _scores,
+        [
+            b"key,eval/accuracy,round_number\n0,0.1,\n1,,1\n2,9e-1,2\n",
+            b'A title\r\n\r\nRound;"Accuracy"\r\n1;0,5\r\n1.000;91,5 %\r\n',
+            b"epoch,step,loss,val_accuracy\n0,49,nan,\n0,99,,0.5\n1,199,,0.6\n",
+            b'"Step","ours - accuracy","ours - accuracy__MIN"\n"0","0.5","0.5"\n',
+            b"Wall time,Step,Value\n1.7e9,1,0.5\n",
+        ],
+    ),
     "reports": Target(_file, [json.dumps(report.to_dict()).encode() for report in _REPORTS]),
     "computation": Target(_computation, _rounds()),
     "table": Target(_table, _tables()),

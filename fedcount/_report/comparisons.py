@@ -46,6 +46,7 @@ def summary(comparison: Comparison, columns: _Columns = None, unit: str | None =
     amounts.check_unit(unit)
     kinds = comparison_columns.chosen(comparison, comparison_columns.parsed(columns))
     table = comparison_columns.table(comparison, kinds, unit)
+    table.is_as_chosen = columns is not None
     if models(comparison):
         table.notes += comparison_notes.of_models(comparison)
     elif comparison.entries:

@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from fedcount._core.text import visible
+from fedcount._report import latex_layout
 from fedcount._report.table import Table
 
 # pdfLaTeX stops at these unless they are set as mathematics, and names such as "DP, ε=1" have them.
@@ -35,12 +36,23 @@ _ESCAPES = str.maketrans(
 )
 # TeX would join these pairs into a dash or a quotation mark.
 _LIGATURE = re.compile(r"([-',])(?=\1)")
+_LONGEST_WORD = 10
+_PIECE = re.compile(rf"[^/_.,-]{{0,{_LONGEST_WORD}}}[/_.,-]|.{{1,{_LONGEST_WORD - 4}}}")
+
+
+class Footnote(str):
+    """A note that LaTeX prints under its table, as the figures would mislead without it.
+
+    Other notes become comments. Every other form shows both kinds alike.
+    """
+
+    __slots__ = ()
 
 
 def as_latex(tables: Iterable[Table]) -> str:
     """Writes a `tabular` for each table. Titles and notes are comments, to make a caption of."""
-    blocks = ("\n".join(_lines(table)) for table in tables)
-    return "\n\n".join(filter(None, blocks))
+    parts = (part for table in tables for part in latex_layout.in_parts(table))
+    return "\n\n".join(filter(None, ("\n".join(_lines(part)) for part in parts)))
 
 
 def _comments(texts: Iterable[str]) -> list[str]:
@@ -49,27 +61,54 @@ def _comments(texts: Iterable[str]) -> list[str]:
 
 
 def _lines(table: Table) -> Iterator[str]:
-    comments = _comments([table.title, *table.notes])
     if not table.columns:
-        yield from comments
+        yield from _comments([table.title, *table.notes])
         return
-    alignment = "".join("r" if column.is_number else "l" for column in table.columns)
-    yield rf"\begin{{tabular}}{{{alignment}}}"
+    layout = latex_layout.of(table)
+    alignments = ["r" if column.is_number else "l" for column in table.columns]
+    columns = "".join(alignments)
+    if layout.is_tight:
+        columns = "@{}" + rf"@{{\hspace{{{latex_layout.TIGHT_GAP}pt}}}}".join(alignments) + "@{}"
+    yield rf"\begin{{tabular}}{{{columns}}}"
     yield r"\toprule"
-    yield _row([column.title for column in table.columns])
+    for headings in layout.headings:
+        yield _row(map(_cell, headings))
     for rows in filter(None, (table.rows, table.totals)):
         yield r"\midrule"
-        yield from map(_row, rows)
+        yield from (_row(map(_cell_within, row, layout.widths)) for row in rows)
     yield r"\bottomrule"
+    for note in table.notes:
+        if isinstance(note, Footnote):
+            box = _box(rf"\footnotesize {_breakable(note)}", layout.footnote_width)
+            margin = "@{}l@{}" if layout.is_tight else "l"
+            yield rf"\multicolumn{{{len(alignments)}}}{{{margin}}}{{{box}}} \\"
     # After the end, a comment would swallow whatever the user puts next on its line.
-    yield from comments
+    yield from _comments(n for n in (table.title, *table.notes) if not isinstance(n, Footnote))
     yield r"\end{tabular}"
 
 
-def _row(cells: Sequence[str]) -> str:
-    line = " & ".join(map(_cell, cells))
+def _row(cells: Iterable[str]) -> str:
+    line = " & ".join(cells)
     # The line before would take a leading [ or * for its own argument.
     return ("{}" if line.startswith(("[", "*")) else "") + line + r" \\"
+
+
+def _cell_within(text: str, width: float) -> str:
+    """Writes a cell, on several lines if it is wider than its column."""
+    return _cell(text) if latex_layout.width_of(text) <= width else _box(_breakable(text), width)
+
+
+def _box(content: str, width: float) -> str:
+    return rf"\parbox[t]{{{int(width)}pt}}{{\raggedright {content}\strut}}"
+
+
+def _breakable(text: str) -> str:
+    """Escapes text, and lets a line end inside each long word, such as a path."""
+    words = []
+    for word in unicodedata.normalize("NFC", visible(text)).split():
+        pieces = _PIECE.findall(word) if len(word) > _LONGEST_WORD else [word]
+        words.append(r"\allowbreak{}".join(map(_cell, pieces)))
+    return (r"\quad " if text.startswith("  ") else "") + " ".join(words)
 
 
 def _cell(text: str) -> str:

@@ -14,13 +14,17 @@ class Column(NamedTuple):
 
 @dataclasses.dataclass
 class Table:
-    """With no columns, it is only its title and notes."""
+    """A title, rows and notes. With no columns, it is only its title and notes.
+
+    `is_as_chosen` says that the user chose the columns, so LaTeX doesn't fit them to a page.
+    """
 
     title: str
     columns: list[Column] = dataclasses.field(default_factory=list)
     rows: list[list[str]] = dataclasses.field(default_factory=list)
     totals: list[list[str]] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
+    is_as_chosen: bool = False
 
 
 def numbers(*titles: str) -> list[Column]:
