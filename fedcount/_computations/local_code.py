@@ -22,6 +22,13 @@ class Graph:
 
     def number(self, place: Place) -> str | None:
         """Returns the result at `place` as text, if it is one number written in the code."""
+        number = self.constant(place)
+        if number is None:
+            return None
+        return f"{number:.7g}" if isinstance(number, float) else str(number)
+
+    def constant(self, place: Place) -> int | float | None:
+        """Returns the result at `place`, if it is one number written in the code."""
         node = self._result(place)
         for _ in self._nodes:
             if node is None or node.op != "Identity" or not node.input:
@@ -30,9 +37,9 @@ class Graph:
         if node is None or node.op != "Const" or "value" not in node.attr:
             return None
         tensor = node.attr["value"].tensor
-        numbers = [
-            *(f"{number:.7g}" for number in (*tensor.float_val, *tensor.double_val)),
-            *(str(number) for number in (*tensor.int_val, *tensor.int64_val)),
+        numbers: list[int | float] = [
+            *(*tensor.float_val, *tensor.double_val),
+            *(*tensor.int_val, *tensor.int64_val, *tensor.uint32_val, *tensor.uint64_val),
         ]
         return numbers[0] if len(numbers) == 1 and not tensor.tensor_shape.dim else None
 
@@ -57,13 +64,22 @@ class Graph:
                 places[name.partition(":")[0]] = place
         return places
 
+    def is_struct(self, place: Place) -> bool:
+        """Whether the result at `place` has items of its own."""
+        binding = self._binding(place)
+        return binding is not None and bool(binding.HasField("struct"))
+
     def _result(self, place: Place) -> Any | None:
+        binding = self._binding(place)
+        return None if binding is None else self._node(binding.tensor.tensor_name)
+
+    def _binding(self, place: Place) -> Any | None:
         binding = self._code.result
         for at in place:
             if at >= len(binding.struct.element):
                 return None
             binding = binding.struct.element[at]
-        return self._node(binding.tensor.tensor_name)
+        return binding
 
     def _node(self, tensor_name: str) -> Any | None:
         return self._nodes.get(tensor_name.partition(":")[0])

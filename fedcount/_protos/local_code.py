@@ -20,7 +20,8 @@ def schema() -> Schema:
             "AttrValue": "TensorProto tensor=8",
             "TensorProto": """TensorShapeProto tensor_shape=2; repeated float float_val=5;
                 repeated double double_val=6; repeated int32 int_val=7;
-                repeated int64 int64_val=10""",
+                repeated int64 int64_val=10; repeated uint32 uint32_val=16;
+                repeated uint64 uint64_val=17""",
             "TensorShapeProto": "repeated Dim dim=2",
             "Dim": "",
         }

@@ -103,10 +103,14 @@ def counts(tensors: int, parameters: int, unspecified: int) -> OrderedDict[str, 
 
 
 def _not_a_type(value: object) -> WrongKindError:
-    if is_a(value, libraries.TFF, "templates.IterativeProcess"):
-        advice = "pass its `next.type_signature`"
-    elif hasattr(value, "type_signature"):
-        advice = "pass its `type_signature`"
+    is_process = is_a(value, libraries.TFF, "templates.IterativeProcess")
+    if is_process or hasattr(value, "type_signature"):
+        signature = "next.type_signature" if is_process else "type_signature"
+        advice = (
+            "for the server's state and what a client starts with, use"
+            f" `fedcount.payload(it).held`; its `{signature}` counts any state twice, as"
+            " parameter and as result"
+        )
     else:
         advice = (
             "for a computation, pass its `type_signature`; for type text, a model or"

@@ -1,5 +1,6 @@
 """A live process or computation, and an aggregator factory."""
 
+import dataclasses
 from typing import Any
 
 from fedcount._core.inventory import Inventory
@@ -23,7 +24,7 @@ class LiveRound(Round):
         from fedcount._computations import transfers
 
         sent = transfers.payload_of(libraries.proto_of(self._computation))
-        return Payload(sent.transfers, warnings=(*self.warnings, *sent.warnings))
+        return dataclasses.replace(sent, warnings=(*self.warnings, *sent.warnings))
 
     def serialized(self) -> bytes:
         return bytes(libraries.proto_of(self._computation).SerializeToString(deterministic=True))
