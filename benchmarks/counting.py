@@ -19,6 +19,14 @@ def dense(inputs: int, outputs: int) -> tff.StructType:
     return tff.StructType([("kernel", tensor(inputs, outputs)), ("bias", tensor(outputs))])
 
 
+def balanced_tree(depth: int) -> tff.StructType:
+    """Returns a binary tree in which no two tensors, and so no two subtrees, are alike."""
+    level = [tensor(n + 1, 3) for n in range(2**depth)]
+    while len(level) > 1:
+        level = [tff.StructType(pair) for pair in zip(level[::2], level[1::2], strict=True)]
+    return level[0]
+
+
 def types() -> dict[str, tff.StructType]:
     deep = tensor(3)
     for level in range(300):  # The original overflows the stack not far beyond.
@@ -33,6 +41,7 @@ def types() -> dict[str, tff.StructType]:
         "flat, 10,000 tensors, all different": tff.StructType(
             [tensor(n, 3) for n in range(10_000)]
         ),
+        "a balanced tree of 4,096 tensors, all different": balanced_tree(12),
         "nested 300 deep": deep,
         "BERT-base's weights, by layer": tff.StructType(weights),
         "a model of 10 tensors": tff.StructType(small),
