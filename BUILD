@@ -49,6 +49,7 @@ py_library(
         [
             "fuzz/*.py",
             "tests/support/*.py",
+            "tools/reference.py",
         ],
         exclude = ["fuzz/__main__.py"],
     ),

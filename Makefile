@@ -85,6 +85,7 @@ install-test:
 	@uv=$$($(ENV) uv) && PYTHON="$(PYTHON)" sh tools/install_test.sh "$$uv/bin/uv"
 
 docs:
+	@env=$$($(ENV) newest) && "$$env/bin/python" -m tools.reference
 	@$(ENV) --has-tff && env=$$($(ENV) tff) && "$$env/bin/python" -m tools.update_docs
 
 pins:

@@ -6,17 +6,7 @@ import shutil
 from absl.testing import absltest, parameterized
 
 from tests.support import base, manual, releases, surface
-
-
-def written(name, parameters):
-    """Writes a signature as the manual does."""
-    words = []
-    for parameter, kind, default in parameters:
-        if kind == "KEYWORD_ONLY" and "*" not in words:
-            words.append("*")
-        stars = "**" if kind == "VAR_KEYWORD" else ""
-        words.append(stars + parameter if default is None else f"{parameter}={default}")
-    return f"`{name}({', '.join(words)})`"
+from tools import reference
 
 
 def text_of(page):
@@ -44,35 +34,23 @@ class DocsTest(base.TestCase):
                 slugs = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
                 self.assertIn(anchor, slugs)
 
-    def test_the_api_page_has_each_functions_signature(self):
-        text = text_of("docs/api.md")
-        for name, parameters in surface.signatures().items():
-            if name[0].islower():
-                self.assertTrue(written(name, parameters) in text, written(name, parameters))
+    @parameterized.parameters(*reference.PAGES)
+    def test_a_generated_page_is_fresh(self, page):
+        written = (reference.FOLDER / page).read_text("utf-8")
+        self.assertEqual(written, reference.fresh(page), "run `make docs`")
 
     def test_the_api_page_has_each_member_under_its_class(self):
-        sections = re.split(r"(?m)^### ", (base.ROOT / "docs/api.md").read_text())
+        sections = re.split(r"(?m)^### ", (reference.FOLDER / "api.md").read_text())
         for name, members in surface.members().items():
-            (section,) = (s for s in sections if name in s.partition("\n")[0].split())
+            (section,) = (s for s in sections if name == s.partition("\n")[0])
             # Every sequence has the first two, and the methods for output are told once for all.
             for member in set(members) - {"count", "index"}:
                 if not member.startswith("to_"):
-                    self.assertRegex(section, rf"`(\w*\.)?{member}[`(]", name)
+                    self.assertRegex(section, rf"(?m)^- `[\w, ]*\b{member}\b", name)
 
-    @parameterized.parameters(
-        *((command, []) for command in ("count", "payload", "rehearse", "graph", "hist")),
-        ("compare", ["comparing"]),
-        ("sweep", ["sweeps", "comparing"]),
-        ("check", ["budgets"]),
-    )
-    def test_each_option_is_explained(self, command, own_pages):
-        sections = re.split(r"(?m)^## ", (base.ROOT / "docs/commands.md").read_text())
-        # A sweep takes the options of the commands that it repeats.
-        headings = ["Output", *(["rehearse", "payload"] if command == "sweep" else [command])]
-        text = "".join(s for s in sections if s.partition("\n")[0] in headings)
-        text += "".join(text_of(f"docs/{page}.md") for page in own_pages)
-        flags = [flag for flag in surface.flags(command) if flag.startswith("--")]
-        self.assertContainsSubset(flags, re.findall(r"--[\w-]+", text))
+    def test_the_manual_is_short(self):
+        words = {page: len(text_of(page).split()) for page in manual.PAGES}
+        self.assertLessEqual(sum(words.values()), 24_000, words)
 
     @parameterized.parameters(
         "count model.index",
@@ -87,7 +65,7 @@ class DocsTest(base.TestCase):
             shutil.copytree(releases.FOLDER / release, ".", dirs_exist_ok=True)
         header = self.output(*command.split(), "--csv").splitlines()[0]
         names = {*keys_in(self.json(*command.split())), *header.split(",")}
-        self.assertContainsSubset(names, re.findall(r'`"?(\w+)', text_of("docs/json.md")))
+        self.assertContainsSubset(names, re.findall(r'`"?(\w+)', text_of("docs/reference/json.md")))
 
     def test_each_benchmark_is_run_and_has_a_section(self):
         folder = base.ROOT / "benchmarks"

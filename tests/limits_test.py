@@ -1,13 +1,11 @@
 """Past a limit, the command refuses clearly, within a cap on memory."""
 
-import re
 import sys
 import zipfile
 
 import h5py
 from absl.testing import absltest, parameterized
 
-from fedcount._core import limits
 from tests.support import base, torch_files, wire
 
 _CAPPED = """
@@ -111,14 +109,6 @@ class LimitsTest(base.TestCase):
         ran = self.spawn(sys.executable, "-c", _CAPPED, *command.split(), "input", env=environment)
         self.assertEqual((ran.code, ran.out, self.listing()), (2, "", ["input"]), ran.err)
         self.assertRegex(ran.err, f"^error: input: past fedcount's limit of .*{limit}.*\n$")
-
-    def test_the_manual_lists_each_limit(self):
-        page = (base.ROOT / "docs/limits.md").read_text()
-        listed = re.findall(r"^\| ([^|]+) \| ([\d,]+) \|", page, re.MULTILINE)
-        actual = [
-            (v.what, f"{v.most:,}") for v in vars(limits).values() if isinstance(v, limits.Limit)
-        ]
-        self.assertCountEqual(listed, actual)
 
 
 if __name__ == "__main__":

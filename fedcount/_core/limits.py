@@ -1,4 +1,4 @@
-"""How much fedcount takes on. docs/limits.md lists the same figures."""
+"""How much fedcount takes on. docs/reference/input-limits.md is generated from these."""
 
 from typing import NamedTuple
 
