@@ -2,19 +2,21 @@
 
 import io
 import itertools
+import math
 import os
 import threading
 from collections.abc import Hashable, Iterator
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, SupportsFloat, TypeVar, cast
 
-from fedcount._core import dtypes, limits
-from fedcount._core.errors import FedcountError, WrongKindError, some, type_name
+from fedcount._core import limits
+from fedcount._core.errors import FedcountError, WrongKindError, excerpt, type_name
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Direction
 from fedcount._core.run import Run
-from fedcount._core.tensor import Tensor, as_count, with_recorded_size
-from fedcount._frameworks import messages
+from fedcount._runs import codings, meter_events
+from fedcount._runs.codings import Bits, Sparse
 from fedcount._runs.metered import MeteredLog
+from fedcount._runs.prediction_events import Verdict
 
 _Message = TypeVar("_Message")
 _ONE_PROCESS = (
@@ -31,14 +33,16 @@ class Meter:
         ...     for name in ("ann", "bo"):
         ...         received = meter.down(weights, round=number, client=name)
         ...         sent = meter.up((received, 600), round=number, client=name)
-        >>> meter.recorded.heaviest.up.bytes
-        31368
+        >>> meter.recorded.total.up.bytes
+        313680
 
     It keeps no tensor, and any number of threads may share it.
     """
 
     def __init__(self) -> None:
-        self._log, self._lock, self._process = MeteredLog(), threading.Lock(), os.getpid()
+        self._listener = meter_events.for_new_meter()
+        self._log = MeteredLog(self._listener)
+        self._lock, self._process = threading.Lock(), os.getpid()
 
     def down(
         self,
@@ -47,8 +51,8 @@ class Meter:
         round: Hashable,
         client: Hashable,
         name: str = "train",
-        bits: int | None = None,
-        sparse: bool = False,
+        bits: Bits = None,
+        sparse: Sparse = False,
     ) -> _Message:
         """Counts `message` as sent by the server to `client`, and returns it. See `up`."""
         return self._count("down", message, round, client, name, bits, sparse)
@@ -60,8 +64,8 @@ class Meter:
         round: Hashable,
         client: Hashable,
         name: str = "train",
-        bits: int | None = None,
-        sparse: bool = False,
+        bits: Bits = None,
+        sparse: Sparse = False,
     ) -> _Message:
         """Counts `message` as sent by `client` to the server, and returns it.
 
@@ -72,17 +76,37 @@ class Meter:
           round: Any label. Rounds are numbered from 1, in the order in which they first come.
           client: Any label. Clients are numbered likewise, from 0.
           name: The kind of message. Each of its tensors' paths starts with this.
-          bits: The packed width of the floating-point tensors, for `packed_bytes`.
-          sparse: Count each dense tensor as its nonzero values, and an int32 index for each.
+          bits: The width at which the floating-point tensors are really sent, or the others if
+            it has none. It may be a fraction, or "entropy" for that of each tensor's own values.
+            It changes `packed_bytes`, which tables and limits then use.
+          sparse: Count each dense tensor as its nonzero values, and their places. A place is an
+            int32 with `True`, and ⌈log₂ n⌉ bits with "packed". "bitmask" has a bit an element.
 
         Raises:
           TypeError: If a part of `message` can't be sized. Nothing is counted then.
         """
         return self._count("up", message, round, client, name, bits, sparse)
 
+    def score(self, *, round: Hashable, **scores: SupportsFloat) -> None:
+        """Keeps the scores that the model has after `round`, as in `score(round=3, accuracy=0.9)`.
+
+        They may have any names. `Run.series` lists them, and `compare` finds the cost to a target.
+        If `round` never gets a message, they follow the rounds that had begun when they came. A
+        score that isn't finite is left out.
+        """
+        self._check_process()
+        if not scores:
+            raise FedcountError("give a score by its name, as in score(round=1, accuracy=0.9)")
+        if self._listener and not self._listener.data:
+            return
+        values = ((name, _as_score(name, value)) for name, value in scores.items())
+        finite = tuple((name, value) for name, value in values if math.isfinite(value))
+        with self._lock:
+            self._log.score(round, finite)
+
     @property
     def recorded(self) -> Run:
-        """The `Run` of all the messages so far."""
+        """The `Run` of all the messages so far. It is cheap to read after every round."""
         with self._lock:
             return self._log.run()
 
@@ -93,23 +117,32 @@ class Meter:
         round: object,
         client: object,
         name: str,
-        bits: int | None,
-        sparse: bool,
+        bits: Bits,
+        sparse: Sparse,
     ) -> _Message:
-        if os.getpid() != self._process:
-            raise FedcountError(_ONE_PROCESS)
-        bits = _checked(name, bits, sparse)
+        self._check_process()
         counted: Any = message
         if isinstance(message, Iterator) and not isinstance(message, io.IOBase):
             counted = list(itertools.islice(message, limits.TENSORS.most + 1))
             limits.TENSORS.check(len(counted))
-        tensors = messages.tensors_of(counted, sparse)
-        if bits is not None or not tensors.exact:
-            warnings = [*tensors.warnings, *_unknown_sizes(name, tensors)]
-            tensors = Inventory((_packed(t, bits) for t in tensors), warnings=warnings)
+
+        def count(message: object, bits: Bits, sparse: Sparse) -> Inventory:
+            return codings.tensors_of(message, name, bits, sparse)
+
+        if self._listener and (measure := self._listener.measure):
+            tensors, verdict, round, client = measure(
+                counted, count, round=round, client=client, name=name, bits=bits, sparse=sparse
+            )
+        else:
+            tensors, verdict = count(counted, bits, sparse), Verdict()
+        _check_name(name)
         with self._lock:
-            self._log.add(direction, name, tensors, round, client)
+            self._log.add(direction, name, tensors, round, client, verdict)
         return message if counted is message else cast(_Message, iter(counted))
+
+    def _check_process(self) -> None:
+        if os.getpid() != self._process:
+            raise FedcountError(_ONE_PROCESS)
 
     def __repr__(self) -> str:
         return "<fedcount.Meter; print its `recorded`>"
@@ -125,27 +158,19 @@ class Meter:
         raise WrongKindError(f"can't pickle a Meter, though its `recorded` can be: {_ONE_PROCESS}")
 
 
-def _checked(name: object, bits: object, sparse: object) -> int | None:
-    """Checks the options of a message, and returns `bits` as an int."""
+def _check_name(name: object) -> None:
     if not isinstance(name, str):
         raise WrongKindError(f'name must be text, such as "train", not {type_name(name)}')
     if not name:
         raise FedcountError('name is empty; it says what kind of message this is, such as "train"')
-    if not isinstance(sparse, bool):
-        raise WrongKindError(f"sparse must be True or False, not {type_name(sparse)}")
-    width = None if bits is None else as_count("bits", bits)
-    if width == 0:
-        raise FedcountError("bits must be 1 or more, not 0")
-    return width
 
 
-def _packed(tensor: Tensor, bits: int | None) -> Tensor:
-    """Metrics and the like, whose role is "state", keep their width."""
-    if bits is None or tensor.role == "state" or dtypes.kind(tensor.dtype) != "float":
-        return tensor
-    return with_recorded_size(tensor, tensor.bytes, bits)
-
-
-def _unknown_sizes(name: str, tensors: Inventory) -> Iterator[str]:
-    if paths := [f"{name}/{tensor.path}" for tensor in tensors if tensor.bytes is None]:
-        yield f"the size of {some(paths, 3)} is unknown, so the totals are lower bounds"
+def _as_score(name: str, value: Any) -> float:
+    """Returns any library's number as a float, a tensor of one element too."""
+    try:
+        number = value.item() if hasattr(value, "item") else value
+        if not isinstance(number, str | bytes):
+            return float(number)
+    except (TypeError, ValueError, RuntimeError):
+        pass
+    raise WrongKindError(f"the score {name} must be one number, not {excerpt(value)}")

@@ -84,7 +84,7 @@ class MessagesTest(parameterized.TestCase):
 
     @parameterized.parameters(
         ({"bits": 0}, ValueError),
-        ({"bits": 1.5}, TypeError),
+        ({"bits": "8"}, TypeError),
         ({"sparse": "yes"}, TypeError),
         ({"name": ""}, ValueError),
         ({"name": 1}, TypeError),
@@ -146,9 +146,9 @@ class RunTest(base.TestCase):
             meter, message = fedcount.Meter(), np.ones(3)
             for at in range(count):
                 meter.up(meter.down(message, **place(at)), **place(at))
-            self.assertEqual(total(meter.recorded, "up"), count * 24)
             gc.collect()
             with_it = tracemalloc.get_traced_memory()[0]
+            self.assertEqual(total(meter.recorded, "up"), count * 24)
             del meter
             gc.collect()
             return with_it - tracemalloc.get_traced_memory()[0]

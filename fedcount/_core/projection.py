@@ -1,41 +1,16 @@
 """The signs that the rounds which were not rehearsed differ from the last that was."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from fedcount._core import units
 from fedcount._core.inventory import Inventory
-from fedcount._core.run import Run, grounds, is_projected, spans
+from fedcount._core.run import Run, grounds
+from fedcount._core.run import rehearsed_spans as spans
 from fedcount._core.tensor import Tensor
 
 # Rounds whose bytes differ by less than this share are taken for alike. A round's number, written
 # as text, gains a digit now and then.
 _NOISE = 0.05
-
-
-def unlike_the_last(run: Run) -> Iterator[str]:
-    """Warns if a projection repeats a light round, or if the rounds are still growing."""
-    if not is_projected(run) or not (run.heaviest.down.exact and run.heaviest.up.exact):
-        return
-    rounds = [span for span in spans(run) if span.first]
-    sizes = {
-        span.first: sum(t.tensors.bytes for _, sent in span.payloads for t in sent.transfers)
-        for span in rounds
-    }
-    if not sizes:
-        return
-    last, repeated = run.rehearsed_rounds, sizes[rounds[-1].first]
-    others = [max(sizes.items(), key=lambda item: item[1])]
-    # Round 1 is often the lightest, so growth from there says nothing of later rounds.
-    if rounds[-1].first == last > 2 and len(rounds) > 1:
-        others.append((last - 1, sizes[rounds[-2].first]))
-    for other, size in others:
-        if abs(size - repeated) > _NOISE * repeated:
-            yield (
-                f"the projection repeats round {last:,}, which moves {units.size(repeated)}, but"
-                f" round {other:,} moves {units.size(size)}; if later rounds differ too, rehearse"
-                " them all"
-            )
-            return
 
 
 def heavier_opening(

@@ -1,53 +1,46 @@
-"""What every client received and sent in every round of a run, and the sums of that."""
+"""What every client received and sent in every round of a run, and the figures of that."""
 
-import bisect
 import collections
 import dataclasses
 import functools
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from fractions import Fraction
+from typing import Any, Literal, NamedTuple
 
+from fedcount._core import assumptions, run_spans, run_steadiness, run_totals
+from fedcount._core.basis import Basis
 from fedcount._core.display import Displayed
 from fedcount._core.errors import FedcountError, check_all
-from fedcount._core.grounds import Grounds
-from fedcount._core.inventory import SCHEMA, Inventory, totals
-from fedcount._core.payload import DIRECTIONS, Direction, Payload, Transfer
-from fedcount._core.tensor import Tensor, as_count, row_of
+from fedcount._core.inventory import SCHEMA, Inventory, has_exact_bytes
+from fedcount._core.payload import DIRECTIONS, Assumption, Direction, Payload, Transfer
+from fedcount._core.provenance import Provenance
+from fedcount._core.run_spans import Span
+from fedcount._core.run_totals import Bounds, Size, Total
+from fedcount._core.tensor import Tensor, as_count
 from fedcount._core.traffic import Scope
 
-# Any figure of one client's round.
-Size = Callable[[Payload], int]
-
-_NOT_REHEARSED = Inventory([Tensor("(not rehearsed)", None, "uint8", role="state")])
-
-
-class Span(NamedTuple):
-    """Rounds in a row that are alike, with the payload of each client that takes part."""
-
-    first: int
-    last: int
-    payloads: tuple[tuple[int, Payload], ...]
-
-    @property
-    def length(self) -> int:
-        return self.last - self.first + 1
+NOT_REHEARSED = "(not rehearsed)"
+_UNKNOWN = Inventory([Tensor(NOT_REHEARSED, None, "uint8", role="state")])
+# Stands for a client's round of which nothing is known.
+_UNKNOWN_ROUND = Payload(tuple(Transfer(direction, "?", 1, _UNKNOWN) for direction in DIRECTIONS))
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Run(Displayed):
     """What every client received and sent in every round of a run.
 
-    `run.payloads[1, 0]` is the `Payload` of client 0 in round 1.
+    `run.total.up.bytes` is all that goes up, and `run.payloads[1, 0]` is the `Payload` of
+    client 0 in round 1.
 
     Attributes:
       rounds: The length of the run.
-      rehearsed_rounds: How many of them were run. The rest are taken to be like the last.
+      rehearsed_rounds: How many of them were run. If those were steady, the rest are taken to be
+        like the last. If not, the rest are unknown.
       planned_rounds: How many the program told Flower to run, or `None` if that isn't known.
       clients: How many clients there are, whether or not each took part.
-      data: False where it was rehearsed without data.
-      complete: False where the app couldn't go on, so that every figure is a lower bound.
-      stopped: True where the app has more rounds than `rounds`, as it was stopped early.
+      data: False where it was rehearsed without data, so that its figures are predicted.
+      complete: False where the program couldn't go on, so that every figure is a lower bound.
+      stopped: True where the program has more rounds than `rounds`, as it was stopped early.
       warnings: What the figures assume or leave out, and what is sent unexpectedly.
     """
 
@@ -61,7 +54,7 @@ class Run(Displayed):
     stopped: bool = False
     warnings: tuple[str, ...] = ()
     planned_rounds: int | None = None
-    _grounds: Grounds = Grounds()  # noqa: RUF009
+    _provenance: Provenance = Provenance()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "_rehearsed", check_all("the rounds", self._rehearsed, Span))
@@ -77,49 +70,74 @@ class Run(Displayed):
     @property
     def payloads(self) -> Mapping[tuple[int, int], Payload]:
         """By (round, client). Clients count from 0. Round 0 is what comes before the first."""
-        return _Payloads(self._spans)
+        return run_spans.PayloadsView(self._spans)
+
+    @functools.cached_property
+    def total(self) -> Total:
+        """What all clients move in the whole run, as `down` and `up`.
+
+        Each has `bytes`, `packed_bytes`, `wire_bytes`, `elements`, `parameters` and `exact`.
+        """
+        return _qualified(self, run_totals.total_of(self._spans))
 
     @functools.cached_property
     def heaviest(self) -> Payload:
         """In each direction, the most that any one client moved in any one round."""
-        transfers = [t for way in DIRECTIONS for t in _heaviest(distinct_payloads(self), way)]
+        payloads, size = distinct_payloads(self), basis_of(self).total
+        transfers = [t for way in DIRECTIONS for t in run_totals.heaviest(payloads, way, size)]
         if not self.complete:
-            transfers += [Transfer(direction, "?", 1, _NOT_REHEARSED) for direction in DIRECTIONS]
+            transfers += _UNKNOWN_ROUND.transfers
         transfers.sort(key=lambda transfer: transfer.phase)
-        return Payload(tuple(transfers), warnings=self.warnings)
+        assumed = assumptions.made_in((t.direction, t.tensors) for t in transfers)
+        return Payload(tuple(transfers), warnings=self.warnings, assumed=assumed)
 
-    @functools.cached_property
-    def _spans(self) -> tuple[Span, ...]:
-        if not self._rehearsed or not self._rehearsed[-1].last == self.rehearsed_rounds > 0:
-            return self._rehearsed
-        return (*self._rehearsed[:-1], self._rehearsed[-1]._replace(last=self.rounds))
+    @property
+    def client_names(self) -> tuple[Hashable, ...]:
+        """The label that a `Meter` was given for each client. Other runs have none."""
+        return tuple(self._provenance.client_names)
+
+    @property
+    def round_names(self) -> tuple[Hashable, ...]:
+        """The label that a `Meter` was given for each round, from round 1 on."""
+        return tuple(self._provenance.round_names)
+
+    def series(self) -> list[dict[str, Any]]:
+        """Returns a dict for each round, to plot or to make a data frame of.
+
+        Its keys are `round`, a `Meter`'s `name` for that, the number of `clients`, their
+        `down_bytes` and `up_bytes`, the `cumulative_bytes` both ways, whether that is `exact`,
+        whether it is `projected`, and a dict of `scores`. The bytes are packed where a width was
+        declared. There is a round 0 if a message or a score came before round 1.
+        """
+        by_round: dict[int, dict[str, float]] = {}
+        for number, values in self._provenance.scores:
+            by_round.setdefault(number, {}).update(values)
+        has_round_0 = 0 in by_round or any(span.first == 0 for span in self._spans[:1])
+        rounds = range(0 if has_round_0 else 1, self.rounds + 1)
+        down, up = (cumulative(self, sent_bytes(self, way), rounds, way) for way in DIRECTIONS)
+        clients = cumulative(self, lambda _: 1, rounds)
+
+        def added_in(sums: dict[int, Amount], number: int) -> int:
+            return sums[number].amount - (sums[number - 1].amount if number - 1 in sums else 0)
+
+        return [
+            {
+                "round": number,
+                "name": round_name(self, number),
+                "clients": added_in(clients, number),
+                "down_bytes": added_in(down, number),
+                "up_bytes": added_in(up, number),
+                "cumulative_bytes": down[number].amount + up[number].amount,
+                "exact": down[number].exact and up[number].exact,
+                "projected": down[number].projected,
+                "scores": by_round.get(number, {}),
+            }
+            for number in rounds
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         """Returns what `fedcount rehearse --json` prints."""
-        messages: dict[tuple[str, str, Inventory], int] = {}
-        transfers = {
-            id(payload): [
-                {
-                    "message": messages.setdefault(
-                        (t.direction, t.intrinsic, t.tensors), len(messages)
-                    ),
-                    "phase": t.phase,
-                    "wire_bytes": t.wire_bytes,
-                }
-                for t in payload.transfers
-            ]
-            for payload in distinct_payloads(self)
-        }
-        schedule = []
-        for span in self._rehearsed:
-            alike: dict[int, list[int]] = {}
-            for client, payload in span.payloads:
-                alike.setdefault(id(payload), []).append(client)
-            rounds = {"first_round": span.first, "last_round": span.last}
-            schedule += [
-                {**rounds, "clients": clients, "transfers": transfers[key]}
-                for key, clients in alike.items()
-            ]
+        heaviest = _qualified(self, run_totals.total_of([Span(1, 1, ((0, self.heaviest),))]))
         return {
             "schema": SCHEMA,
             "kind": "run",
@@ -128,59 +146,122 @@ class Run(Displayed):
             "planned_rounds": self.planned_rounds,
             "clients": self.clients,
             "projected": is_projected(self),
+            "unsteady": why_unsteady(self),
             "stopped": self.stopped,
             "complete": self.complete,
             "data": self.data,
-            "total": {direction: total(self, direction) for direction in DIRECTIONS},
-            "heaviest": {
-                way: _totals(self, way, lambda size: size(self.heaviest)) for way in DIRECTIONS
-            },
-            "messages": [
-                {"direction": direction, "intrinsic": name, "tensors": list(map(row_of, tensors))}
-                for direction, name, tensors in messages
-            ],
-            "schedule": schedule,
+            "total": {way: getattr(self.total, way).to_dict() for way in DIRECTIONS},
+            "heaviest": {way: getattr(heaviest, way).to_dict() for way in DIRECTIONS},
+            **run_spans.to_dict(self._rehearsed),
+            "assumed": [one.to_dict() for one in assumed_in(self)],
             "warnings": list(self.warnings),
-            **self._grounds.to_dict(),
+            **self._provenance.to_dict(),
         }
 
+    @functools.cached_property
+    def _unsteady(self) -> str | None:
+        seen = self._provenance.next_round
+        if not (is_projected(self) or self.stopped or seen):
+            return None
+        opening = seen.opening if seen else ()
+        names = functools.partial(round_text, self)
+        return run_steadiness.why_unsteady(self._rehearsed, opening, names)
 
-def spans_of(
-    rounds: Iterable[tuple[int, int, Mapping[int, Iterable[Transfer]]]],
-) -> tuple[Span, ...]:
-    """Takes (first round, last round, transfers by client), and holds what is equal once."""
-    # Hashing an inventory reads all of its tensors, so each object is hashed only once.
-    numbers: dict[Inventory, int] = {}
-    seen: dict[int, tuple[Inventory, int]] = {}
-    payloads: dict[tuple[Any, ...], Payload] = {}
+    @functools.cached_property
+    def _spans(self) -> tuple[Span, ...]:
+        if not _repeats_a_round(self):
+            return self._rehearsed
+        last = self._rehearsed[-1]
+        if self._unsteady:
+            unknown = tuple((client, _UNKNOWN_ROUND) for client, _ in last.payloads)
+            return (*self._rehearsed, Span(last.last + 1, self.rounds, unknown))
+        return (*self._rehearsed[:-1], last._replace(last=self.rounds))
 
-    def key(transfer: Transfer) -> tuple[Any, ...]:
-        tensors = transfer.tensors
-        if id(tensors) not in seen:
-            seen[id(tensors)] = tensors, numbers.setdefault(tensors, len(numbers))
-        number = seen[id(tensors)][1]
-        return transfer.direction, transfer.intrinsic, transfer.phase, transfer.wire_bytes, number
+    @functools.cached_property
+    def _basis(self) -> Basis:
+        payloads = run_spans.distinct_payloads(self._rehearsed)
+        return Basis.of(t.tensors for payload in payloads for t in payload.transfers)
 
-    def payload(transfers: tuple[Transfer, ...]) -> Payload:
-        return payloads.setdefault(tuple(map(key, transfers)), Payload(transfers))
 
-    spans: list[Span] = []
-    for first, last, by_client in rounds:
-        sent = tuple((client, payload(tuple(by_client[client]))) for client in sorted(by_client))
-        if spans and spans[-1].last + 1 == first > 1 and spans[-1].payloads == sent:
-            spans[-1] = spans[-1]._replace(last=last)
-        else:
-            spans.append(Span(first, last, sent))
-    return tuple(spans)
+class Amount(NamedTuple):
+    """A figure, which is a lower bound unless `exact`."""
+
+    amount: int
+    exact: bool
+    projected: bool
 
 
 def spans(run: Run) -> tuple[Span, ...]:
-    """Returns the whole run, with the projected rounds as part of the last span."""
+    """Returns the whole run.
+
+    Projected rounds are part of the last span. Those of an unsteady run are a span of their own,
+    in which each client moves one tensor of unknown size each way.
+    """
     return run._spans
 
 
-def grounds(run: Run) -> Grounds:
-    return run._grounds
+def rehearsed_spans(run: Run) -> tuple[Span, ...]:
+    """Returns the rounds that were run."""
+    return run._rehearsed
+
+
+def distinct_payloads(run: Run) -> list[Payload]:
+    """Returns each different round of a client, once."""
+    return run_spans.distinct_payloads(run._spans)
+
+
+def sent_tensors(run: Run) -> list[tuple[Direction, Inventory]]:
+    """Returns what each different rehearsed round of a client moves, in each direction."""
+    sides: dict[tuple[object, ...], tuple[Direction, Inventory]] = {}
+    for payload in run_spans.distinct_payloads(run._rehearsed):
+        for way in DIRECTIONS:
+            going = [transfer.tensors for transfer in run_totals.going(payload, way)]
+            if going and (key := (way, *map(id, going))) not in sides:
+                sides[key] = way, going[0] if len(going) == 1 else getattr(payload, way)
+    return list(sides.values())
+
+
+def assumed_in(run: Run) -> tuple[Assumption, ...]:
+    """Returns each different thing that `assume` and `bits` said of a tensor."""
+    return assumptions.made_in(sent_tensors(run))
+
+
+def provenance(run: Run) -> Provenance:
+    return run._provenance
+
+
+def is_projected(run: Run) -> bool:
+    return run.rounds > run.rehearsed_rounds
+
+
+def why_unsteady(run: Run) -> str | None:
+    """Says why the rounds after the rehearsed ones are unknown, and what to do.
+
+    It is `None` if the rounds were steady, or if there are no later ones.
+    """
+    return run._unsteady
+
+
+def has_declared_width(run: Run) -> bool:
+    """Whether the user said at what width some tensor is really sent."""
+    return run._basis is Basis.PACKED
+
+
+def basis_of(run: Run) -> Basis:
+    """Returns the basis of the headline figures, which is packed where a width was declared."""
+    return run._basis
+
+
+def sent_bytes(run: Run, direction: Direction) -> Size:
+    """Returns the function that gives a payload's headline bytes in one direction."""
+    basis = basis_of(run)
+    return lambda sent: sum(basis.total(t.tensors) for t in run_totals.going(sent, direction))
+
+
+def directions_counted(run: Run) -> set[Direction]:
+    """Returns the directions in which there is any message."""
+    payloads = run_spans.distinct_payloads(run._rehearsed)
+    return {transfer.direction for payload in payloads for transfer in payload.transfers}
 
 
 def clients_that_ran(run: Run) -> int:
@@ -188,125 +269,180 @@ def clients_that_ran(run: Run) -> int:
     return len({client for span in run._rehearsed if span.first for client, _ in span.payloads})
 
 
-def is_projected(run: Run) -> bool:
-    return run.rounds > run.rehearsed_rounds
+def scores(run: Run) -> dict[str, dict[int, float]]:
+    """Returns each score by its name, and then by the number of rounds that came before it."""
+    found: dict[str, dict[int, float]] = {}
+    for number, values in sorted(run._provenance.scores, key=lambda one: one.round):
+        for name, value in values:
+            found.setdefault(name, {})[number] = value
+    return found
 
 
-def distinct_payloads(run: Run) -> list[Payload]:
-    """Returns each different round of a client, once."""
-    return list({id(sent): sent for span in run._spans for _, sent in span.payloads}.values())
+def round_name(run: Run, number: int) -> Hashable:
+    """Returns a `Meter`'s label of a round, or `None`. Labels that count up go on doing so."""
+    names = run._provenance.round_names
+    if isinstance(names, range) and number:
+        return names.start + number - 1
+    return names[number - 1] if 0 < number <= len(names) else None
+
+
+def round_text(run: Run, number: int) -> str:
+    """Names a round as "round 3", by a `Meter`'s label if it has one."""
+    name = round_name(run, number)
+    return f"round {number:,}" if name is None else f"round {name!r}"
+
+
+def client_text(run: Run, client: int) -> str:
+    """Names a client as "client 3" or "client 'ann'", by a `Meter`'s label if it has one."""
+    names = run._provenance.client_names
+    return f"client {(names[client] if client < len(names) else client)!r}"
+
+
+def place_in_words(run: Run, number: int, client: int) -> str:
+    return f"{client_text(run, client)} in {round_text(run, number)}"
+
+
+def heaviest_at(run: Run, size: Size) -> tuple[int, int, Payload] | None:
+    """Returns the first (round, client, payload) at which `size` is greatest, if there is any."""
+    sizes = {id(payload): size(payload) for payload in distinct_payloads(run)}
+    places = ((span.first, *turn) for span in run._spans for turn in span.payloads)
+    return max(places, key=lambda place: sizes[id(place[2])], default=None)
+
+
+def mean(run: Run, size: Size) -> Fraction:
+    """Returns the mean of `size` over each client's each round, from round 1 on."""
+    rounds = [span for span in run._spans if span.first]
+    turns = sum(span.length * len(span.payloads) for span in rounds)
+    return Fraction(run_totals.by_client(rounds, size).total(), turns or 1)
+
+
+def cumulative(
+    run: Run, size: Size, rounds: Iterable[int], way: Direction | None = None
+) -> dict[int, Amount]:
+    """Returns the sum of `size` up to the end of each of `rounds`.
+
+    A sum is exact if all bytes up to there are known, in the direction `way` or else in both.
+    """
+
+    def unknown(payload: Payload) -> int:
+        transfers = run_totals.going(payload, way) if way else payload.transfers
+        return sum(not (t.tensors.exact or has_exact_bytes(t.tensors)) for t in transfers)
+
+    rounds = list(rounds)
+    sums, unknowns = (run_totals.up_to(run._spans, one, rounds) for one in (size, unknown))
+    return {
+        number: Amount(amount, run.complete and not missing, number > run.rehearsed_rounds)
+        for number, amount, missing in zip(rounds, sums, unknowns, strict=True)
+    }
 
 
 def add_up(run: Run, size: Size, scope: Scope = "server_per_run") -> int:
     """Adds up `size` over the whole run, its heaviest round, or its heaviest client.
 
-    For the heaviest client, the size of a payload must be the sum of its transfers' sizes.
+    For the heaviest client, the size of a payload must be the sum of its transfers' sizes. In
+    projected rounds, sampled clients are taken to be picked equally often; `bounds` isn't so bold.
     """
-    sizes = {id(payload): size(payload) for payload in distinct_payloads(run)}
-    by_client = scope == "client_per_run"
-    sums = _projected_by_client(run, size) if by_client else collections.Counter()
-    for span in run._rehearsed if by_client else run._spans:
-        for client, payload in span.payloads:
-            if scope == "server_per_round":
-                sums[span.first] += sizes[id(payload)]
-            else:
-                sums[client] += sizes[id(payload)] * span.length
-    return sums.total() if scope == "server_per_run" else max(sums.values(), default=0)
+    if scope == "server_per_round":
+        return max(run_totals.per_round(run._spans, size), default=0)
+    if scope == "server_per_run":
+        return run_totals.by_client(run._spans, size).total()
+    sums = run_totals.by_client(run._rehearsed, size)
+    for turns in _projected_turns(run, size):
+        times = (run.rounds - run.rehearsed_rounds) * len(turns.last)
+        among = len(turns.latest) if turns.is_repeated else run.clients
+        for client, amount in turns.latest.items():
+            sums[client] += amount * times // among
+    return max(sums.values(), default=0)
 
 
-def _projected_by_client(run: Run, size: Size) -> collections.Counter[int]:
-    """Returns what each client that was seen can expect to move in the projected rounds.
+def bounds(run: Run, size: Size, scope: Literal["client_per_run", "server_per_run"]) -> Bounds:
+    """Bounds the heaviest client's total, or the run's, whichever clients the later rounds pick.
 
-    A type of message that went to the same clients in each of several rounds goes on doing so.
-    Any other is sampled: it goes to as many clients as in the last round, all equally often.
+    The size of a payload must be the sum of its transfers' sizes. A size that is unknown in a
+    rehearsed round counts as `size` gives it.
     """
-    sums: collections.Counter[int] = collections.Counter()
-    if run._spans == run._rehearsed:
-        return sums
-    for name in {t.intrinsic for _, sent in run._rehearsed[-1].payloads for t in sent.transfers}:
-        sizes = {
-            id(sent): size(Payload(transfers))
-            for sent in distinct_payloads(run)
-            if (transfers := tuple(t for t in sent.transfers if t.intrinsic == name))
-        }
-        rounds: list[dict[int, int]] = []
-        for span in run._rehearsed:
-            got = {client: sizes[id(sent)] for client, sent in span.payloads if id(sent) in sizes}
-            if got and span.first:
-                rounds += [got] * min(span.length, 2)
-        latest = {client: amount for got in rounds for client, amount in got.items()}
-        is_fixed = len(rounds) > 1 and all(len(got) == len(latest) for got in rounds)
-        turns = (run.rounds - run.rehearsed_rounds) * len(rounds[-1])
-        for client, amount in latest.items():
-            sums[client] += amount * turns // (len(latest) if is_fixed else run.clients)
-    return sums
+    later = run.rounds - run.rehearsed_rounds
+    least = run_totals.by_client(run._rehearsed, size)
+    most = collections.Counter(least)
+    least_in_all = most_in_all = least.total()
+    for turns in _projected_turns(run, size):
+        # A Meter knows only the clients that it has seen, so it takes two rounds to tell.
+        has_everyone = len(turns.last) == run.clients and (
+            turns.is_repeated or not run._provenance.metered
+        )
+        for client in range(run.clients):
+            most[client] += later * turns.last.get(client, turns.heaviest)
+        if has_everyone:
+            least.update({client: later * amount for client, amount in turns.last.items()})
+            least_in_all += later * sum(turns.last.values())
+            most_in_all += later * sum(turns.last.values())
+        else:
+            least_in_all += later * len(turns.last) * min(turns.latest.values())
+            most_in_all += later * len(turns.last) * turns.heaviest
+    found = Bounds(least_in_all, most_in_all)
+    if scope == "client_per_run":
+        found = Bounds(max(least.values(), default=0), max(most.values(), default=0))
+    is_open = not run.complete or (later and why_unsteady(run))
+    return found._replace(most=None) if is_open else found
+
+
+def with_messages(run: Run, change: Callable[[Payload], Payload]) -> Run:
+    """Returns `run` with each client's round changed, and likewise the next round's opening."""
+    changed = {
+        id(sent): change(sent).transfers for sent in run_spans.distinct_payloads(run._rehearsed)
+    }
+    rehearsed = run_spans.spans_of(
+        (span.first, span.last, {client: changed[id(sent)] for client, sent in span.payloads})
+        for span in run._rehearsed
+    )
+    known = run._provenance
+    if seen := known.next_round:
+        opening = (t for one in seen.opening for t in change(Payload((one,))).transfers)
+        known = known._replace(next_round=seen._replace(opening=tuple(dict.fromkeys(opening))))
+    outdated = unsteady_warning(run)
+    warnings = tuple(warning for warning in run.warnings if warning != outdated)
+    run = dataclasses.replace(run, _rehearsed=rehearsed, _provenance=known, warnings=warnings)
+    return with_warnings(run, filter(None, [unsteady_warning(run)]))
+
+
+def unsteady_warning(run: Run) -> str | None:
+    """Returns `why_unsteady`, unless the user chose a length at which all rounds were run."""
+    return why_unsteady(run) if is_projected(run) or run.stopped else None
+
+
+def with_warnings(run: Run, warnings: Iterable[str]) -> Run:
+    """Returns `run` with those of `warnings` that it lacks."""
+    return dataclasses.replace(run, warnings=tuple(dict.fromkeys([*run.warnings, *warnings])))
+
+
+def with_known_total(run: Run, total: Total) -> Run:
+    """Gives `run` a total that was kept as its messages came, which spares adding them up."""
+    vars(run)["total"] = _qualified(run, total)
+    return run
+
+
+def _repeats_a_round(run: Run) -> bool:
+    has_last_round = run._rehearsed and run._rehearsed[-1].last == run.rehearsed_rounds > 0
+    return bool(has_last_round) and is_projected(run)
+
+
+def _projected_turns(run: Run, size: Size) -> Iterable[run_totals.Turns]:
+    is_known = _repeats_a_round(run) and not why_unsteady(run)
+    return run_totals.turns(run._rehearsed, size) if is_known else ()
+
+
+def _qualified(run: Run, total: Total) -> Total:
+    """Returns `total` without what the run can't vouch for."""
+    unknown: dict[str, Any] = {}
+    if not run.data or not run.complete or run._provenance.metered:
+        unknown["wire_bytes"] = None
+    if not run.complete:
+        unknown |= {"exact": False, "exact_bytes": False}
+    return Total(*(dataclasses.replace(traffic, **unknown) for traffic in total))
+
+
+grounds = provenance
 
 
 def total(run: Run, direction: Direction) -> dict[str, Any]:
-    """Returns the totals and "wire_bytes" of all clients in the whole run."""
-    return _totals(run, direction, functools.partial(add_up, run))
-
-
-def _totals(run: Run, direction: Direction, add: Callable[[Size], int]) -> dict[str, Any]:
-    def summed(figure: Callable[[Transfer], int]) -> int:
-        return add(lambda payload: sum(map(figure, _going(payload, direction))))
-
-    names = [name for name in totals(Inventory()) if name != "exact"]
-    figures = {name: summed(lambda t: totals(t.tensors)[name]) for name in names}  # noqa: B023
-    has_wire = run.data and run.complete and not summed(lambda t: t.wire_bytes is None)
-    return figures | {
-        "exact": run.complete and not summed(lambda t: not t.tensors.exact),
-        "wire_bytes": summed(lambda t: t.wire_bytes or 0) if has_wire else None,
-    }
-
-
-def _going(payload: Payload, direction: Direction) -> list[Transfer]:
-    return [transfer for transfer in payload.transfers if transfer.direction == direction]
-
-
-def _heaviest(payloads: list[Payload], direction: Direction) -> list[Transfer]:
-    def heft(transfers: list[Transfer]) -> tuple[int, bool, int]:
-        return (
-            sum(t.tensors.bytes for t in transfers),
-            not all(t.tensors.exact for t in transfers),
-            sum(t.wire_bytes or 0 for t in transfers),
-        )
-
-    candidates = [_going(payload, direction) for payload in payloads]
-    most = max(candidates, key=heft, default=[])
-    vague = next((t for t in itertools.chain(*candidates) if not t.tensors.exact), None)
-    if vague is None or not all(transfer.tensors.exact for transfer in most):
-        return most
-    # Another client's unknown size may be the greater, so this one is only a lower bound.
-    unknown = vague.tensors.where(lambda tensor: tensor.bytes is None)
-    return [*most, dataclasses.replace(vague, tensors=unknown, wire_bytes=None)]
-
-
-class _Payloads(Mapping[tuple[int, int], Payload]):
-    """A view, as a projected run may have any number of rounds."""
-
-    def __init__(self, spans: tuple[Span, ...]) -> None:
-        self._spans = spans
-
-    def __getitem__(self, key: tuple[int, int]) -> Payload:
-        try:
-            number, client = key
-            span = self._spans[bisect.bisect_left(self._spans, number, key=lambda span: span.last)]
-            at = bisect.bisect_left(span.payloads, client, key=lambda entry: entry[0])
-            found, payload = span.payloads[at]
-        except (TypeError, ValueError, IndexError):
-            raise KeyError(key) from None
-        if number < span.first or found != client:
-            raise KeyError(key)
-        return payload
-
-    def __iter__(self) -> Iterator[tuple[int, int]]:
-        for span in self._spans:
-            for number in range(span.first, span.last + 1):
-                yield from ((number, client) for client, _ in span.payloads)
-
-    def __len__(self) -> int:
-        return sum(span.length * len(span.payloads) for span in self._spans)
-
-    def __repr__(self) -> str:
-        return f"<{len(self):,} payloads, by (round, client)>"
+    return dict(getattr(run.total, direction).to_dict())

@@ -3,15 +3,18 @@
 import dataclasses
 from typing import Any
 
-from fedcount._core import grounds, limits, records
+from fedcount._core import limits, provenance, records, run_totals
+from fedcount._core import run as runs
 from fedcount._core.errors import FedcountError, excerpt
 from fedcount._core.payload import DIRECTIONS, Transfer
-from fedcount._core.run import Run, spans_of, total
+from fedcount._core.run import Run
+from fedcount._core.run_spans import spans_of
 
 _ROWS = records.list_of(records.of_type(dict))
 
 
 def run_of(report: dict[str, Any]) -> Run:
+    """Undoes `Run.to_dict`. Whether the rounds were steady is judged anew."""
     rounds = _count(report, "rounds")
     rehearsed = _count(report, "rehearsed_rounds", most=rounds)
     clients = _count(report, "clients")
@@ -29,10 +32,15 @@ def run_of(report: dict[str, Any]) -> Run:
         stopped=records.field(report, "stopped", records.of_type(bool)),
         warnings=records.warnings_in(report),
         planned_rounds=records.field(report, "planned_rounds", records.is_size, None),
-        _grounds=grounds.stored_in(report),
+        _provenance=provenance.stored_in(report),
     )
-    _check_totals(records.field(report, "total", records.of_type(dict)), run)
-    return run
+    _check_names(run)
+    _check_totals(report, run)
+    outdated = report.get("unsteady")
+    warnings = [warning for warning in run.warnings if warning != outdated]
+    if (unsteady := runs.unsteady_warning(run)) == outdated:
+        return run
+    return dataclasses.replace(run, warnings=(*warnings, *filter(None, [unsteady])))
 
 
 def _count(row: dict[str, Any], key: str, least: int = 0, most: int = 1 << 64) -> int:
@@ -71,16 +79,29 @@ def _schedule(
     return schedule
 
 
-def _check_totals(stated: dict[str, Any], run: Run) -> None:
+def _check_names(run: Run) -> None:
+    known = runs.provenance(run)
+    for key, count in (("client_names", run.clients), ("round_names", run.rehearsed_rounds)):
+        if len(getattr(known, key)) not in (0, count):
+            raise FedcountError(f"the report has a bad {key!r}: it must have {count:,} or none")
+    if any(scores.round > run.rounds for scores in known.scores):
+        raise FedcountError("the report has a bad 'scores': one is past the end of the run")
+
+
+def _check_totals(report: dict[str, Any], run: Run) -> None:
     """Catches a report that was edited, or lost rows in a merge."""
+    total = run.total
+    if runs.why_unsteady(run) and not report.get("unsteady"):
+        # The release that wrote it took the rounds for steady.
+        *before, last = runs.rehearsed_spans(run)
+        total = run_totals.total_of([*before, last._replace(last=run.rounds)])
+    stated = records.field(report, "total", records.of_type(dict))
     for direction in DIRECTIONS:
-        figures, found = (
-            records.field(stated, direction, records.of_type(dict)),
-            total(run, direction),
-        )
+        figures = records.field(stated, direction, records.of_type(dict))
         for figure in ("tensors", "elements", "bytes"):
-            if figures.get(figure, found[figure]) != found[figure]:
+            found = getattr(getattr(total, direction), figure)
+            if figures.get(figure, found) != found:
                 raise FedcountError(
                     f"the report's total says {excerpt(figures[figure])} {figure} {direction}, but"
-                    f" its messages add up to {found[figure]}; write it again instead of editing it"
+                    f" its messages add up to {found}; write it again instead of editing it"
                 )

@@ -5,7 +5,7 @@ import io
 import sys
 from collections import deque
 from collections.abc import Iterator, Set, ValuesView
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from fedcount._core import dtypes
 from fedcount._core.display import Displayed
@@ -14,7 +14,7 @@ from fedcount._core.inventory import Inventory, is_module
 from fedcount._core.loaded import is_a
 from fedcount._core.sources import Holder, Source
 from fedcount._core.tensor import Tensor
-from fedcount._frameworks import nests, objects, sparse
+from fedcount._frameworks import nests, objects
 from fedcount._signatures.walk import LONE_PATH, Branch, Leaf
 
 # A list of numbers has the last of these dtypes that any of its items needs.
@@ -25,35 +25,30 @@ _OF_TWINS = "each counts as a model of its own"
 _COLLECTIONS = (Set, ValuesView, deque, range)
 
 
-def tensors_of(message: object, as_sparse: bool) -> Inventory:
-    """Lists all of `message`. Only with `as_sparse` is any tensor's value read.
+class Live(NamedTuple):
+    """A tensor of a message, with its live array. A number or a text `is_plain`."""
+
+    tensor: Tensor
+    array: Any
+    is_plain: bool
+
+
+def listed(message: object) -> tuple[list[Live], list[str]]:
+    """Returns all the tensors of `message`, and warnings. It reads no tensor's values.
 
     Raises:
       WrongKindError: If a part of it has no size that fedcount knows.
     """
     nest = _Message()
     try:
-        return _listed(message, nest, as_sparse)
+        source = objects.built(message, objects.call_without_trace, nest.holder)
+        if not isinstance(source, Source):
+            nest.leave_out(source)
+        whole = source.inventory()
+        found = [Live(t, nest.arrays.get(t.path), t.path in nest.plain) for t in whole]
+        return found, [warning for warning in whole.warnings if not warning.endswith(_OF_TWINS)]
     finally:
         vars(nest).clear()  # It is in a cycle, and would hold the tensors until a collection.
-
-
-def _listed(message: object, nest: "_Message", as_sparse: bool) -> Inventory:
-    source = objects.built(message, objects.call_without_trace, nest.holder)
-    if not isinstance(source, Source):
-        nest.leave_out(source)
-    whole = source.inventory()
-    warnings = [warning for warning in whole.warnings if not warning.endswith(_OF_TWINS)]
-    tensors: list[Tensor] = []
-    for tensor in whole:
-        array = nest.arrays.get(tensor.path)
-        if tensor.shape is None:
-            tensors += sparse.as_stored(tensor, array)
-        elif as_sparse and tensor.path not in nest.plain:
-            tensors += sparse.as_nonzeros(tensor, array)
-        else:
-            tensors.append(tensor)
-    return Inventory(tensors, warnings=warnings)
 
 
 def _sent_part(inventory: Inventory) -> Inventory:

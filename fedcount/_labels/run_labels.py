@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from fedcount._core.errors import FedcountError, some
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Direction, Payload, Transfer
-from fedcount._core.run import Run, spans_of
+from fedcount._core.run import Run, rehearsed_spans
+from fedcount._core.run_spans import spans_of
 from fedcount._labels import weight_labels
 from fedcount._labels.weight_order import Weight
 
@@ -47,7 +48,7 @@ def labelled(run: Run, model: Sequence[Weight]) -> Run:
 
     spans = spans_of(
         (span.first, span.last, {client: transfers(sent) for client, sent in span.payloads})
-        for span in run._rehearsed
+        for span in rehearsed_spans(run)
     )
     if misfits and not fitted:
         raise max(misfits.values(), key=lambda misfit: misfit[0])[1]

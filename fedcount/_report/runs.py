@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from fedcount._core import run as runs
 from fedcount._core import units
-from fedcount._core.grounds import CLIENTS_FROM_IN_WORDS
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import DIRECTIONS, Payload
+from fedcount._core.provenance import CLIENTS_FROM_IN_WORDS
 from fedcount._core.run import Run
 from fedcount._core.tensor import type_text
 from fedcount._core.traffic import Scale
@@ -69,7 +69,7 @@ def records(run: Run) -> Iterator[list[object]]:
 
 def clients_in_words(run: Run) -> str:
     """Says how many clients there are, where that number came from, and how many took part."""
-    source, ran = runs.grounds(run).clients_from, runs.clients_that_ran(run)
+    source, ran = runs.provenance(run).clients_from, runs.clients_that_ran(run)
     words = units.plural(run.clients, "node" if source else "client")
     if source:
         words += f" ({CLIENTS_FROM_IN_WORDS[source]})"
@@ -81,7 +81,7 @@ def clients_in_words(run: Run) -> str:
 def _messages(run: Run) -> Table:
     columns = [Column("message"), Column("rounds"), *numbers("clients", "down", "up")]
     table = Table("What one client receives and sends, in bytes", columns)
-    metered = runs.grounds(run).metered
+    metered = runs.provenance(run).metered
     exchanges = {
         id(payload): _exchanges(payload, metered) for payload in runs.distinct_payloads(run)
     }
@@ -214,7 +214,7 @@ def _summary(run: Run, scale: Scale) -> Table:
         [whole + mark, *cells("bytes", units.size)],
         ["  in bytes", *cells("bytes", units.count)],
     ]
-    grounds = runs.grounds(run)
+    grounds = runs.provenance(run)
     if not grounds.metered:
         table.totals.append(["  on the wire", *cells("wire_bytes", units.size)])
     if grounds.clients_from:

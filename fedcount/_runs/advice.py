@@ -8,7 +8,7 @@ from fedcount._core import units
 from fedcount._core.errors import some
 from fedcount._core.paths import is_unnamed
 from fedcount._core.payload import Direction
-from fedcount._core.run import Run, grounds, total
+from fedcount._core.run import Run, provenance, why_unsteady
 from fedcount._core.tensor import Tensor
 from fedcount._runs.message_log import LoggedMessage
 
@@ -39,14 +39,15 @@ def about(run: Run, log: Sequence[LoggedMessage]) -> list[str]:
 
 def repeats(run: Run, sent: LoggedMessage) -> int:
     """Returns how often a message counts: one of the last round stands for the projected too."""
-    return 1 + run.rounds - run.rehearsed_rounds if sent.round == run.rehearsed_rounds > 0 else 1
+    is_repeated = sent.round == run.rehearsed_rounds > 0 and not why_unsteady(run)
+    return 1 + run.rounds - run.rehearsed_rounds if is_repeated else 1
 
 
 def _cost(run: Run, direction: Direction, size: int) -> str:
-    whole = total(run, direction)
-    if not whole["exact"]:
+    whole = getattr(run.total, direction)
+    if not whole.exact:
         return f"{units.size(size, exact=False)} in the run"
-    share = units.share(size, whole["bytes"])
+    share = units.share(size, whole.bytes)
     return f"{units.size(size)} in the run, {share} of all that goes {direction}"
 
 
@@ -115,7 +116,7 @@ def _unchanged(run: Run, messages: list[_Alike]) -> Iterator[str]:
     paths = [path for path, cost in costs.most_common() if cost and path not in changed]
     if paths:
         cost = _cost(run, "up", sum(costs[path] for path in paths))
-        if spared := grounds(run).spared_wire_bytes:
+        if spared := provenance(run).spared_wire_bytes:
             cost += (
                 "; the size on the wire is then an upper bound, as a server that still has an"
                 f" array doesn't ask for it, which may spare up to {units.size(spared)}"

@@ -4,17 +4,18 @@ import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 
-from fedcount._core import projection, units
-from fedcount._core.grounds import Grounds, NextRound
+from fedcount._core import run as runs
+from fedcount._core import units
+from fedcount._core.errors import some
 from fedcount._core.payload import Transfer
-from fedcount._core.run import Run, spans_of
+from fedcount._core.provenance import NextRound, Provenance, as_names
+from fedcount._core.run import Run
+from fedcount._core.run_spans import spans_of
 from fedcount._runs import advice
 from fedcount._runs.message_log import LoggedMessage, MessageLog
 
-_WITHOUT_DATA = (
-    "rehearsed without data, which assumes that training changes no shape; the size on the wire"
-    " is unknown, as Flower sends equal arrays once"
-)
+_WITHOUT_DATA = "rehearsed without data, which assumes that training changes no shape"
+_NO_WIRE = "; the size on the wire is unknown, as Flower sends equal arrays once"
 
 
 def build_run(
@@ -39,21 +40,32 @@ def build_run(
         complete=log.complete,
         stopped=log.stopped is not None and rounds is None,
     )
-    # A server lets go of a message once its client has it, so a client alone is spared nothing.
-    spared = sum(sent.spared_bytes * advice.repeats(run, sent) for sent in messages)
-    grounds = Grounds(
-        log.clients_from, _next_round(log, rehearsed), spared if log.clients > 1 else 0
+    known = Provenance(
+        log.clients_from,
+        _next_round(log, rehearsed),
+        metered=log.metered,
+        client_names=as_names(log.client_names[: log.clients]),
+        round_names=as_names(log.round_names[:rehearsed]),
+        scores=tuple(one for one in log.scores if data and one.values and one.round <= rehearsed),
+        unknown_sizes=log.unknown_sizes,
+        discarded=log.discarded,
+        protection=log.protection,
     )
-    run = dataclasses.replace(run, _grounds=grounds)
+    run = dataclasses.replace(run, _provenance=known)
+    # A server lets go of a message once its client has it, so a client alone is spared nothing.
+    if log.clients > 1:
+        spared = sum(sent.spared_bytes * advice.repeats(run, sent) for sent in messages)
+        known = known._replace(spared_wire_bytes=spared)
+        run = dataclasses.replace(run, _provenance=known)
     costs = advice.about(run, messages)
-    warnings = [*_caveats(run, log, rounds), *costs, *projection.unlike_the_last(run)]
+    warnings = [*_caveats(run, log), *costs, *_about_files(log, data)]
     if log.clients_from == "default":
         warnings.append(
             f"nothing says how many nodes there are, so the run has the default of {run.clients:,};"
             " give the number with --nodes, or with nodes in a budget"
         )
-    grounds = grounds._replace(advice=tuple(costs))
-    return dataclasses.replace(run, warnings=tuple(dict.fromkeys(warnings)), _grounds=grounds)
+    known = known._replace(advice=tuple(costs))
+    return dataclasses.replace(run, warnings=tuple(dict.fromkeys(warnings)), _provenance=known)
 
 
 def _planned_rounds(log: MessageLog, rehearsed: int) -> int | None:
@@ -67,22 +79,38 @@ def _planned_rounds(log: MessageLog, rehearsed: int) -> int | None:
 def _next_round(log: MessageLog, rehearsed: int) -> NextRound | None:
     if log.stopped is None:
         return None
-    unsent = {id(sent.tensors): sent for sent in log.messages if not sent.is_sent}.values()
-    opening = (Transfer("down", sent.message_type, 1, sent.tensors) for sent in unsent)
+    # Each client's first message of each type, in each direction.
+    first: dict[tuple[object, ...], LoggedMessage] = {}
+    for sent in log.messages:
+        if not sent.is_sent and sent.round <= log.stopped.round:
+            first.setdefault((sent.client, sent.direction, sent.message_type), sent)
+    unsent = {id(sent.tensors): sent for sent in first.values()}.values()
+    opening = (Transfer(sent.direction, sent.message_type, 1, sent.tensors) for sent in unsent)
     return NextRound(tuple(dict.fromkeys(opening)), max((rehearsed + 1, *log.plans)))
 
 
-def _caveats(run: Run, log: MessageLog, rounds: int | None) -> Iterator[str]:
+def _caveats(run: Run, log: MessageLog) -> Iterator[str]:
     if not run.data:
-        yield _WITHOUT_DATA
+        yield _WITHOUT_DATA + ("" if log.metered else _NO_WIRE)
     if run.stopped:
         yield (
             f"the app goes on after {units.plural(run.rounds, 'round')}, and the total is only of"
             f" those; give the run's length with --rounds {run.planned_rounds or ''}".rstrip()
         )
     yield from log.warnings
-    if rounds != run.rehearsed_rounds and (heavier := projection.heavier_opening(run)):
-        yield f"{heavier}; raise --stop-after"
+    if unsteady := runs.unsteady_warning(run):
+        yield unsteady
+
+
+def _about_files(log: MessageLog, data: bool) -> Iterator[str]:
+    if log.discarded:
+        hint = "; --in-place keeps what it writes" if data else ""
+        yield f"the program wrote {some(log.discarded, 3)}, which the rehearsal threw away{hint}"
+    if log.protection == "python":
+        yield (
+            "this system has neither overlays nor Landlock, so your files were guarded only from"
+            " Python and the frameworks' savers, and not from other compiled code or subprocesses"
+        )
 
 
 def _by_round(

@@ -7,13 +7,14 @@ import json
 import typing
 from typing import Any, Literal, NamedTuple
 
-from fedcount._core.grounds import ClientsFrom
-from fedcount._core.tensor import Tensor
+from fedcount._core import records
+from fedcount._core.payload import Direction
+from fedcount._core.provenance import ClientsFrom
+from fedcount._core.tensor import Tensor, row_of
+from fedcount._runs.prediction_events import Note, Verdict
 from fedcount._runs.rounds import Doubt, Purpose
 
-FailureKind = Literal["client", "server", "import", "nodes", "unconnected", "crash"]
-
-_TENSOR_FIELDS = ("path", "shape", "dtype", "bits", "secure", "placement", "role")
+FailureKind = Literal["client", "server", "import", "nodes", "unconnected", "unstarted", "crash"]
 
 
 class ClientsMet(NamedTuple):
@@ -57,17 +58,16 @@ class Meaning(NamedTuple):
 class Content(NamedTuple):
     """The tensors of a message. Messages that are alike refer to one of these, by its number."""
 
-    rows: tuple[tuple[Any, ...], ...]
+    rows: tuple[dict[str, Any], ...]
     meaning: tuple[Any, ...]
+    verdict: tuple[Any, ...] = Verdict()
 
     @classmethod
-    def of(cls, tensors: typing.Iterable[Tensor], meaning: Meaning) -> "Content":
-        return cls(
-            tuple(tuple(getattr(t, key) for key in _TENSOR_FIELDS) for t in tensors), meaning
-        )
+    def of(cls, tensors: typing.Iterable[Tensor], meaning: Meaning, verdict: Verdict) -> "Content":
+        return cls(tuple(map(row_of, tensors)), meaning, verdict)
 
     def tensors(self) -> list[Tensor]:
-        return [Tensor(**dict(zip(_TENSOR_FIELDS, row, strict=True))) for row in self.rows]
+        return records.tensors_in({"tensors": list(self.rows)})
 
 
 class Down(NamedTuple):
@@ -97,6 +97,35 @@ class Up(NamedTuple):
     was_received: bool = True
 
 
+class Sent(NamedTuple):
+    """A message that a `Meter` was told of. It knows its round, and needs no reply."""
+
+    round: int
+    client: int
+    direction: Direction
+    message_type: str
+    content: int
+
+
+class Named(NamedTuple):
+    """A `Meter`'s label for its next round or its next client."""
+
+    what: Literal["round", "client"]
+    label: Any
+
+
+class Scored(NamedTuple):
+    """Scores by name, which were reached after `round` rounds.
+
+    Attributes:
+      key: If given, these replace the scores that came under the same key.
+    """
+
+    round: int
+    values: tuple[tuple[str, float], ...]
+    key: int | None = None
+
+
 class Warned(NamedTuple):
     text: str
 
@@ -122,11 +151,15 @@ class Failed(NamedTuple):
     """The program couldn't go on.
 
     Attributes:
-      error: The exception and its message, or what the server waits for.
+      error: The exception and its message, or what the server waits for. Where the kind is
+        "unstarted", it is a sentence that says why the target starts no run.
       where: The program's own innermost line, as "my_app/task.py:42".
       code: The text of that line.
       round: The round that it had come to. `LogBuilder` fills this in.
       output: The end of what it printed. Whoever ran it fills this in.
+      functions: The program's own functions that led there, each as MODULE:FUNCTION, the
+        innermost first.
+      library: The package whose call or name the program got wrong, if one is known.
     """
 
     kind: FailureKind
@@ -137,6 +170,8 @@ class Failed(NamedTuple):
     missing_module: str | None = None
     round: int = 0
     output: str = ""
+    functions: tuple[str, ...] = ()
+    library: str | None = None
 
 
 class Refused(NamedTuple):
@@ -146,9 +181,9 @@ class Refused(NamedTuple):
 
 
 End = Finished | Stopped | Failed | Refused
-Event = (
-    ClientsMet | ClientsChosen | Planned | RoundsFound | Content | Down | Up | Warned | Noted | End
-)
+_Metered = Sent | Named
+_Exchanged = ClientsMet | ClientsChosen | Planned | RoundsFound | Down | Up
+Event = _Exchanged | _Metered | Content | Scored | Warned | Noted | Note | End
 
 _BY_NAME = {kind.__name__: kind for kind in typing.get_args(Event)}
 # Python's start-up may print before the child takes stdout for itself.

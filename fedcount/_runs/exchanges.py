@@ -2,11 +2,11 @@
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-from fedcount._core.tensor import Placement, Tensor
+from fedcount._core.tensor import Placement, Tensor, changed
 from fedcount._runs import events
+from fedcount._runs.prediction_events import Verdict
 from fedcount._runs.rounds import Batch, RoundFinder
 
 # Takes a message's type and its tensors' paths.
@@ -21,6 +21,7 @@ class Measured(NamedTuple):
       arrays: Each array's path, and what tells it from others: its key and its bytes.
       error: What a reply says in place of content.
       objects: The name and size of each part that a server asks for only if it lacks it.
+      verdict: What a run without data doesn't know of it.
     """
 
     tensors: tuple[Tensor, ...]
@@ -28,6 +29,7 @@ class Measured(NamedTuple):
     arrays: tuple[tuple[str, Hashable], ...] = ()
     error: str | None = None
     objects: tuple[tuple[Hashable, int], ...] = ()
+    verdict: Verdict = Verdict()
 
 
 class Loop(NamedTuple):
@@ -54,7 +56,7 @@ class ExchangeCounter:
         self._lock = threading.RLock()
         self._rounds = RoundFinder()
         self._clients: dict[int, int] = {}
-        self._contents: dict[tuple[Placement, str, tuple[Tensor, ...]], int] = {}
+        self._contents: dict[tuple[Placement, str, tuple[Tensor, ...], Verdict], int] = {}
         self._exchanges = 0
         self._loop: Hashable = None
         # The objects of this round's messages, which the server may still have.
@@ -92,7 +94,7 @@ class ExchangeCounter:
 
     def down(self, batch: int, node: int, message_type: str, message: Measured) -> Exchange:
         with self._lock:
-            content = self._content("server", message_type, message.tensors)
+            content = self._content("server", message_type, message)
             client = self._clients[node]
             self._emit(events.Down(batch, client, message_type, content, message.wire_bytes))
             self._exchanges += 1
@@ -104,17 +106,18 @@ class ExchangeCounter:
         name = exchange.message_type
         same = tuple(f"{name}/{path}" for path, array in reply.arrays if array in exchange.arrays)
         with self._lock:
-            content = self._content("clients", name, reply.tensors)
+            content = self._content("clients", name, reply)
             spared = sum(size for part, size in reply.objects if part in self._held)
             self._held.update(part for part, _ in reply.objects)
             figures = content, reply.wire_bytes, same, reply.error, spared
             self._emit(events.Up(exchange.number, *figures, was_received))
 
-    def _content(self, sender: Placement, message_type: str, tensors: tuple[Tensor, ...]) -> int:
-        key = sender, message_type, tensors
+    def _content(self, sender: Placement, message_type: str, message: Measured) -> int:
+        tensors = message.tensors
+        key = sender, message_type, tensors, message.verdict
         if key not in self._contents:
             self._contents[key] = len(self._contents)
-            named = [replace(t, path=f"{message_type}/{t.path}", placement=sender) for t in tensors]
+            named = [changed(t, path=f"{message_type}/{t.path}", placement=sender) for t in tensors]
             meaning = self._meaning_of(message_type, [tensor.path for tensor in named])
-            self._emit(events.Content.of(named, meaning))
+            self._emit(events.Content.of(named, meaning, message.verdict))
         return self._contents[key]

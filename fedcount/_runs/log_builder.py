@@ -3,15 +3,18 @@
 import bisect
 import collections
 import functools
-from collections.abc import Iterator
+import math
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 from fedcount._core import units
 from fedcount._core.errors import FedcountError
-from fedcount._core.grounds import ClientsFrom
 from fedcount._core.inventory import Inventory
+from fedcount._core.provenance import ClientsFrom, Scores
 from fedcount._core.tensor import Placement, Tensor
 from fedcount._runs import events
 from fedcount._runs.message_log import LoggedMessage, MessageLog
+from fedcount._runs.prediction_events import Note, Verdict
 from fedcount._runs.rounds import Doubt
 
 _DOUBTS: dict[Doubt, str] = {
@@ -26,7 +29,15 @@ _DOUBTS: dict[Doubt, str] = {
 }
 
 
+class _Content(NamedTuple):
+    tensors: Inventory
+    meaning: events.Meaning
+    verdict: Verdict
+
+
 class LogBuilder:
+    """Takes the events of one run of a program, in order."""
+
     def __init__(self) -> None:
         self.end: events.End | None = None
         self._clients = 0
@@ -34,19 +45,22 @@ class LogBuilder:
         self._plans: list[int] = []
         self._starts: list[int] = []
         self._doubt: Doubt | None = None
-        self._contents: list[tuple[Inventory, events.Meaning]] = []
+        self._contents: list[_Content] = []
         self._downs: list[events.Down] = []
         self._ups: dict[int, events.Up] = {}
+        self._sent: list[events.Sent] = []
+        self._names: dict[str, list[Hashable]] = {"round": [], "client": []}
+        self._scores: dict[Hashable, Scores] = {}
         self._warned: list[str] = []
-        self._notes: list[events.Noted] = []
+        self._notes: list[events.Noted | Note] = []
 
     @property
     def round(self) -> int:
-        return len(self._starts)
+        return len(self._starts) or len(self._names["round"])
 
     @property
     def messages(self) -> int:
-        return len(self._downs) + len(self._ups)
+        return len(self._downs) + len(self._ups) + len(self._sent)
 
     def add(self, event: events.Event) -> None:
         match event:
@@ -61,38 +75,72 @@ class LogBuilder:
                 self._starts[:1] = event.first
                 self._doubt = event.doubt
             case events.Content():
-                self._contents.append((Inventory(event.tensors()), events.Meaning(*event.meaning)))
+                meaning, verdict = events.Meaning(*event.meaning), Verdict.decoded(event.verdict)
+                self._contents.append(_Content(Inventory(event.tensors()), meaning, verdict))
             case events.Down():
                 self._downs.append(event)
             case events.Up():
                 self._ups[event.exchange] = event
+            case events.Sent():
+                self._sent.append(event)
+            case events.Named():
+                self._names[event.what].append(event.label)
+            case events.Scored():
+                values = tuple((name, float(n)) for name, n in event.values if math.isfinite(n))
+                key = object() if event.key is None else event.key
+                self._scores[key] = Scores(event.round, values)
             case events.Warned():
                 self._warned.append(event.text)
-            case events.Noted():
-                self._notes.append(event)
-            case _:
+            case events.Finished() | events.Stopped() | events.Failed() | events.Refused():
                 self.end = event
+            case _:
+                self._notes.append(event)
 
     def log(self, *, awaits_replies: bool = False) -> MessageLog:
         """With `awaits_replies`, a reply that hasn't come is logged with an unknown size."""
         if isinstance(self.end, events.Refused):
             raise FedcountError(self.end.message)
-        messages = sorted(
-            self._messages(awaits_replies), key=lambda sent: (sent.round, sent.client)
-        )
+        messages = [*self._exchanged(awaits_replies), *self._metered()]
+        messages.sort(key=lambda sent: (sent.round, sent.client))
         end, last = self.end, messages[-1].round if messages else 0
         return MessageLog(
             tuple(messages),
-            self._clients,
+            self._clients
+            or 1 + max((sent.client for sent in messages if sent.is_sent), default=-1),
             stopped=end if isinstance(end, events.Stopped) else None,
             failure=end._replace(round=last) if isinstance(end, events.Failed) else None,
             warnings=(*self._warnings(awaits_replies), *self._warned),
             notes=tuple(self._notes),
             plans=tuple(self._plans),
             clients_from=self._clients_from,
+            metered=bool(self._sent),
+            client_names=tuple(self._names["client"]),
+            round_names=tuple(self._names["round"]),
+            scores=tuple(self._scores.values()),
         )
 
-    def _messages(self, awaits_replies: bool) -> Iterator[LoggedMessage]:
+    def _is_sent(self, round_number: int) -> bool:
+        return not (isinstance(self.end, events.Stopped) and round_number >= self.end.round)
+
+    def _metered(self) -> Iterator[LoggedMessage]:
+        """Yields a `Meter`'s messages. A download after an upload opens a phase."""
+        latest: dict[tuple[int, int], LoggedMessage] = {}
+        for number, client, direction, name, content in self._sent:
+            phase, order = 1, 0
+            if before := latest.get((number, client)):
+                phase = before.phase + ((before.direction, direction) == ("up", "down"))
+                order = before.order + 1 if before.direction == direction else 0
+            tensors, _, verdict = self._contents[content]
+            sent = LoggedMessage(
+                *(number, client, phase, direction, name, tensors),
+                is_sent=self._is_sent(number),
+                order=order,
+                verdict=verdict,
+            )
+            latest[number, client] = sent
+            yield sent
+
+    def _exchanged(self, awaits_replies: bool) -> Iterator[LoggedMessage]:
         phases: collections.Counter[tuple[int, int]] = collections.Counter()
         for exchange, down in enumerate(self._downs):
             number, name = bisect.bisect_right(self._starts, down.batch), down.message_type
@@ -104,14 +152,14 @@ class LogBuilder:
             if up and not up.was_received:
                 yield logged("down", name, _unknown(name, "server"))
             else:
-                tensors, meaning = self._contents[down.content]
-                is_sent = not (isinstance(self.end, events.Stopped) and number >= self.end.round)
-                yield logged("down", name, tensors, down.wire_bytes, (), meaning, is_sent=is_sent)
+                tensors, meaning, verdict = self._contents[down.content]
+                facts = down.wire_bytes, (), meaning
+                is_sent = self._is_sent(number)
+                yield logged("down", name, tensors, *facts, is_sent=is_sent, verdict=verdict)
             if up and up.error is None:
-                tensors, meaning = self._contents[up.content]
-                yield logged(
-                    "up", name, tensors, up.wire_bytes, up.unchanged, meaning, up.spared_bytes
-                )
+                tensors, meaning, verdict = self._contents[up.content]
+                of_reply = up.wire_bytes, up.unchanged, meaning, up.spared_bytes
+                yield logged("up", name, tensors, *of_reply, verdict=verdict)
             elif up or awaits_replies:
                 yield logged("up", name, _unknown(name, "clients"))
 

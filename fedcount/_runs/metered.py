@@ -1,19 +1,23 @@
-"""Holds the messages that a `Meter` is told of, with whatever repeats held once."""
+"""Holds the messages and scores that a `Meter` is told of, with whatever repeats held once."""
 
 import bisect
-import contextlib
+import collections
 import dataclasses
 import functools
-import operator
 from collections.abc import Hashable, Iterator
-from typing import Any, TypeVar
+from typing import Literal, TypeVar
 
-from fedcount._core.errors import WrongKindError, type_name
-from fedcount._core.grounds import Grounds
+from fedcount._core import run as runs
+from fedcount._core import run_totals
 from fedcount._core.inventory import Inventory
-from fedcount._core.payload import Direction, Transfer
-from fedcount._core.run import Run, spans_of
+from fedcount._core.payload import Direction, Payload, Transfer
+from fedcount._core.provenance import Provenance, Scores
+from fedcount._core.run import Run
+from fedcount._core.run_spans import Span
 from fedcount._core.tensor import Tensor, changed
+from fedcount._runs import events, meter_labels
+from fedcount._runs.meter_events import MeterEvents
+from fedcount._runs.prediction_events import Verdict
 
 _Item = TypeVar("_Item")
 # Items in order, each with how many times in a row it comes.
@@ -33,70 +37,151 @@ class _Rounds:
     turns: dict[int, _Turn]
 
 
-class MeteredLog:
-    """A message may come for any round at any time. It isn't safe across threads."""
+class _Messages:
+    """Numbers the different messages. A tensor that several of them have is one object."""
 
     def __init__(self) -> None:
-        self._round_numbers, self._client_numbers = _Numbering("round"), _Numbering("client")
-        self._numbers: dict[tuple[Direction, str, tuple[Tensor, ...]], int] = {}
-        self._directions: list[Direction] = []
+        self.transfers: list[Transfer] = []
+        self._numbers: dict[tuple[object, ...], int] = {}
+        # By the message's name: each tensor's number among `_named`.
+        self._tensors: dict[str, dict[Tensor, int]] = collections.defaultdict(dict)
+        self._named: list[Tensor] = []
+
+    def number(self, direction: Direction, name: str, tensors: Inventory) -> int:
+        known, numbers = self._tensors[name], []
+        for tensor in tensors:
+            numbers.append(known.setdefault(tensor, len(self._named)))
+            if numbers[-1] == len(self._named):
+                self._named.append(changed(tensor, path=f"{name}/{tensor.path}"))
+        number = self._numbers.setdefault((direction, name, *numbers), len(self.transfers))
+        if number == len(self.transfers):
+            named = Inventory([self._named[at] for at in numbers])
+            self.transfers.append(Transfer(direction, name, 1, named))
+        return number
+
+
+class MeteredLog:
+    """A message may come for any round at any time. It isn't safe across threads.
+
+    `run` works only on what came since it was last called, so it can be called after each round.
+    """
+
+    def __init__(self, listener: MeterEvents | None = None) -> None:
+        self._listener = listener
+        self._labels = {"round": meter_labels.Numbering(), "client": meter_labels.Numbering()}
+        self._messages = _Messages()
         self._warnings: dict[str, None] = {}
         self._rounds: list[_Rounds] = []
         self._open = 0  # The place in `_rounds` of the round that had the last message.
         self._shared = functools.lru_cache(maxsize=32)(lambda turn: turn)
+        self._scores: list[Scores] = []
+        # By the label of a round that has no message yet, the places of its scores.
+        self._early_scores: dict[Hashable, list[int]] = {}
+        # What `run` has made so far. The spans are those of the first of `_rounds`.
+        self._spans: list[Span] = []
+        self._payloads: dict[_Turn, Payload] = {}
+        self._total = run_totals.Total()
+        self._not_in_total: collections.Counter[int] = collections.Counter()
 
     def add(
-        self, direction: Direction, name: str, tensors: Inventory, round: object, client: object
+        self,
+        direction: Direction,
+        name: str,
+        tensors: Inventory,
+        round: object,
+        client: object,
+        verdict: Verdict,
     ) -> None:
         """Adds a message, or raises and changes nothing."""
-        round, client = self._round_numbers.checked(round), self._client_numbers.checked(client)
-        message = self._numbers.setdefault((direction, name, tuple(tensors)), len(self._numbers))
-        if message == len(self._directions):
-            self._directions.append(direction)
-        self._warnings.update(dict.fromkeys(tensors.warnings))
-        turns = self._turns_of(self._round_numbers.number(round) + 1)
-        number = self._client_numbers.number(client)
-        over, phase = turns.get(number, ((), ()))
-        if direction == "down" and phase and self._directions[phase[-1][0]] == "up":
+        labels = meter_labels.checked("round", round), meter_labels.checked("client", client)
+        round_number = self._number("round", labels[0]) + 1
+        client_number = self._number("client", labels[1])
+        for place in self._early_scores.pop(labels[0], ()):
+            self._keep(Scores(round_number, self._scores[place].values), place)
+        for warning in tensors.warnings:
+            if warning not in self._warnings:
+                self._warnings[warning] = None
+                self._emit(events.Warned(warning))
+        message, transfers = (
+            self._messages.number(direction, name, tensors),
+            self._messages.transfers,
+        )
+        self._not_in_total[message] += 1
+        turns = self._turns_of(round_number)
+        over, phase = turns.get(client_number, ((), ()))
+        if direction == "down" and phase and transfers[phase[-1][0]].direction == "up":
             over, phase = _appended(over, phase), ()
-        turns[number] = self._shared((over, _appended(phase, message)))
+        turns[client_number] = self._shared((over, _appended(phase, message)))
+        if self._listener:
+            self._listener.sent(round_number, client_number, transfers[message], verdict)
+
+    def score(self, round: object, values: tuple[tuple[str, float], ...]) -> None:
+        """Adds scores. While their round has no message, they follow the rounds begun so far."""
+        label, rounds = meter_labels.checked("round", round), self._labels["round"]
+        if not values:
+            return
+        number, place = rounds.find(label), len(self._scores)
+        if number is None:
+            self._early_scores.setdefault(label, []).append(place)
+        self._keep(Scores(len(rounds) if number is None else number + 1, values), place)
 
     def run(self) -> Run:
-        messages = [
-            (direction, name, Inventory(changed(t, path=f"{name}/{t.path}") for t in tensors))
-            for direction, name, tensors in self._numbers
-        ]
+        """Returns the run so far."""
+        self._join_open_round()
+        for one in self._rounds[len(self._spans) :]:
+            payloads = ((client, self._payload(one.turns[client])) for client in sorted(one.turns))
+            self._spans.append(Span(one.first, one.last, tuple(payloads)))
+        added = ((self._messages.transfers[at], n) for at, n in self._not_in_total.items())
+        self._total = run_totals.plus(self._total, added)
+        self._not_in_total.clear()
+        rounds, clients = self._labels["round"], self._labels["client"]
+        run = Run(
+            tuple(self._spans),
+            rounds=len(rounds),
+            rehearsed_rounds=len(rounds),
+            clients=len(clients),
+            warnings=tuple(self._warnings),
+            _provenance=Provenance(
+                metered=True,
+                client_names=clients.names(),
+                round_names=rounds.names(),
+                scores=tuple(self._scores),
+            ),
+        )
+        return runs.with_known_total(run, self._total)
 
-        @functools.cache
-        def transfers(turn: _Turn) -> tuple[Transfer, ...]:
-            found = []
+    def _emit(self, event: events.Event) -> None:
+        if self._listener:
+            self._listener.emit(event)
+
+    def _number(self, what: Literal["round", "client"], label: Hashable) -> int:
+        number = self._labels[what].find(label)
+        if number is None:
+            number = self._labels[what].add(label)
+            self._emit(events.Named(what, meter_labels.plain(label)))
+        return number
+
+    def _keep(self, scores: Scores, place: int) -> None:
+        self._scores[place : place + 1] = [scores]
+        self._emit(events.Scored(*scores, key=place))
+
+    def _payload(self, turn: _Turn) -> Payload:
+        if turn not in self._payloads:
+            transfers = []
             for number, phase in enumerate((*_each(turn[0]), turn[1]), start=1):
                 for message in _each(phase):
-                    direction, name, tensors = messages[message]
-                    found.append(Transfer(direction, name, number, tensors))
-            return tuple(found)
-
-        spans = spans_of(
-            (one.first, one.last, {client: transfers(turn) for client, turn in one.turns.items()})
-            for one in self._rounds
-        )
-        return Run(
-            spans,
-            rounds=len(self._round_numbers),
-            rehearsed_rounds=len(self._round_numbers),
-            clients=len(self._client_numbers),
-            warnings=tuple(self._warnings),
-            _grounds=Grounds(metered=True),
-        )
+                    one = self._messages.transfers[message]
+                    transfers.append(one if number == 1 else dataclasses.replace(one, phase=number))
+            self._payloads[turn] = Payload(tuple(transfers))
+        return self._payloads[turn]
 
     def _turns_of(self, number: int) -> dict[int, _Turn]:
         """Returns the turns of one round, set apart from those like it so that it can change."""
         rounds = self._rounds
         if rounds and rounds[self._open].first != number:
-            for at in (self._open + 1, self._open):
-                if 0 < at < len(rounds) and rounds[at - 1].turns == rounds[at].turns:
-                    rounds[at - 1].last = rounds.pop(at).last
+            self._join_open_round()
         at = bisect.bisect_left(rounds, number, key=lambda one: one.last)
+        del self._spans[at:]
         if at == len(rounds):
             rounds.append(_Rounds(number, number, {}))
         elif (like := rounds[at]).first < like.last:
@@ -106,42 +191,14 @@ class MeteredLog:
         self._open = at
         return rounds[at].turns
 
-
-class _Numbering:
-    """Numbers labels from 0, in the order in which they come. Counting up takes no memory."""
-
-    def __init__(self, what: str) -> None:
-        self._what = what
-        self._counted = range(0)
-        self._others: dict[Hashable, int] = {}
-
-    def __len__(self) -> int:
-        return len(self._counted) + len(self._others)
-
-    def checked(self, label: Any) -> Hashable:
-        """Returns `label` as a key. A whole number is the same label in any library's type."""
-        with contextlib.suppress(TypeError):
-            return operator.index(label)
-        if isinstance(label, float) and label.is_integer():
-            return int(label)
-        # A tensor is hashed by its identity, so equal ones would be different labels.
-        if not getattr(label, "shape", None) and not hasattr(label, "detach"):
-            with contextlib.suppress(TypeError):
-                hash(label)
-                return label  # type: ignore[no-any-return]
-        raise WrongKindError(
-            f"{self._what} must be a label, such as a number or a name, not {type_name(label)}"
-        )
-
-    def number(self, label: Hashable) -> int:
-        if isinstance(label, int):
-            if not self:
-                self._counted = range(label, label)
-            if label == self._counted.stop and not self._others:
-                self._counted = range(self._counted.start, label + 1)
-            if label in self._counted:
-                return label - self._counted.start
-        return self._others.setdefault(label, len(self))
+    def _join_open_round(self) -> None:
+        """Joins the round that had the last message to its neighbours, where they are alike."""
+        rounds = self._rounds
+        for at in (self._open + 1, self._open):
+            if 0 < at < len(rounds) and rounds[at - 1].turns == rounds[at].turns:
+                rounds[at - 1].last = rounds.pop(at).last
+                del self._spans[at - 1 :]
+                self._open = at - 1
 
 
 def _appended(repeats: _Repeats[_Item], item: _Item) -> _Repeats[_Item]:

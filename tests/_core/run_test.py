@@ -6,7 +6,6 @@ import pickle
 from absl.testing import absltest, parameterized
 
 import fedcount
-from fedcount._core import run as runs
 from fedcount._formats import reports
 from tests.support import base
 from tests.support.runs import exchange, run_of
@@ -38,19 +37,19 @@ class RunTest(base.TestCase):
         self.assertEqual((heaviest.down.bytes, heaviest.up.bytes), (21, 7))
 
     def test_projection_repeats_the_last_round_and_costs_nothing(self):
-        run = varied(rounds=10**15)
-        total = runs.total(run, "down")
-        self.assertEqual(total["bytes"], 20 + 21 * (10**15 - 1))
-        self.assertEqual(total["wire_bytes"], 300 + 200 * (10**15 - 1))
+        first = exchange(0, 1, "int8[0]", "int8[7]", "get_parameters")
+        run = run_of(first, *(exchange(n, 0, "int8[21]", "int8[3]") for n in (1, 2)), rounds=10**15)
+        self.assertEqual(run.total.down.bytes, 21 * 10**15)
+        self.assertEqual(run.total.down.wire_bytes, 100 + 100 * 10**15)
         self.assertEqual(run.payloads[10**15, 0], run.payloads[2, 0])
-        self.assertLen(run.payloads, 3 + 10**15 - 1)
+        self.assertLen(run.payloads, 1 + 10**15)
         self.assertEqual((run.rehearsed_rounds, run.to_dict()["projected"]), (2, True))
 
     def test_a_lighter_client_of_unknown_size_makes_the_heaviest_a_lower_bound(self):
         run = run_of(exchange(1, 0, "int8[4]", "int8[9]"), exchange(1, 1, "int8[4]", "int8[?]"))
         self.assertEqual((run.heaviest.up.bytes, run.heaviest.up.exact), (9, False))
-        self.assertFalse(runs.total(run, "up")["exact"])
-        self.assertTrue(run.heaviest.down.exact and runs.total(run, "down")["exact"])
+        self.assertFalse(run.total.up.exact)
+        self.assertTrue(run.heaviest.down.exact and run.total.down.exact)
 
     @parameterized.parameters(([],), ([exchange(1, 0, "int8[4]", "int8[9]")],))
     def test_an_incomplete_run_has_no_exact_figure(self, exchanges):

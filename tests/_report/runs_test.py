@@ -16,11 +16,11 @@ class RunsTest(absltest.TestCase):
     def test_layout(self):
         run = run_of(
             *(exchange(1, client, "int8[1000]", "int8[10]") for client in (0, 1)),
-            *(exchange(2, client, "int8[2000]", "int8[10]") for client in (0, 1)),
+            *(exchange(n, c, "int16[1000]", "int8[10]") for n in (2, 3) for c in (0, 1)),
             rounds=10,
         )
         self.assertEqual(
-            str(run),
+            str(run).partition("\n\nwarning")[0],
             textwrap.dedent("""\
             What one client receives and sends, in bytes
             message  rounds  clients   down  up
@@ -29,12 +29,12 @@ class RunsTest(absltest.TestCase):
             train    2-10          2  2,000  10
 
             The heaviest tensors, in a client's heaviest round
-            tensor            type        elements  bytes
-            ---------------------------------------------
+            tensor            type         elements  bytes
+            ----------------------------------------------
             down
-              train/arrays/w  int8[2000]     2,000  2,000
+              train/arrays/w  int16[1000]     1,000  2,000
             up
-              train/arrays/w  int8[10]          10     10
+              train/arrays/w  int8[10]           10     10
 
                                                   down       up      both
             -------------------------------------------------------------
@@ -44,7 +44,7 @@ class RunsTest(absltest.TestCase):
               in bytes                          38,000      200    38,200
               on the wire                      2.00 kB  2.00 kB   4.00 kB
 
-            Rounds 3-10 are projected: taken to be like round 2."""),
+            Rounds 4-10 are projected: taken to be like round 3."""),
         )
 
     def test_many_sizes_share_a_row(self):

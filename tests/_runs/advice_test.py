@@ -1,5 +1,3 @@
-import re
-
 from absl.testing import absltest, parameterized
 
 from tests.support.runs import exchange, run_of
@@ -16,6 +14,7 @@ class AdviceTest(parameterized.TestCase):
         run = run_of(
             exchange(1, 0, "int8[10]", "int8[1]"),
             exchange(2, 0, "float64[10]", "int8[1]"),
+            exchange(3, 0, "float64[10]", "int8[1]"),
             rounds=4,
         )
         # Rounds 2 to 4 send 70 bytes more each, of 10 + 3 × 80.
@@ -25,18 +24,6 @@ class AdviceTest(parameterized.TestCase):
         widths = ["float16[4]", "float32[4]"]
         run = run_of(*(exchange(n, c, widths[c], widths[c]) for n in (1, 2) for c in (0, 1)))
         self.assertEmpty(run.warnings)
-
-    @parameterized.parameters(
-        ([90, 10], 9, ["round 2, which moves 11 B, but round 1 moves 91 B"]),
-        ([10, 20, 30], 9, ["round 3, which moves 31 B, but round 2 moves 21 B"]),
-        ([10, 90], 9, []),
-        ([10, 91, 90], 9, []),
-        ([90, 10], None, []),
-    )
-    def test_a_projection_from_rounds_that_differ(self, sizes, rounds, expected):
-        exchanges = (exchange(n, 0, "int8", f"int8[{size}]") for n, size in enumerate(sizes, 1))
-        warnings = " ".join(run_of(*exchanges, rounds=rounds).warnings)
-        self.assertEqual(re.findall("the projection repeats (.*?);", warnings), expected)
 
     def test_only_what_never_changes_is_said_to_come_back_unchanged(self):
         frozen = exchange(1, 0, "int8[4]", "int8[4]", unchanged=SAME)

@@ -15,8 +15,8 @@ BOTH = {0: (100, 10), 1: (100, 10)}
 
 def reply(*objects):
     """Each object has 1,000 bytes."""
-    tensors = tuple(fedcount.Tensor(f"arrays/{name}", (1000,), "int8") for name in objects)
-    arrays = tuple((f"arrays/{name}", name) for name in objects)
+    arrays = tuple((f"arrays/{at}", name) for at, name in enumerate(objects))
+    tensors = tuple(fedcount.Tensor(path, (1000,), "int8") for path, _ in arrays)
     return Measured(tensors, 1000 * len(objects), arrays, objects=[(o, 1000) for o in objects])
 
 
@@ -42,8 +42,8 @@ class BuildingTest(parameterized.TestCase):
 
     def test_the_opening_of_the_next_round_is_not_counted(self):
         run = played(BOTH, {0: (800, 0)}, stopped=True, length=3)
-        self.assertEqual(runs.total(run, "down")["bytes"], 600)
-        self.assertRegex(run.warnings[0], "round 2 was not rehearsed, but it opens with 800 B")
+        self.assertEqual((run.total.down.bytes, run.total.down.exact), (200, False))
+        self.assertRegex(run.warnings[0], r"int8\[800\] at the start of round 2")
 
     def test_what_a_superlink_may_spare(self):
         def one_round(number):
@@ -76,7 +76,7 @@ class BuildingTest(parameterized.TestCase):
         # A client has its turn in 2 of 10 rounds, and the heaviest moves 100 B in one.
         ("sampled", [(0, 1), (2, 3)], 10, 100 + 100 * 1000 * 2 // 10),
         ("always_the_same", [(0, 1), (0, 1)], 10, 100 * 1002),
-        ("everyone", [(0,), (0, 1)], 2, 100 * 1002),
+        ("everyone", [(0, 1), (0, 1)], 2, 100 * 1002),
     )
     def test_a_projection_shares_the_rounds_among_the_clients(self, chosen, clients, expected):
         rounds = [{c: (0, 1 if c else 100) for c in some} for some in chosen]

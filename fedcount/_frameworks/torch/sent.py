@@ -37,4 +37,5 @@ def branch(value: Any, nest: nests.Nest) -> Branch | None:
         stored = SimpleNamespace(values=value.values(), indices=indices)
     else:
         return None
+    stored.shape = value.shape
     return Branch([(None, Leaf(dtypes.name_of(value.dtype), None, array=stored))])
