@@ -11,10 +11,11 @@ from fedcount._comparing.comparison import Comparison, check_names, parsed_scale
 from fedcount._core import disk
 from fedcount._core.adjustments import Adjustments
 from fedcount._core.errors import WrongKindError, naming, type_name
-from fedcount._core.inventory import Inventory, origin_of
+from fedcount._core.inventory import Inventory, origin_of, part_of
 from fedcount._core.payload import Payload
 from fedcount._core.run import Run
-from fedcount._core.sources import Holder
+from fedcount._core.sources import Holder, Round
+from fedcount._core.traffic import Scale, scaled
 from fedcount._core.user_values import Assume, Bits, Globs
 from fedcount._sources import resolve, value_types
 
@@ -23,9 +24,13 @@ _NO_MODEL = (
     "expected a VariableModel, a FunctionalModel, a ReconstructionModel, a model of Keras,"
     " PyTorch or Flax, or a function of no arguments that returns one, not {}"
 )
+_STATE_TWICE = (
+    "a round's state is in both its parameter and its result, so these totals count it twice;"
+    " `fedcount.payload(source).held` has the server's state and a client's arguments once each"
+)
 
 
-def describe(source: object) -> Inventory:
+def describe(source: object, *, python: _Path | None = None) -> Inventory:
     """Lists the tensors that something holds.
 
         >>> fedcount.describe("<kernel=float32[784,10],bias=float32[10]>").parameters
@@ -35,16 +40,20 @@ def describe(source: object) -> Inventory:
       source: A model, as `parameter_count_from_model` takes it; an optimizer or checkpoint
         of PyTorch; the state of Flax or Optax; Flower's arrays, records or messages; a
         type of TFF or federated-language, or type text as they print it; a computation or
-        a process (its signature: for what it sends, see `payload`); a `tf.Graph`; a nest
-        (dict, list, tuple, named tuple, attrs, dataclass) of things with a shape and a
-        dtype; or a function of no arguments that returns one of these.
+        a process (its signature, which has the state twice: `payload(source).held` has it
+        once); a `tf.Graph`; a nest (dict, list, tuple, named tuple, attrs, dataclass) of things
+        with a shape and a dtype; or a function of no arguments that returns one of these.
+      python: The interpreter or environment that builds `source`, which is then text such as
+        "train.py:model".
 
     Raises:
       FedcountError: If type text is bad, or a model isn't built.
     """
     if isinstance(source, os.PathLike):
         raise WrongKindError("describe takes no path; for a file, use `fedcount.read`")
-    return resolve.holding(source).inventory()
+    found = resolve.holding(resolve.source_in(resolve.interpreter(python), source))
+    held = found.inventory()
+    return part_of(held, held, _STATE_TWICE) if isinstance(found, Round) and held else held
 
 
 def parameter_count_from_model(model: Any) -> OrderedDict[str, int]:
@@ -108,6 +117,12 @@ def payload(
     bits: Bits | None = None,
     include: Globs = (),
     exclude: Globs = (),
+    clients: int | None = None,
+    rounds: int | None = None,
+    uplink: str | None = None,
+    downlink: str | None = None,
+    packed: bool = False,
+    python: _Path | None = None,
 ) -> Payload:
     """Says what one client receives and sends in one round, without running it.
 
@@ -131,18 +146,31 @@ def payload(
       bits: The width at which tensors are really sent, by a glob: `{"update/*": 1.58}`.
       include: Globs of the only paths that count.
       exclude: Globs of paths that don't count.
+      clients: How many take part in a round. It adds the server's traffic to the tables, and to
+        `to_dict()["traffic"]`, as the next three add theirs.
+      rounds: The length of the run.
+      uplink: A client's uplink, such as "10Mbit/s".
+      downlink: A client's downlink.
+      packed: Bases the traffic and the times on packed bytes.
+      python: The interpreter or environment that builds `source`, which is then text such as
+        "train.py:process". `value_type` and `model` may be such text too.
 
     Raises:
       FedcountError: If the computation is damaged, or uses an unknown intrinsic; if
         `model` doesn't fit the round; or if a glob of `assume` or `bits` fits nothing.
     """
     adjustments = Adjustments.of(include=include, exclude=exclude, assume=assume, bits=bits)
-    sent = value_types.round_of(source, value_type, args).sent()
+    scale = Scale.of(
+        clients=clients, rounds=rounds, uplink=uplink, downlink=downlink, packed=packed
+    )
+    there = resolve.interpreter(python)
+    found, aggregated = resolve.source_in(there, source), resolve.option_in(there, value_type)
+    sent = value_types.round_of(found, aggregated, args).sent()
     if model is not None:
         from fedcount._sources import models
 
-        sent = models.labelled(sent, model)
-    return adjustments.apply_to_round(sent)
+        sent = models.labelled(sent, resolve.option_in(there, model))
+    return scaled(adjustments.apply_to_round(sent), scale)
 
 
 def compare(

@@ -1,5 +1,6 @@
 """`fedcount payload`."""
 
+import functools
 from pathlib import Path
 
 import click
@@ -9,11 +10,10 @@ from fedcount._comparing import figures
 from fedcount._comparing.comparison import extent
 from fedcount._core import disk
 from fedcount._core.adjustments import Adjustments
-from fedcount._core.basis import Basis
 from fedcount._core.errors import FedcountError
 from fedcount._core.run import Run, grounds
 from fedcount._core.sources import Rehearsed
-from fedcount._core.traffic import Scale
+from fedcount._core.traffic import Scale, scaled
 from fedcount._core.user_values import Assume, Bits
 from fedcount._report import amounts, payloads
 from fedcount._sources import resolve, value_types
@@ -23,6 +23,7 @@ from fedcount._sources import resolve, value_types
 @click.argument("source")
 @options.rounds()
 @options.model()
+@options.python()
 @options.links()
 @options.packed()
 @click.option(
@@ -44,6 +45,7 @@ def command(
     clients: int | None,
     rounds: int | None,
     model: str | None,
+    python: str | None,
     assume: Assume | None,
     bits: Bits | None,
     uplink: str | None,
@@ -64,35 +66,36 @@ def command(
       fedcount payload round.pb --model model.keras --include 'update/*'
       fedcount payload aggregators.py:compressed --value-type model.keras
     """
-    down, up = options.rates(downlink, uplink)
     adjustments = Adjustments.of(
         include=include, exclude=exclude, assume=assume, bits=bits, dashes="--"
     )
-    scale = Scale(clients, rounds, down, up, Basis.of_flag(packed))
+    scale = Scale.of(
+        clients=clients, rounds=rounds, uplink=uplink, downlink=downlink, packed=packed, dashes="--"
+    )
     if save:
         from fedcount._formats import computation
 
         disk.check_can_write(save, computation.KIND)
-    found = resolve.command_line(source)
+    resolved = functools.partial(resolve.command_line, python=resolve.interpreter(python))
+    found = resolved(source)
     if scale.scopes() and isinstance(found, Rehearsed):
         raise FedcountError(f"{source}: {_why_no_multiple(found.value())}")
-    aggregated = None if value_type is None else resolve.command_line(value_type)
+    aggregated = None if value_type is None else resolved(value_type)
     one_round = value_types.round_of(found, aggregated)
     whole = one_round.sent()
     if model is not None:
         from fedcount._sources import models
 
-        whole = models.labelled(whole, resolve.command_line(model))
-    sent = adjustments.apply_to_round(whole)
+        whole = models.labelled(whole, resolved(model))
+    sent = scaled(adjustments.apply_to_round(whole), scale)
     if save:
         disk.write_file(save, one_round.serialized(), computation.KIND)
     output.show(
         form,
-        document=lambda: sent.to_dict() | scale.to_dict(sent),
+        document=sent.to_dict,
         tables=lambda: payloads.tables(
             sent,
-            scale,
-            top,
+            top=top,
             depth=depth,
             fold_scalars=form == "table" and not (show_all or include or depth),
         ),

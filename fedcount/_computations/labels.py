@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 from fedcount._computations import values
 from fedcount._computations.local_code import Graphs, Place
-from fedcount._computations.naming import Basis, Name, join
+from fedcount._computations.naming import Basis, Name, Namer, join
 from fedcount._computations.proto_types import Types
 from fedcount._computations.uses import Uses
 from fedcount._computations.values import Computed, Constant, Crossing, Struct, Value
 from fedcount._core.tensor import Tensor
 
 _MOST_HOPS = 8
+_MOST_NAMES = 4
 _CAVEATS: dict[Basis, str] = {
     "feeds": "named after what it feeds",
     "sender": "named after the process that sends it",
@@ -35,8 +36,8 @@ class Operand(NamedTuple):
 
 
 class Labeller:
-    def __init__(self, types: Types, uses: Uses) -> None:
-        self._types, self._uses = types, uses
+    def __init__(self, types: Types, uses: Uses, namer: Namer) -> None:
+        self._types, self._uses, self._namer = types, uses, namer
         self._graphs = Graphs()
 
     def labels(self, operand: Operand, tensors: Sequence[Tensor]) -> list[str | None]:
@@ -47,7 +48,11 @@ class Labeller:
         sources = self._sources(operand.value, operand.type, name, len(tensors))
         if name.basis not in _CAVEATS:
             words = words or self._relayed(operand)
-            return [words or source for source in sources]
+            made_of = None if words or all(sources) else self._made_of(operand)
+            return [
+                words or source or (made_of if tensor.shape != () else None)
+                for tensor, source in zip(tensors, sources, strict=True)
+            ]
         below = (tensor.path[len(name.path) :].replace("/", "") for tensor in tensors)
         have_names = [bool(steps) and not steps.isdecimal() for steps in below]
         if not all(have_names):
@@ -89,6 +94,19 @@ class Labeller:
         if root.rule.action == "broadcast":
             return "sent back as it came"
         return f"the result of {root.node.intrinsic.uri}"
+
+    def _made_of(self, operand: Operand) -> str | None:
+        """Corrects a path that names an argument, where the value is made of more than that."""
+        steps = operand.name.steps
+        uploads = [s for s in steps if type(s) is Crossing and s.rule.action == "upload"]
+        if uploads:
+            return f"computed from the result of {uploads[0].node.intrinsic.uri}"
+        names = self._namer.array_inputs(steps)
+        if len(names) < 2:
+            return None
+        return (
+            f"computed from {' and '.join(name or 'another value' for name in names[:_MOST_NAMES])}"
+        )
 
     def _called(self, operand: Operand, may_follow: bool = False) -> str | None:
         """With `may_follow`, an upload may take the name of what is computed from it."""

@@ -13,6 +13,7 @@ change from build to build. So a value takes the first of these that it has:
 
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from fedcount._computations.proto_types import Types
@@ -51,11 +52,18 @@ class _Destination(NamedTuple):
 
 
 class Name(NamedTuple):
-    """A path, and the rule that gave it. `maker` is the function whose result named the origin."""
+    """A path, and the rule that gave it.
+
+    Attributes:
+      maker: The function whose result named the origin.
+      steps: The functions and crossings between the value and the argument that names it, if
+        one does. The last is the nearest to the argument.
+    """
 
     path: str
     basis: Basis
     maker: Value | None = None
+    steps: tuple[Value, ...] = ()
 
 
 def join(*parts: str) -> str:
@@ -69,7 +77,7 @@ class Namer:
         self._result_type = result_type
         self._spots: dict[Value, _Spot] = {}
         self._bulks: dict[Value, str] = {}
-        self._inputs: dict[Value, Value | None] = {}
+        self._inputs: dict[Value, list[Value]] = {}
         self._characters = 0
 
     def name(
@@ -83,14 +91,31 @@ class Namer:
         are_scalars = self._types.bulk(type_) == "scalars"
         if are_scalars and (returned := self._in_result(unchanged)):
             return Name(returned, "result")
-        origin, is_whole, maker = self._made_from(value)
-        if origin and not is_whole and are_scalars:
-            return Name(join(self._fed_by(crossing), origin), "origin", maker)
-        if origin:
-            return Name(origin, "origin", maker)
+        origin = self._made_from(value)
+        if origin.path and not origin.steps and are_scalars:
+            return origin._replace(path=join(self._fed_by(crossing), origin.path))
+        if origin.path:
+            return origin
         if returned := self._in_result(unchanged):
             return Name(returned, "result")
         return Name(field, "field") if field else self._by_use(value, type_, crossing)
+
+    def array_inputs(self, steps: Sequence[Value]) -> list[str]:
+        """Returns the names of the inputs with arrays that the functions among `steps` take.
+
+        Only what none of `steps` gives is an input. One with no name is "".
+        """
+        inputs = (one for step in steps if type(step) is Computed for one in self._inputs_of(step))
+        outside = (one for one in inputs if self._spot(one).root not in steps)
+        names = (self._made_from(one).path for one in outside if self._has_arrays(one))
+        return list(dict.fromkeys(names))
+
+    def _has_arrays(self, value: Value) -> bool:
+        root = self._spot(value).root
+        if type(root) is Crossing and root.rule.action == "broadcast":
+            sent = self._types.member(self._types.parameter(root.node.type))
+            return self._types.bulk(sent) == "arrays"
+        return self._bulk(value) == "arrays"
 
     def _spot(self, value: Value) -> _Spot:
         spots, chain = self._spots, []
@@ -127,18 +152,16 @@ class Namer:
             self._bulks[value] = "" if type_ is None else self._types.bulk(type_)
         return self._bulks[value]
 
-    def _made_from(self, value: Value) -> tuple[str, bool, Value | None]:
-        """Follows each local function back to its main input, while the two are alike.
-
-        Returns the names met, whether they lead all the way to the argument, and the last
-        function that gave one.
-        """
+    def _made_from(self, value: Value) -> Name:
+        """Returns the names met on following each function back to a main input that is alike."""
         path, maker = "", None
+        steps: list[Value] = []
         for _ in range(_MOST_HOPS):
             spot = self._spot(value)
             root = spot.root
             if type(root) is Argument:
-                return join(root.path, spot.path, path), True, maker
+                return Name(join(root.path, spot.path, path), "origin", maker, tuple(steps))
+            steps.append(root)
             maker = root if spot.named else maker
             path = join(spot.named, path)
             if type(root) is Crossing and root.rule.action != "select":
@@ -154,10 +177,15 @@ class Namer:
             if source is None:
                 break
             value = source
-        return path, False, maker
+        return Name(path, "origin", maker)
 
     def _main_input(self, computed: Value) -> Value | None:
         """Returns the first input that wasn't broadcast, or else the first."""
+        inputs = self._inputs_of(computed)
+        own = (value for value in inputs if not was_broadcast(value))
+        return next(own, inputs[0] if inputs else None)
+
+    def _inputs_of(self, computed: Value) -> list[Value]:
         if computed not in self._inputs:
             inputs: list[Value] = []
             pending = list(computed.after[:1])
@@ -169,8 +197,7 @@ class Namer:
                     pending += reversed(value.after[:_MOST_CANDIDATES])
                 else:
                     inputs.append(value)
-            own = (value for value in inputs if not was_broadcast(value))
-            self._inputs[computed] = next(own, inputs[0] if inputs else None)
+            self._inputs[computed] = inputs
         return self._inputs[computed]
 
     @functools.cached_property
@@ -249,7 +276,7 @@ class Namer:
                 if self._types.bulk(destination.type) == "arrays":
                     return Name(destination.path, "feeds")
         fed = self._fed_by(crossing)
-        sender = "" if crossing.state is None else self._made_from(member(crossing.state))[0]
+        sender = "" if crossing.state is None else self._made_from(member(crossing.state)).path
         if type(value) is Constant:
             return Name(join(sender or fed, "constant"), "constant")
         deeper = max(fed, sender, key=lambda path: len(path) and path.count("/") + 1)

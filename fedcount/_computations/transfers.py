@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from fedcount._computations import values
+from fedcount._computations.held import held_by
 from fedcount._computations.interpreter import Interpreter
 from fedcount._computations.labels import Labeller, Operand
 from fedcount._computations.naming import Namer, join
 from fedcount._computations.proto_types import Types
+from fedcount._computations.secure_bounds import Bounds
 from fedcount._computations.uses import Uses
 from fedcount._computations.values import Argument, Crossing, Function, Placed, Struct, Value
 from fedcount._core import assumptions
@@ -35,13 +37,14 @@ def payload_of(computation: Any) -> Payload:
         )
     live = values.needed_by([result])
     namer = Namer(types, result, types.result(signature))
-    lister = _Lister(types, namer, Labeller(types, Uses(types, interpreter.takers)))
+    lister = _Lister(types, namer, Labeller(types, Uses(types, interpreter.takers), namer))
     crossings = [crossing for crossing in interpreter.crossings if crossing in live]
     crossings.sort(key=lambda crossing: (crossing.phase, crossing.rule.action != "broadcast"))
     sent = [found for crossing in crossings for found in lister.transfers(crossing)]
     transfers = _as_transfers(sent)
     warnings = (*_uncounted(interpreter.arguments, live), *lister.warnings(transfers))
-    return Payload(transfers, warnings=warnings)
+    held, unsent = held_by(types, interpreter.arguments, crossings)
+    return Payload(transfers, warnings=warnings, held=held, _unsent=unsent)
 
 
 def _holds_a_function(result: Value) -> bool:
@@ -71,6 +74,7 @@ class _Lister:
         self._types = types
         self._namer, self._labeller = namer, labeller
         self._walk = walk.Walk(types.expand)
+        self._bounds = Bounds()
         self._unknown_widths: list[str] = []
 
     def transfers(self, crossing: Crossing) -> list[_Sent]:
@@ -111,7 +115,9 @@ class _Lister:
                     step, inner = self._types.field(type_, index)
                     item = values.select(value, index)
                     arrived = received and values.select(received, index)
-                    pending.append((item, inner, arrived, _item(width, index), join(field, step)))
+                    pending.append(
+                        (item, inner, arrived, self._bounds.item(width, index), join(field, step))
+                    )
                 continue
             name = self._namer.name(value, type_, crossing, arrival, field)
             tensors = self._walk.tensors(type_, name.path, sender)
@@ -133,7 +139,8 @@ class _Lister:
             if node.HasField("struct"):
                 fields = node.struct.element[:]
                 pending += [
-                    (_item(value, at), fields[at].value) for at in reversed(range(len(fields)))
+                    (self._bounds.item(value, at), fields[at].value)
+                    for at in reversed(range(len(fields)))
                 ]
             elif node.HasField("tensor") and value:
                 yield value
@@ -141,7 +148,7 @@ class _Lister:
                 raise damaged("a secure sum is of something other than tensors")
 
     def _secure(self, tensor: Tensor, to_bits: Callable[[int], int], width: Value) -> Tensor:
-        number = values.integer(values.member(width))
+        number = self._bounds.number(width)
         if number is None:
             self._unknown_widths.append(tensor.path)
         elif number < 0:
@@ -171,10 +178,6 @@ class _Lister:
         yield from assumptions.unknown_sizes(tensors)
         if not tensors:
             yield "the computation sends nothing"
-
-
-def _item(width: Value | None, index: int) -> Value | None:
-    return values.select(width, index) if type(width) is Struct else width
 
 
 def _as_transfers(sent: list[_Sent]) -> tuple[Transfer, ...]:

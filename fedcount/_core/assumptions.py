@@ -105,26 +105,28 @@ def _filled(path: str, shape: Shape, sizes: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(next(remaining) if size is None else size for size in shape)
 
 
-def hint(tensors: Iterable[Tensor], prefix: str = "") -> str:
+def hint(tensors: Iterable[Tensor], prefix: str = "", brief: bool = False) -> str:
     """Returns "; to settle it, pass --assume 'PATH=N' ...", or "" if `assume` can't help.
 
     Args:
       tensors: Any tensors. Those whose size is known are passed over.
       prefix: What goes before each path, such as "held:".
+      brief: Gives only the first tensor's flag.
     """
     blanks = {
         prefix + t.path: needed for t in tensors if t.bytes is None and (needed := _blanks(t))
     }
     if not blanks:
         return ""
-    shown = list(blanks.items())[:_HINTS_SHOWN]
+    shown = list(blanks.items())[: 1 if brief else _HINTS_SHOWN]
     flags = " ".join(f"--assume {shlex.quote(f'{path}={needed}')}" for path, needed in shown)
+    advice = f"; to settle it, pass {flags}{' and so on' if len(blanks) > len(shown) else ''}"
+    if brief:
+        return advice
     path, needed = shown[0]
-    keyword = f"{path!r}: {f'({needed})' if ',' in needed else needed}"
-    return (
-        f"; to settle it, pass {flags}{' and so on' if len(blanks) > len(shown) else ''}"
-        f" (in Python, assume={{{keyword}{', ...' if len(blanks) > 1 else ''}}})"
-    )
+    value = f"({needed})" if "," in needed else needed
+    others = ", ..." if len(blanks) > 1 else ""
+    return f"{advice} (in Python, assume={{{path!r}: {value}{others}}})"
 
 
 def _blanks(tensor: Tensor) -> str:

@@ -13,6 +13,8 @@ from fedcount._core.tensor import Shape, Tensor, as_count, row_of
 
 Direction = Literal["down", "up"]
 DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
+# The label of a tensor in `never_sent` that a function which can't be read may send.
+MAY_BE_SENT = "may be sent"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +85,13 @@ class Assumption(NamedTuple):
         return given | {key: None if one is None else list(one) for key, one in shapes.items()}
 
 
+class Unsent(NamedTuple):
+    """The paths in `Payload.held` of the server's tensors that aren't sent, and that may not be."""
+
+    paths: tuple[str, ...]
+    in_doubt: tuple[str, ...]
+
+
 @dataclasses.dataclass(frozen=True, repr=False)
 class Payload(Displayed):
     """What **one client** receives and sends in **one round**.
@@ -108,6 +117,7 @@ class Payload(Displayed):
     assumed: tuple[Assumption, ...] = ()
     held: Inventory | None = None
     left_out: "Payload | None" = dataclasses.field(default=None, compare=False)
+    _unsent: Unsent | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "transfers", check_all("transfers", self.transfers, Transfer))
@@ -125,6 +135,21 @@ class Payload(Displayed):
     def up(self) -> Inventory:
         """What one client sends to the server."""
         return self._going("up")
+
+    @functools.cached_property
+    def never_sent(self) -> Inventory | None:
+        """The part of the server's state that nothing going down is made of, if that is known.
+
+        A tensor that may be sent, for all that the round shows, has an unknown size here.
+        """
+        if self.held is None or self._unsent is None:
+            return None
+        unsent, in_doubt = map(set, self._unsent)
+        return Inventory(
+            t if t.path in unsent else dataclasses.replace(t, shape=None, label=MAY_BE_SENT)
+            for t in self.held
+            if t.path in unsent or t.path in in_doubt
+        )
 
     @property
     def phases(self) -> int:
@@ -154,20 +179,26 @@ class Payload(Displayed):
                 for transfer in self.transfers
             ],
             "assumed": [assumption.to_dict() for assumption in self.assumed],
-            "held": None if self.held is None else _held_to_dict(self.held),
+            "held": self._held_to_dict(),
             "warnings": list(self.warnings),
         }
         if self.left_out is not None:
             report["left_out"] = {way: totals(part) for way, part in messages_of(self.left_out)}
         return report
 
-
-def _held_to_dict(held: Inventory) -> dict[str, Any]:
-    return {
-        "server": totals(held.where(placement="server")),
-        "client": totals(held.where(placement="clients")),
-        "tensors": [row_of(tensor) for tensor in held],
-    }
+    def _held_to_dict(self) -> dict[str, Any] | None:
+        if self.held is None:
+            return None
+        never_sent = None
+        if self._unsent is not None and self.never_sent is not None:
+            paths = {key: list(part) for key, part in self._unsent._asdict().items()}
+            never_sent = totals(self.never_sent) | paths
+        return {
+            "server": totals(self.held.where(placement="server")),
+            "client": totals(self.held.where(placement="clients")),
+            "never_sent": never_sent,
+            "tensors": [row_of(tensor) for tensor in self.held],
+        }
 
 
 def messages_of(payload: Payload) -> list[tuple[Direction, Inventory]]:

@@ -1,12 +1,13 @@
 """The JSON reports that fedcount writes, as sources."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, get_args
 
 from fedcount._core import assumptions, records
 from fedcount._core.errors import FedcountError, excerpt
 from fedcount._core.inventory import SCHEMA, Inventory, Origin, with_origin
-from fedcount._core.payload import Payload
+from fedcount._core.payload import Payload, Unsent
 from fedcount._core.run import Run
 from fedcount._core.sources import Source, of_value
 from fedcount._formats import run_reports
@@ -44,20 +45,27 @@ def _inventory(report: dict[str, Any]) -> Inventory:
 def _payload(report: dict[str, Any]) -> Payload:
     rows = records.field(report, "transfers", records.list_of(records.of_type(dict)))
     transfers = tuple(map(records.transfer_of, rows))
-    payload = Payload(transfers, warnings=records.warnings_in(report), held=_held(report))
+    payload = Payload(transfers, warnings=records.warnings_in(report))
+    if held := records.field(report, "held", records.of_type(dict, type(None)), None):
+        payload = dataclasses.replace(payload, held=_held(held), _unsent=_unsent(held))
     records.check_totals(report, "down", payload.down)
     records.check_totals(report, "up", payload.up)
     return assumptions.stored_in(report, payload)
 
 
-def _held(report: dict[str, Any]) -> Inventory | None:
-    stored = records.field(report, "held", records.of_type(dict, type(None)), None)
-    if stored is None:
-        return None
+def _held(stored: dict[str, Any]) -> Inventory:
     held = Inventory(records.tensors_in(stored))
     records.check_totals(stored, "server", held.where(placement="server"))
     records.check_totals(stored, "client", held.where(placement="clients"))
     return held
+
+
+def _unsent(held: dict[str, Any]) -> Unsent | None:
+    stored = records.field(held, "never_sent", records.of_type(dict, type(None)), None)
+    if stored is None:
+        return None
+    is_paths = records.list_of(records.of_type(str))
+    return Unsent(*(tuple(records.field(stored, key, is_paths)) for key in Unsent._fields))
 
 
 _KINDS: dict[str, Callable[[dict[str, Any]], Inventory | Payload | Run]] = {

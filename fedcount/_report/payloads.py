@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 
-from fedcount._core import secure_protocol, selection, units
-from fedcount._core.basis import Basis
+from fedcount._core import secure_protocol, selection, traffic, units
+from fedcount._core.basis import DECLARED_WIDTH, Basis
 from fedcount._core.errors import some
-from fedcount._core.inventory import Inventory
-from fedcount._core.payload import DIRECTIONS, Payload
+from fedcount._core.inventory import Inventory, has_declared_width
+from fedcount._core.payload import DIRECTIONS, Assumption, Payload
 from fedcount._core.tensor import FIELDS, shape_text
 from fedcount._core.traffic import Scale
-from fedcount._report import rows, transfers
+from fedcount._report import holdings, rows, transfers
 from fedcount._report.table import Column, Table, numbers
 
 CSV_HEADER = ("direction", "phase", "intrinsic", *FIELDS)
@@ -28,25 +28,41 @@ SCOPES = {
 
 def tables(
     payload: Payload,
-    scale: Scale,
+    scale: Scale | None = None,
     top: int | None = None,
     *,
     depth: int | None = None,
-    fold_scalars: bool = False,
+    fold_scalars: bool = True,
 ) -> list[Table]:
+    """Returns the transfers, their totals, and the server against a client."""
+    scale = traffic.scale_of(payload)
     summary, left_out = _summary(payload, scale), payload.left_out
     if payload.assumed:
-        shapes = [
-            f"{one.path} {shape_text(one.declared)} as {shape_text(one.shape)}"
-            for one in payload.assumed
-        ]
-        summary.notes.append(f"The figures rest on assumed sizes: {some(shapes)}.")
+        assumed = some([_assumed(one) for one in payload.assumed])
+        summary.notes.append(f"The figures rest on assumed sizes: {assumed}.")
     if left_out and (left_out.down or left_out.up):
         summary.title = "Only the tensors that the globs keep"
         summary.notes.append(f"The globs leave out {selection.in_words(left_out)}.")
-    if not (payload.down or payload.up):
-        return [summary]
-    return [transfers.table(payload, top, depth, fold_scalars), summary]
+    shown = [summary]
+    if payload.down or payload.up:
+        shown.insert(0, transfers.table(payload, top, depth, fold_scalars))
+    if payload.held:
+        shown.append(holdings.table(payload, payload.held, scale.basis))
+    return shown
+
+
+def _assumed(one: Assumption) -> str:
+    """Writes an assumption briefly, as "update [?,50] as [20,50] at 2 bits"."""
+    words = [one.path]
+    if one.shape != one.declared:
+        words.append(f"{shape_text(one.declared)} as {shape_text(one.shape)}")
+    if one.dtype is not None:
+        words.append(f"as {one.dtype}")
+    if one.string_bytes is not None:
+        words.append(f"at {units.plural(one.string_bytes, 'byte')} a string")
+    if one.bits is not None:
+        words.append(f"{one.direction} at {units.width(one.bits)}")
+    return " ".join(words)
 
 
 def records(payload: Payload) -> Iterator[list[object]]:
@@ -80,9 +96,11 @@ def _summary(payload: Payload, scale: Scale) -> Table:
     elements = (units.count(side.elements, not side.unspecified_tensors) for side in sides)
     table.rows.append(["elements", *elements])
     table.rows.append(["bytes", *sizes(Basis.BYTES, units.count)])
-    table.rows.append(["size", *sizes(Basis.BYTES, units.size)])
+    is_declared = any(map(has_declared_width, sides))
+    if not is_declared:
+        table.rows.append(["size", *sizes(Basis.BYTES, units.size)])
     differs = any(side.packed_bytes != side.bytes for side in sides)
-    if differs:
+    if differs or is_declared:
         table.rows.append(["packed bytes", *sizes(Basis.PACKED, units.count)])
         table.rows.append(["packed size", *sizes(Basis.PACKED, units.size)])
     table.rows.append(["securely summed", "", secure_share(payload.up)])
@@ -99,7 +117,9 @@ def _summary(payload: Payload, scale: Scale) -> Table:
             bits = sizes(scale.basis, units.binary_bits, multiple)
             table.totals.append(["  the same in bits", *bits])
     table.notes.append(f"{units.plural(payload.phases, 'phase')} of uploads. {FRAMING}")
-    if differs:
+    if is_declared:
+        table.notes.append(DECLARED_WIDTH)
+    if differs and any(tensor.secure for tensor in payload.up):
         table.notes.append(PACKED)
     if scale.clients and secure_protocol.applies_to(payload):
         table.notes.append(_protocol(payload, scale.clients))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from fedcount._core import units
+from fedcount._core import units, widths
 from fedcount._core.iterables import grouped
 from fedcount._core.tensor import FIELDS, Tensor, shape_text, weight
 
@@ -40,8 +40,10 @@ class Row(NamedTuple):
     def total(self, field: str) -> tuple[int | None, bool]:
         """Returns the known part, `None` if there is none, and whether that is all."""
         known = [size for tensor in self.tensors if (size := getattr(tensor, field)) is not None]
-        is_exact = len(known) == len(self.tensors)
-        return sum(known) if known or is_exact else None, is_exact
+        if len(known) == len(self.tensors):
+            return sum(known), True
+        least = sum(map(widths.least_bytes, self.tensors) if field == "bytes" else known)
+        return least if known or least else None, False
 
     def sort_size(self) -> float:
         size, is_exact = self.total("bytes")

@@ -29,6 +29,8 @@ def notes(inventory: Inventory, names_dtype: bool) -> Iterator[str]:
         yield from (f"- {line}" for line in _by_role(half, names_dtype))
     if not halves:
         yield from _by_role(inventory, names_dtype)
+    elif all(half.where(placement="server") for half in halves.values()):
+        yield "The total adds the two. For the server's state against a client, use `payload`."
     yield from _unknowns(inventory)
 
 

@@ -1,12 +1,13 @@
 """The table of a round's tensors, under a heading for each kind of transfer."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from fedcount._core import units
-from fedcount._core.payload import DIRECTIONS, Direction, Payload
-from fedcount._core.tensor import type_text
+from fedcount._core import units, widths
+from fedcount._core.inventory import Inventory, has_declared_width
+from fedcount._core.payload import DIRECTIONS, Payload
+from fedcount._core.tensor import Tensor, type_text
 from fedcount._report import rows
 from fedcount._report.rows import Row
 from fedcount._report.table import Column, Table, numbers
@@ -14,7 +15,6 @@ from fedcount._report.table import Column, Table, numbers
 
 class _Section(NamedTuple):
     heading: str
-    direction: Direction
     rows: list[Row]
 
 
@@ -24,7 +24,7 @@ def table(payload: Payload, top: int | None, depth: int | None, fold_scalars: bo
     if top is not None and max(len(payload.down), len(payload.up)) > top:
         title = "The heaviest tensors"
         sections = [
-            _Section(way, way, rows.fold(getattr(payload, way), depth, top)) for way in DIRECTIONS
+            _Section(way, rows.fold(getattr(payload, way), depth, top)) for way in DIRECTIONS
         ]
     else:
         sections = list(_by_transfer(payload, depth, fold_scalars))
@@ -33,14 +33,16 @@ def table(payload: Payload, top: int | None, depth: int | None, fold_scalars: bo
     if any(map(_label, shown)):
         columns.append(Column("label", is_detail=True))
     columns += [Column("type", is_detail=True), *numbers("elements", "bytes")]
-    if any(tensor.secure for tensor in payload.up):
+    is_declared = any(map(has_declared_width, (payload.down, payload.up)))
+    if is_declared or any(tensor.secure for tensor in payload.up):
         columns += numbers("bits")
+    if is_declared:
+        columns += numbers("packed bytes")
     listing = Table(f"{title}, per client and round", columns)
-    assumed = {(one.direction, one.path) for one in payload.assumed}
-    for heading, direction, section in sections:
+    for heading, section in sections:
         listing.rows.append([heading] + [""] * (len(columns) - 1))
         for row in section:
-            cells = _cells(row, any((direction, t.path) in assumed for t in row.tensors))
+            cells = _cells(row)
             listing.rows.append([cells[column.title] for column in columns])
     if any(row.is_group and row.name == rows.SCALARS for row in shown):
         listing.notes.append("--all lists the scalars.")
@@ -56,9 +58,7 @@ def _by_transfer(payload: Payload, depth: int | None, fold_scalars: bool) -> Ite
     for (phase, direction, intrinsic), transfers in runs:
         heading = (f"phase {phase}, " if has_phases else "") + f"{direction}: {intrinsic}"
         found = rows.fold((tensor for one in transfers for tensor in one.tensors), depth)
-        yield _Section(
-            heading, direction, rows.with_scalars_folded(found) if fold_scalars else found
-        )
+        yield _Section(heading, rows.with_scalars_folded(found) if fold_scalars else found)
 
 
 def _label(row: Row) -> str:
@@ -67,8 +67,9 @@ def _label(row: Row) -> str:
     return "" if f"/{label}/" in f"/{row.name}/" else label
 
 
-def _cells(row: Row, is_assumed: bool) -> dict[str, str]:
-    first = row.tensors[0]
+def _cells(row: Row) -> dict[str, str]:
+    first, whole = row.tensors[0], Inventory(row.tensors)
+    is_assumed = any(tensor.assumed for tensor in row.tensors)
     kind = row.shape if row.is_group else type_text(first)
     return {
         "tensor": f"  {row.name}",
@@ -76,5 +77,14 @@ def _cells(row: Row, is_assumed: bool) -> dict[str, str]:
         "type": f"{kind} (assumed)" if is_assumed else kind,
         "elements": units.count(*row.total("elements")),
         "bytes": units.count(*row.total("bytes")),
-        "bits": units.bare_width(first.bits) if first.secure and not row.is_group else "",
+        "bits": _width(row.tensors),
+        "packed bytes": units.count(
+            whole.packed_bytes or (0 if whole.exact else None), whole.exact
+        ),
     }
+
+
+def _width(tensors: Sequence[Tensor]) -> str:
+    """Writes the width that all the tensors have, if it is a secure sum's or the user's."""
+    stated = {t.bits if t.secure or widths.has_declared_width(t) else None for t in tensors}
+    return "" if len(stated) > 1 or None in stated else units.bare_width(stated.pop())

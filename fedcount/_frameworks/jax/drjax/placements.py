@@ -24,6 +24,24 @@ class Placements:
     def _depth(self, crossing: Crossing) -> int:
         return self._inner_depths[crossing.placement] if crossing.result.depth else 0
 
+    def sizes_at(self, depth: int) -> set[Any]:
+        """Returns the sizes of the placements that lie inside `depth` others."""
+        return self._sizes.get(depth, set())
+
+    def share_of(self, shape: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        """Returns one client's part of an argument, or `None` if no axis runs over the clients."""
+        share, sizes = list(shape), self.sizes_at(0)
+        axis = next((at for at, length in enumerate(share) if length in sizes), None)
+        if axis is None:  # The program reshapes it, as all the examples into a batch for each.
+            if len(sizes) != 1 or not shape or shape[0] % min(sizes):
+                return None
+            return (shape[0] // min(sizes), *shape[1:])
+        for depth in range(len(shape)):
+            if axis >= len(share) or share[axis] not in self.sizes_at(depth):
+                break
+            del share[axis]
+        return tuple(share)
+
     def share(self, crossing: Crossing) -> tuple[Any, ...] | None:
         """Returns the shape that one client sends or receives, or `None` if it is in doubt.
 

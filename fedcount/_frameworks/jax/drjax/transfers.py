@@ -16,6 +16,7 @@ from fedcount._core.shapes import shape_of
 from fedcount._core.tensor import Tensor, with_a_byte_each
 from fedcount._frameworks.jax import arrays
 from fedcount._frameworks.jax.drjax.flow import Flow, unwrap
+from fedcount._frameworks.jax.drjax.held import held_by
 from fedcount._frameworks.jax.drjax.naming import Namer, argument_paths, result_paths
 from fedcount._frameworks.jax.drjax.placements import Placements
 from fedcount._frameworks.jax.drjax.values import Crossing, users_among
@@ -67,7 +68,8 @@ def payload_of(jaxpr: Any) -> Payload:
         *(_by_placement(rows) if has_several else []),
         *placements.warnings(users, namer.arguments),
     ]
-    return Payload(transfers, warnings=tuple(warnings))
+    held, unsent = held_by(namer.arguments, live, users, placements)
+    return Payload(transfers, warnings=tuple(warnings), held=held, _unsent=unsent)
 
 
 def signature_of(jaxpr: Any) -> Inventory:

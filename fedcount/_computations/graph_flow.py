@@ -1,0 +1,142 @@
+"""Finds the inputs of a TensorFlow function that some of its results are computed from."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from fedcount._protos import graph_flow
+
+Place = tuple[int, ...]  # The positions that lead to an item of a nested struct.
+
+_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+# Past these, a round's functions are not looked into, and any input may reach any result.
+_MOST_BYTES = 8_000_000
+_MOST_STEPS = 200_000
+
+
+class Sources(NamedTuple):
+    """Places in a function's argument that a result is computed from, and that it may be."""
+
+    certain: list[Place]
+    possible: list[Place]
+
+
+class _Body:
+    """The graph itself, or one call of a function of its library, which `call` in `outer` makes."""
+
+    def __init__(
+        self, nodes: Any, function: Any = None, call: Any = None, outer: "_Body | None" = None
+    ) -> None:
+        self.nodes = {node.name: node for node in nodes}
+        self.function, self.call, self.outer = function, call, outer
+        inputs = function.signature.input_arg if function else ()
+        self.inputs = {argument.name: at for at, argument in enumerate(inputs)}
+        self.callees: dict[str, _Body] = {}
+
+
+class _OpaqueError(Exception):
+    """The graph doesn't show where a value comes from, as when it is read from a variable."""
+
+
+class GraphFlows:
+    """Reads the functions of one round, and only so much of them in all."""
+
+    def __init__(self) -> None:
+        self._bytes = self._steps = 0
+
+    def sources(self, node: Any, results: Iterable[Place]) -> Sources:
+        """Returns where the `results` of the local function `node` come from."""
+        try:
+            return self._sources(self._parsed(node), results)
+        except (_OpaqueError, LookupError):  # The second is of a damaged graph.
+            return Sources([], [()])
+
+    def _parsed(self, node: Any) -> Any:
+        is_tensorflow = hasattr(node, "HasField") and node.HasField("tensorflow")
+        if not is_tensorflow or self._bytes > _MOST_BYTES:
+            raise _OpaqueError
+        data = node.tensorflow.SerializeToString()
+        self._bytes += len(data)
+        code = graph_flow.schema().try_parse("TensorFlow", data)
+        if code is None:
+            raise _OpaqueError
+        return code
+
+    def _sources(self, code: Any, results: Iterable[Place]) -> Sources:
+        graph = code.graph_def.value
+        library = {function.signature.name: function for function in graph.library.function}
+        arguments = {_node_name(name): at for at, name in _tensors(code.parameter)}
+        top, found = _Body(graph.node), Sources([], [])
+        wanted = [name for at in results for _, name in _tensors(_item(code.result, at))]
+        pending = [(top, name, True) for name in wanted]
+        seen = set(pending)
+        while pending:
+            body, name, is_certain = pending.pop()
+            if body is top and _node_name(name) in arguments:
+                places = found.certain if is_certain else found.possible
+                places.append(arguments[_node_name(name)])
+                continue
+            for source, input_name, is_direct in self._inputs(body, name, library):
+                step = (source, input_name, is_certain and is_direct)
+                self._charge(1)
+                if step not in seen:
+                    seen.add(step)
+                    pending.append(step)
+        return found
+
+    def _inputs(
+        self, body: _Body, name: str, library: dict[str, Any]
+    ) -> list[tuple[_Body, str, bool]]:
+        """Returns the tensors that the tensor `name` is made of, and whether each surely is."""
+        if body.outer and name in body.inputs:
+            return [(body.outer, body.call.input[body.inputs[name]], True)]
+        node = body.nodes[_node_name(name)]
+        if node.op == "IdentityN":
+            return [(body, node.input[_output_number(name)], True)]
+        if node.op in _CALLS:
+            if node.name not in body.callees:
+                function = library[node.attr["f"].func.name]
+                self._charge(len(function.node_def))
+                body.callees[node.name] = _Body(function.node_def, function, node, body)
+            callee = body.callees[node.name]
+            output = callee.function.signature.output_arg[_output_number(name)]
+            return [(callee, callee.function.ret[output.name], True)]
+        # An input that starts with "^" only sets an order.
+        inputs = [source for source in node.input if not source.startswith("^")]
+        if not inputs and node.op != "Const":
+            raise _OpaqueError
+        # A loop or a branch takes all that its body needs, and one result may need only a part.
+        has_body = node.op in library or any(
+            value.func.name or value.list.func for value in node.attr.values()
+        )
+        return [(body, source, not has_body) for source in inputs]
+
+    def _charge(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > _MOST_STEPS:
+            raise _OpaqueError
+
+
+def _node_name(tensor_name: str) -> str:
+    return tensor_name.partition(":")[0]
+
+
+def _output_number(tensor_name: str) -> int:
+    """A graph names a tensor NODE or NODE:N, and a function NODE:OUTPUT:N."""
+    number = tensor_name.partition(":")[2].rpartition(":")[2]
+    return int(number[:9]) if number.isdecimal() else 0
+
+
+def _item(binding: Any, place: Place) -> Any:
+    for at in place:
+        binding = binding.struct.element[at]
+    return binding
+
+
+def _tensors(binding: Any) -> Iterator[tuple[Place, str]]:
+    """Yields the place and name of each tensor in a binding. A sequence's name is empty."""
+    pending: list[tuple[Any, Place]] = [(binding, ())]
+    for item, place in pending:
+        if item.HasField("struct"):
+            pending += [(inner, (*place, at)) for at, inner in enumerate(item.struct.element)]
+        else:
+            yield place, item.tensor.tensor_name

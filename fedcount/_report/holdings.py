@@ -1,0 +1,48 @@
+"""The table of the server against one client: what each holds, and what passes between them."""
+
+from collections.abc import Iterator
+
+from fedcount._core import assumptions, units
+from fedcount._core.basis import Basis
+from fedcount._core.errors import some
+from fedcount._core.inventory import Inventory
+from fedcount._core.payload import MAY_BE_SENT, Payload
+from fedcount._report.table import Column, Table, numbers
+
+
+def table(payload: Payload, held: Inventory, basis: Basis) -> Table:
+    """What is sent is sized by `basis`, and what is held always takes its whole dtype."""
+    listing = Table(
+        "The server against one client",
+        [Column("in one round"), *numbers("tensors", "elements", "size")],
+    )
+    listing.rows.append(_row("the server holds", held.where(placement="server")))
+    if payload.never_sent is not None and held.where(placement="server"):
+        listing.rows.append(_row("  of which never leaves it", payload.never_sent))
+    listing.rows.append(_row("a client starts with", held.where(placement="clients")))
+    if unplaced := held.where(placement=None):
+        listing.rows.append(_row("arguments with no placement", unplaced))
+    kept = "" if payload.left_out is None else ", of what the globs keep"
+    for words, tensors in (("goes down", payload.down), ("comes up", payload.up)):
+        listing.rows.append(_row(basis.marked(words + kept, "{} (packed)"), tensors, basis))
+    listing.notes += _notes(payload, held)
+    return listing
+
+
+def _row(name: str, tensors: Inventory, basis: Basis = Basis.BYTES) -> list[str]:
+    elements, size = tensors.elements, basis.total(tensors)
+    has_elements = not tensors.unspecified_tensors
+    return [
+        name,
+        units.count(len(tensors)),
+        units.count(elements if elements or has_elements else None, has_elements),
+        units.size(size if size or tensors.exact else None, tensors.exact),
+    ]
+
+
+def _notes(payload: Payload, held: Inventory) -> Iterator[str]:
+    if unknown := [tensor.path for tensor in held if tensor.bytes is None]:
+        hint = assumptions.hint(held, prefix="held:", brief=True)
+        yield f"The round doesn't fix the size of {some(unknown, 2)}{hint}."
+    if in_doubt := [t.path for t in payload.never_sent or () if t.label == MAY_BE_SENT]:
+        yield f"The round doesn't show whether {some(in_doubt, 2)} leaves the server."
