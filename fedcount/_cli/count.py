@@ -13,6 +13,7 @@ from fedcount._sources import resolve
 
 @click.command("count")
 @click.argument("source")
+@options.python()
 @options.globs()
 @click.option("--trainable", is_flag=True, help="Keep only the trainable weights.")
 @click.option(
@@ -32,6 +33,7 @@ from fedcount._sources import resolve
 @options.forms()
 def command(
     source: str,
+    python: str | None,
     include: tuple[str, ...],
     exclude: tuple[str, ...],
     trainable: bool,
@@ -46,7 +48,7 @@ def command(
       fedcount count model.keras --trainable
       fedcount count '<w=float32[784,10],b=float32[10]>'
     """
-    whole = resolve.command_line(source).inventory()
+    whole = resolve.command_line(source, python=resolve.interpreter(python)).inventory()
     if trainable and whole and not knows_trainable(whole):
         raise FedcountError("the source doesn't say which tensors are trainable; try --role model")
     is_selected = paths.selector(include, exclude)

@@ -104,9 +104,8 @@ class Labeller:
         names = self._namer.array_inputs(steps)
         if len(names) < 2:
             return None
-        return (
-            f"computed from {' and '.join(name or 'another value' for name in names[:_MOST_NAMES])}"
-        )
+        shown = (name or "another value" for name in names[:_MOST_NAMES])
+        return f"computed from {' and '.join(shown)}"
 
     def _called(self, operand: Operand, may_follow: bool = False) -> str | None:
         """With `may_follow`, an upload may take the name of what is computed from it."""

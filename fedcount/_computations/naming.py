@@ -26,9 +26,11 @@ from fedcount._computations.values import (
     Struct,
     Value,
     member,
+    root_of,
     was_broadcast,
 )
-from fedcount._core import limits
+from fedcount._core import dtypes, limits
+from fedcount._signatures.walk import Walk
 
 # Names are a help, not a figure: past these, a value takes a plainer one.
 _MOST_HOPS = 64
@@ -79,6 +81,7 @@ class Namer:
         self._bulks: dict[Value, str] = {}
         self._inputs: dict[Value, list[Value]] = {}
         self._characters = 0
+        self._walk = Walk(types.expand)
 
     def name(
         self, value: Value, type_: Any, crossing: Crossing, arrival: Value | None, field: str
@@ -103,19 +106,28 @@ class Namer:
     def array_inputs(self, steps: Sequence[Value]) -> list[str]:
         """Returns the names of the inputs with arrays that the functions among `steps` take.
 
-        Only what none of `steps` gives is an input. One with no name is "".
+        It is empty where they take only one input that none of `steps` gives. An input with no
+        name is "".
         """
         inputs = (one for step in steps if type(step) is Computed for one in self._inputs_of(step))
-        outside = (one for one in inputs if self._spot(one).root not in steps)
+        outside = dict.fromkeys(one for one in inputs if self._spot(one).root not in steps)
+        if len(outside) < 2:
+            return []
         names = (self._made_from(one).path for one in outside if self._has_arrays(one))
         return list(dict.fromkeys(names))
 
     def _has_arrays(self, value: Value) -> bool:
-        root = self._spot(value).root
+        """Whether it holds floating-point arrays, as weights do and a bound or a seed doesn't."""
+        root, place = root_of(value)
+        type_ = self._spot(value).type
         if type(root) is Crossing and root.rule.action == "broadcast":
-            sent = self._types.member(self._types.parameter(root.node.type))
-            return self._types.bulk(sent) == "arrays"
-        return self._bulk(value) == "arrays"
+            type_ = self._types.member(self._types.parameter(root.node.type))
+            for at in place:
+                type_ = self._types.field(type_, at)[1]
+        if type_ is None or self._types.bulk(type_) != "arrays":
+            return False
+        tensors = self._walk.tensors(type_)
+        return any(tensor.shape and dtypes.kind(tensor.dtype) == "float" for tensor in tensors)
 
     def _spot(self, value: Value) -> _Spot:
         spots, chain = self._spots, []

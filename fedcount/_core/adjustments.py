@@ -4,24 +4,24 @@ import dataclasses
 import functools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from fedcount._core import assumptions, paths, selection, user_values
 from fedcount._core.errors import FedcountError, naming, some
 from fedcount._core.inventory import Inventory, part_of
 from fedcount._core.payload import (
-    Direction,
+    Location,
     Payload,
     Transfer,
-    messages_of,
+    everything_in,
     with_other_tensors,
     with_tensors,
 )
 from fedcount._core.tensor import Tensor
 from fedcount._core.user_values import Assume, Bits, Filling, Globs
 
-# Where a tensor is: on its way, among a round's arguments, or (`None`) in a model.
-Side = Direction | Literal["held"] | None
+# A model's tensors have `None`.
+Side = Location | None
 Messages = Iterable[tuple[Side, Inventory]]
 _Value = TypeVar("_Value")
 
@@ -146,11 +146,6 @@ class Adjustments:
         if not (self.include or self.exclude):
             return assumptions.restated(whole)
         return selection.kept_part(whole, self.keeps, notes)
-
-
-def everything_in(payload: Payload) -> list[tuple[Side, Inventory]]:
-    """Returns what a round sends and holds, for `Adjustments.check`."""
-    return [*messages_of(payload), ("held", payload.held or Inventory())]
 
 
 @functools.lru_cache(maxsize=1024)

@@ -13,8 +13,9 @@ from fedcount._core.payload import (
     DIRECTIONS,
     Assumption,
     Direction,
+    Location,
     Payload,
-    messages_of,
+    everything_in,
     with_tensors,
 )
 from fedcount._core.tensor import (
@@ -119,7 +120,7 @@ def hint(tensors: Iterable[Tensor], prefix: str = "", brief: bool = False) -> st
     if not blanks:
         return ""
     shown = list(blanks.items())[: 1 if brief else _HINTS_SHOWN]
-    flags = " ".join(f"--assume {shlex.quote(f'{path}={needed}')}" for path, needed in shown)
+    flags = " ".join(f"--assume {_quoted(f'{path}={needed}')}" for path, needed in shown)
     advice = f"; to settle it, pass {flags}{' and so on' if len(blanks) > len(shown) else ''}"
     if brief:
         return advice
@@ -127,6 +128,12 @@ def hint(tensors: Iterable[Tensor], prefix: str = "", brief: bool = False) -> st
     value = f"({needed})" if "," in needed else needed
     others = ", ..." if len(blanks) > 1 else ""
     return f"{advice} (in Python, assume={{{path!r}: {value}{others}}})"
+
+
+def _quoted(option: str) -> str:
+    """Quotes for a shell even where nothing needs it yet, as a path is often made into a glob."""
+    quoted = shlex.quote(option)
+    return quoted if quoted != option else f"'{option}'"
 
 
 def _blanks(tensor: Tensor) -> str:
@@ -153,7 +160,7 @@ def unknown_sizes(tensors: Iterable[Tensor]) -> list[str]:
     ]
 
 
-def made_in(messages: Iterable[tuple[Direction, Iterable[Tensor]]]) -> tuple[Assumption, ...]:
+def made_in(messages: Iterable[tuple[Location, Iterable[Tensor]]]) -> tuple[Assumption, ...]:
     """Returns each different assumption that the messages' tensors carry."""
     return tuple(
         dict.fromkeys(
@@ -193,12 +200,12 @@ def _claims(one: Assumption) -> list[str]:
 
 
 def restate(
-    warnings: Iterable[str], messages: Iterable[tuple[Direction, Iterable[Tensor]]]
+    warnings: Iterable[str], messages: Iterable[tuple[Location, Iterable[Tensor]]]
 ) -> tuple[str, ...]:
     """Returns `warnings`, with those about unknown and assumed sizes written for `messages`."""
     messages = list(messages)
     restated = [warning for warning in warnings if not _RESTATED.fullmatch(warning)]
-    restated += unknown_sizes(tensor for _, tensors in messages for tensor in tensors)
+    restated += unknown_sizes(t for side, tensors in messages if side != "held" for t in tensors)
     if assumed := made_in(messages):
         restated.append(f"the figures assume that {in_words(assumed)}")
     return tuple(restated)
@@ -206,7 +213,7 @@ def restate(
 
 def restated(payload: Payload) -> Payload:
     """Returns `payload` with `assumed` and `warnings` that fit the tensors that it has now."""
-    messages = messages_of(payload)
+    messages = everything_in(payload)
     return dataclasses.replace(
         payload, warnings=restate(payload.warnings, messages), assumed=made_in(messages)
     )
@@ -219,7 +226,7 @@ def stored_in(report: dict[str, Any], payload: Payload) -> Payload:
     """
     declared: dict[tuple[str, str], Shape] = {}
     for row in records.field(report, "assumed", records.list_of(records.of_type(dict)), []):
-        direction = records.field(row, "direction", lambda value: value in DIRECTIONS)
+        direction = records.field(row, "direction", lambda value: value in (*DIRECTIONS, "held"))
         path = records.field(row, "path", records.of_type(str))
         declared[direction, path] = records.shape_in(row, "declared")
     if not declared:
@@ -231,7 +238,7 @@ def stored_in(report: dict[str, Any], payload: Payload) -> Payload:
         return changed(tensor, assumed=Assumed(declared[direction, tensor.path], tensor.dtype))
 
     payload = with_tensors(payload, marked)
-    return dataclasses.replace(payload, assumed=made_in(messages_of(payload)))
+    return dataclasses.replace(payload, assumed=made_in(everything_in(payload)))
 
 
 # These three go once budgets and sweeps use `Adjustments`.

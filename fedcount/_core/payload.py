@@ -13,6 +13,8 @@ from fedcount._core.tensor import Shape, Tensor, as_count, row_of
 
 Direction = Literal["down", "up"]
 DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
+# Where a round has a tensor: on its way, or among its arguments.
+Location = Direction | Literal["held"]
 # The label of a tensor in `never_sent` that a function which can't be read may send.
 MAY_BE_SENT = "may be sent"
 
@@ -71,7 +73,7 @@ class Assumption(NamedTuple):
     `dtype`, `string_bytes` and `bits` are `None` unless they were assumed.
     """
 
-    direction: Direction
+    direction: Location
     path: str
     declared: Shape
     shape: Shape
@@ -204,6 +206,11 @@ class Payload(Displayed):
 def messages_of(payload: Payload) -> list[tuple[Direction, Inventory]]:
     """Returns all that goes down, and all that goes up, each with its direction."""
     return [("down", payload.down), ("up", payload.up)]
+
+
+def everything_in(payload: Payload) -> list[tuple[Location, Inventory]]:
+    """Returns what a round sends each way, and what it holds."""
+    return [*messages_of(payload), ("held", payload.held or Inventory())]
 
 
 def with_other_tensors(transfer: Transfer, tensors: Inventory) -> Transfer:

@@ -1,26 +1,34 @@
 """The model whose names label a round's weights."""
 
 import contextlib
+from typing import TypeVar, cast
 
-from fedcount._core.errors import WrongKindError, naming
+from fedcount._core.errors import FedcountError, WrongKindError, naming
+from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Payload
+from fedcount._core.run import Run
 from fedcount._core.sources import Holder
 from fedcount._formats.weight_ranks import ModelFile
-from fedcount._labels import weight_labels
+from fedcount._labels import run_labels, weight_labels
 from fedcount._labels.weight_order import Rank, Weight
 from fedcount._signatures import type_text
 from fedcount._sources import resolve
 
+_Value = TypeVar("_Value", bound=Inventory | Payload | Run)
 _NO_MODEL = "the model must be a model, its weights or its file, not {}"
 
 
-def labelled(payload: Payload, model: object) -> Payload:
-    """Labels `payload` from a live model, a path, a `Source`, or whatever `describe` takes."""
+def labelled(value: _Value, model: object) -> _Value:
+    """Labels a round or a run from a model: a path, a `Source`, or whatever `describe` takes."""
     if model is None:
-        return payload
+        return value
+    if isinstance(value, Inventory):
+        raise FedcountError("model applies only to a round or a run")
     holder = _holder(model)
     with naming(holder.name) if holder.name else contextlib.nullcontext():
-        return weight_labels.labelled(payload, weights_of(holder))
+        if isinstance(value, Run):
+            return cast(_Value, run_labels.labelled(value, weights_of(holder)))
+        return cast(_Value, weight_labels.labelled(value, weights_of(holder)))
 
 
 def weights_of(model: object) -> list[Weight]:

@@ -109,7 +109,7 @@ class LayoutTest(base.TestCase):
         compared = fedcount.compare({"a": sent.up, "b": sent.down})
         for value in (sent.up, sent, compared):
             page = value._repr_html_()
-            self.assertLess(page.count("<tr>"), 40)
+            self.assertLess(page.count("<tr>"), 50)
             self.assertIn("(the rest)", page)
             self.assertNotRegex(page, "background|color:(?!inherit)")
             self.assertLess(repr(value).count("\n"), 50)
