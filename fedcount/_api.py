@@ -10,11 +10,11 @@ from typing import Any
 from fedcount._comparing.comparison import Comparison, check_names, parsed_scale
 from fedcount._core import disk
 from fedcount._core.adjustments import Adjustments
-from fedcount._core.errors import WrongKindError, naming, type_name
+from fedcount._core.errors import FedcountError, WrongKindError, naming, type_name
 from fedcount._core.inventory import Inventory, origin_of, part_of
 from fedcount._core.payload import Payload
 from fedcount._core.run import Run
-from fedcount._core.sources import Holder, Round
+from fedcount._core.sources import Holder, Listed, Reported, Round
 from fedcount._core.traffic import Scale, scaled
 from fedcount._core.user_values import Assume, Bits, Globs
 from fedcount._sources import resolve, value_types
@@ -105,6 +105,31 @@ def read(path: _Path) -> Inventory:
     """
     with naming(resolve.as_path(path)):
         return resolve.file(path).inventory()
+
+
+def load(path: _Path) -> Inventory | Payload | Run:
+    """Returns the `Inventory`, `Payload` or `Run` in a stored report.
+
+        >>> import json, pathlib
+        >>> report = json.dumps(fedcount.describe("float32[10]").to_dict())
+        >>> _ = pathlib.Path("report.json").write_text(report)
+        >>> fedcount.load("report.json").bytes
+        40
+
+    Args:
+      path: What `count`, `payload` or `rehearse` wrote with `--json`, or a `to_dict()` as JSON.
+
+    Raises:
+      FedcountError: If the file is missing, damaged, or no such report.
+    """
+    with naming(resolve.as_path(path)):
+        found = resolve.file(path)
+        if not isinstance(found, Listed | Reported):
+            raise FedcountError(
+                "this is no report of `--json`; use `fedcount.read` for a model's file, and"
+                " `fedcount.payload` for a saved computation"
+            )
+        return found.value()
 
 
 def payload(

@@ -195,7 +195,8 @@ def _claims(one: Assumption) -> list[str]:
         each = " in each string" if one.shape else ""
         claims.append(f"has {units.plural(one.string_bytes, 'byte')}{each}")
     if one.bits is not None:
-        claims.append(f"goes {one.direction} at {units.width(one.bits)} an element")
+        verb = "is sent" if one.direction == "held" else f"goes {one.direction}"
+        claims.append(f"{verb} at {units.width(one.bits)} an element")
     return claims
 
 

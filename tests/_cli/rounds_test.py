@@ -50,6 +50,15 @@ protocol adds about log2(clients) bits an element, and messages of its own.
 Estimate: under the protocol of Bonawitz et al. 2017, one of 10 clients moves
 752.11 kB in a round for its secure sums, both ways and the masked inputs
 included. No figure above includes this.
+
+The server against one client
+in one round                tensors  elements     size
+------------------------------------------------------
+the server holds                  1   250,000  1.00 MB
+  of which never leaves it        0         0      0 B
+a client starts with              1   250,000  2.00 MB
+goes down                         1   250,000  1.00 MB
+comes up                          1   250,000  2.00 MB
 """,
         )
 
