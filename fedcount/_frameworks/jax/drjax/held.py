@@ -45,7 +45,9 @@ def held_by(
     of_clients = set(reach(placed, lambda value: _with_clients_axis(value, sizes)))
     of_server = _made_into(_computed_from((up.result for up in ups), users) - at_clients)
 
-    tensors, unsent, in_doubt = [], [], []
+    tensors: list[Tensor] = []
+    unsent: list[int] = []
+    in_doubt: list[int] = []
     for value, path in arguments.items():
         if not hasattr(value.aval, "dtype"):
             continue
