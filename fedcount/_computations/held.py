@@ -1,7 +1,7 @@
 """What a round's arguments hold, and which of the server's tensors nothing sends down."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from fedcount._computations.graph_flow import GraphFlows, Place
 from fedcount._computations.proto_types import Types
@@ -13,6 +13,7 @@ from fedcount._computations.values import (
     Struct,
     Value,
     member,
+    select,
 )
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Unsent
@@ -26,10 +27,25 @@ _MOST_STEPS = 1_000_000
 _Places = dict[Value, set[Place]]
 
 
+class _Piece(NamedTuple):
+    """A part of an argument."""
+
+    value: Value
+    place: Place
+    path: str
+    type: Any
+
+
 def held_by(
-    types: Types, arguments: Sequence[Argument], crossings: Iterable[Crossing]
+    types: Types,
+    arguments: Sequence[Argument],
+    crossings: Iterable[Crossing],
+    listed: Mapping[Value, list[Tensor]],
 ) -> tuple[Inventory, Unsent]:
-    """Returns the tensors of `arguments`, and those of the server that `crossings` don't send."""
+    """Returns the tensors of `arguments`, and those of the server that `crossings` don't send.
+
+    `listed` has the tensors of the parts of arguments that were listed already, to save time.
+    """
     certain, possible = _sources_of(_sent_down(crossings), arguments)
     walk = Walk(types.expand)
     tensors: list[Tensor] = []
@@ -37,14 +53,15 @@ def held_by(
     in_doubt: list[int] = []
     for argument in arguments:
         sent, maybe_sent = certain.get(argument, set()), possible.get(argument, set())
-        for place, path, type_ in _parts(types, argument, sent | maybe_sent):
+        for part in _parts(types, argument, sent | maybe_sent):
             start = len(tensors)
-            tensors += walk.tensors(type_, path, argument.placement)
-            within = {place[:length] for length in range(len(place) + 1)}
-            if argument.placement == "server" and within.isdisjoint(sent):
-                (unsent if within.isdisjoint(maybe_sent) else in_doubt).extend(
-                    range(start, len(tensors))
-                )
+            tensors += listed.get(part.value) or walk.tensors(
+                part.type, part.path, argument.placement
+            )
+            around = {part.place[:length] for length in range(len(part.place) + 1)}
+            if argument.placement == "server" and around.isdisjoint(sent):
+                positions = unsent if around.isdisjoint(maybe_sent) else in_doubt
+                positions += range(start, len(tensors))
     held = Inventory(tensors)
     return held, Unsent(*(tuple(held[at].path for at in part) for part in (unsent, in_doubt)))
 
@@ -99,16 +116,15 @@ def _sources_of(sent: Iterable[Value], arguments: Sequence[Argument]) -> tuple[_
     return certain, possible
 
 
-def _parts(
-    types: Types, argument: Argument, places: set[Place]
-) -> Iterator[tuple[Place, str, Any]]:
+def _parts(types: Types, argument: Argument, places: set[Place]) -> Iterator[_Piece]:
     """Splits an argument, in order, into the largest parts that none of `places` lies inside."""
     above = {place[:length] for place in places for length in range(len(place))}
-    pending: list[tuple[Place, str, Any]] = [((), argument.path, argument.type)]
+    pending = [_Piece(argument, (), argument.path, argument.type)]
     while pending:
-        place, path, type_ = pending.pop()
+        value, place, path, type_ = part = pending.pop()
         if place not in above or not types.parse(type_).HasField("struct"):
-            yield place, path, type_
+            yield part
             continue
         for at, field in reversed(list(enumerate(types.fields(type_)))):
-            pending.append(((*place, at), f"{path}/{field.name or at}", field.value))
+            inner = f"{path}/{field.name or at}"
+            pending.append(_Piece(select(value, at), (*place, at), inner, field.value))

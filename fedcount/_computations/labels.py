@@ -48,7 +48,8 @@ class Labeller:
         sources = self._sources(operand.value, operand.type, name, len(tensors))
         if name.basis not in _CAVEATS:
             words = words or self._relayed(operand)
-            made_of = None if words or all(sources) else self._made_of(operand)
+            has_arrays = any(tensor.shape != () for tensor in tensors)
+            made_of = self._made_of(operand) if name.steps and has_arrays and not words else None
             return [
                 words or source or (made_of if tensor.shape != () else None)
                 for tensor, source in zip(tensors, sources, strict=True)

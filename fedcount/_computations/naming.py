@@ -23,6 +23,7 @@ from fedcount._computations.values import (
     Constant,
     Crossing,
     Part,
+    Placed,
     Struct,
     Value,
     member,
@@ -78,6 +79,7 @@ class Namer:
         self._result = result
         self._result_type = result_type
         self._spots: dict[Value, _Spot] = {}
+        self._origins: dict[Value, Name] = {}
         self._bulks: dict[Value, str] = {}
         self._inputs: dict[Value, list[Value]] = {}
         self._characters = 0
@@ -165,6 +167,11 @@ class Namer:
         return self._bulks[value]
 
     def _made_from(self, value: Value) -> Name:
+        if value not in self._origins:
+            self._origins[value] = self._origin(value)
+        return self._origins[value]
+
+    def _origin(self, value: Value) -> Name:
         """Returns the names met on following each function back to a main input that is alike."""
         path, maker = "", None
         steps: list[Value] = []
@@ -260,8 +267,6 @@ class Namer:
             following: list[tuple[Value, list[_Destination]]] = []
             while front:
                 value, destinations = front.pop()
-                if value in feeds:
-                    continue
                 known = reached.get(value)
                 if known is None:
                     fresh = reached[value] = destinations
@@ -271,14 +276,20 @@ class Namer:
                     reached[value] = known + fresh
                 if fresh:
                     steps = following if type(value) in (Computed, Crossing) else front
-                    steps += [(member(source), fresh) for source in value.after]
+                    for source in value.after:
+                        inner = source.member if type(source) is Placed else source
+                        if inner not in feeds:
+                            steps.append((inner, fresh))
             feeds |= reached
-            front = following
+            front = [step for step in following if step[0] not in feeds]
         return feeds
 
     def _fed_by(self, crossing: Crossing) -> str:
         """Returns the one part of the result that holds all that `crossing` feeds."""
-        paths = [destination.path.split("/") for destination in self._feeds.get(crossing, [])]
+        destinations = self._feeds.get(crossing, [])
+        if len(destinations) == 1:
+            return destinations[0].path
+        paths = [destination.path.split("/") for destination in destinations]
         shared = itertools.takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False))
         return "/".join(names[0] for names in shared)
 

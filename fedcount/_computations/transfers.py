@@ -18,7 +18,7 @@ from fedcount._core import assumptions
 from fedcount._core.errors import FedcountError, damaged, some
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Direction, Payload, Transfer, unique_each_way
-from fedcount._core.tensor import Placement, Tensor, with_label
+from fedcount._core.tensor import Placement, Tensor, as_secure, with_label
 from fedcount._protos.federated import Parser
 from fedcount._signatures import walk
 
@@ -43,7 +43,7 @@ def payload_of(computation: Any) -> Payload:
     sent = [found for crossing in crossings for found in lister.transfers(crossing)]
     transfers = _as_transfers(sent)
     warnings = (*_uncounted(interpreter.arguments, live), *lister.warnings(transfers))
-    held, unsent = held_by(types, interpreter.arguments, crossings)
+    held, unsent = held_by(types, interpreter.arguments, crossings, lister.arguments)
     return Payload(transfers, warnings=warnings, held=held, _unsent=unsent)
 
 
@@ -68,13 +68,18 @@ class _Sent:
 
 
 class _Lister:
-    """Lists the tensors of each crossing."""
+    """Lists the tensors of each crossing.
+
+    Attributes:
+      arguments: The tensors of each part of an argument that is sent as it is.
+    """
 
     def __init__(self, types: Types, namer: Namer, labeller: Labeller) -> None:
         self._types = types
         self._namer, self._labeller = namer, labeller
         self._walk = walk.Walk(types.expand)
         self._bounds = Bounds()
+        self.arguments: dict[Value, list[Tensor]] = {}
         self._unknown_widths: list[str] = []
 
     def transfers(self, crossing: Crossing) -> list[_Sent]:
@@ -121,8 +126,12 @@ class _Lister:
                 continue
             name = self._namer.name(value, type_, crossing, arrival, field)
             tensors = self._walk.tensors(type_, name.path, sender)
+            root, _ = values.root_of(value)
+            if type(root) is Argument and root.placement == sender:
+                self.arguments[value] = tensors
             labels = self._labeller.labels(Operand(value, type_, crossing, received, name), tensors)
-            tensors = list(map(with_label, tensors, labels))
+            if any(labels):
+                tensors = list(map(with_label, tensors, labels))
             if rule.width and width:
                 widths = self._widths(width, type_)
                 tensors = [
@@ -154,7 +163,7 @@ class _Lister:
         elif number < 0:
             raise FedcountError(f"the secure sum of {tensor.path} has the negative bound {number}")
         bits = None if number is None else to_bits(number)
-        return dataclasses.replace(tensor, bits=bits, secure=True)
+        return as_secure(tensor, bits)
 
     def _selected(self, crossing: Crossing, signature: Any, keys: list[Tensor]) -> list[_Sent]:
         if len(keys) != 1:

@@ -48,12 +48,11 @@ class Inventory(Displayed, Sequence[Tensor]):
     _is_module: bool = dataclasses.field(default=False, compare=False)
 
     def __init__(self, tensors: Iterable[Tensor] = (), *, warnings: Iterable[str] = ()) -> None:
-        tensors, warnings = (
-            check_all("tensors", tensors, Tensor),
-            check_all("warnings", warnings, str),
-        )
-        object.__setattr__(self, "_tensors", paths.made_unique(tensors))
-        object.__setattr__(self, "warnings", tuple(dict.fromkeys(warnings)))
+        unique = paths.made_unique(check_all("tensors", tensors, Tensor))
+        if warnings != ():
+            warnings = tuple(dict.fromkeys(check_all("warnings", warnings, str)))
+        object.__setattr__(self, "_tensors", unique)
+        object.__setattr__(self, "warnings", warnings)
 
     def __len__(self) -> int:
         return len(self._tensors)

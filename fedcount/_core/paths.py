@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from fedcount._core import dtypes
-from fedcount._core.tensor import Tensor, changed
+from fedcount._core.tensor import Tensor, renamed
 
 # Stands for what a file lacks, such as its other shards. Any glob may match something in that.
 UNREAD = "(the rest of the model)"
@@ -59,6 +59,6 @@ def made_unique(tensors: Iterable[Tensor]) -> tuple[Tensor, ...]:
                 while (path := f"{tensor.path}#{number}") in taken:
                     number += 1
                 taken.add(path)
-                result[index] = changed(tensor, path=path)
+                result[index] = renamed(tensor, path)
             numbers[tensor.path] = number
     return tuple(result)

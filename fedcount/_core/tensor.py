@@ -187,6 +187,13 @@ def changed(tensor: Tensor, **fields: Any) -> Tensor:
     return with_recorded_size(dataclasses.replace(tensor, **fields), tensor.bytes, tensor.bits)
 
 
+def renamed(tensor: Tensor, path: str) -> Tensor:
+    """Does what `changed` does for a path, in a fraction of the time."""
+    copy = _copy(tensor)
+    _SET_PATH(copy, path)
+    return copy
+
+
 def resized(tensor: Tensor, shape: Shape, dtype: str, size: int | None) -> Tensor:
     """Returns `tensor` with another shape and dtype, in `size` bytes."""
     other = dataclasses.replace(tensor, shape=shape, dtype=dtype, bits=None)
@@ -211,6 +218,14 @@ def with_label(tensor: Tensor, label: str | None) -> Tensor:
         return tensor
     copy = _copy(tensor)
     _SET_LABEL(copy, label)
+    return copy
+
+
+def as_secure(tensor: Tensor, bits: int | None) -> Tensor:
+    """Returns `tensor` as a secure sum sends it. With no `bits`, it keeps its width."""
+    copy = _copy(tensor)
+    _SET_SECURE(copy, True)
+    _SET_BITS(copy, tensor.bits if bits is None else bits)
     return copy
 
 
