@@ -9,6 +9,8 @@ from fedcount._core.widths import packed_bits
 
 # What a table, a chart or a verdict says where `Basis.of` chose packed bytes by itself.
 DECLARED_WIDTH = "Sizes are packed bytes, as a width was declared."
+# What they say of a rehearsal without data.
+PREDICTED = "These figures are predicted, as the program was rehearsed without its data."
 
 
 class Basis(enum.Enum):

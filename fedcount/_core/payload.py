@@ -111,6 +111,7 @@ class Payload(Displayed):
       held: The round's arguments, each once, with its `placement`: the server's state, and
         what one client starts with. It is `None` where the source doesn't say.
       left_out: The rest of the round, where `include` or `exclude` kept only a part.
+      data: False where it comes from a rehearsal without data, so that its figures are predicted.
     """
 
     transfers: tuple[Transfer, ...]
@@ -119,6 +120,7 @@ class Payload(Displayed):
     assumed: tuple[Assumption, ...] = ()
     held: Inventory | None = None
     left_out: "Payload | None" = dataclasses.field(default=None, compare=False)
+    data: bool = True
     _unsent: Unsent | None = None
 
     def __post_init__(self) -> None:
@@ -181,6 +183,7 @@ class Payload(Displayed):
                 for transfer in self.transfers
             ],
             "assumed": [assumption.to_dict() for assumption in self.assumed],
+            "data": self.data,
             "held": self._held_to_dict(),
             "warnings": list(self.warnings),
         }

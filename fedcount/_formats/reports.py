@@ -45,7 +45,8 @@ def _inventory(report: dict[str, Any]) -> Inventory:
 def _payload(report: dict[str, Any]) -> Payload:
     rows = records.field(report, "transfers", records.list_of(records.of_type(dict)))
     transfers = tuple(map(records.transfer_of, rows))
-    payload = Payload(transfers, warnings=records.warnings_in(report))
+    data = records.field(report, "data", records.of_type(bool), True)
+    payload = Payload(transfers, warnings=records.warnings_in(report), data=data)
     if held := records.field(report, "held", records.of_type(dict, type(None)), None):
         payload = dataclasses.replace(payload, held=_held(held), _unsent=_unsent(held))
     records.check_totals(report, "down", payload.down)

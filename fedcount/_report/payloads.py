@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 
 from fedcount._core import secure_protocol, selection, traffic, units
-from fedcount._core.basis import DECLARED_WIDTH, Basis
+from fedcount._core.basis import DECLARED_WIDTH, PREDICTED, Basis
 from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory, has_declared_width
 from fedcount._core.payload import DIRECTIONS, Assumption, Payload
 from fedcount._core.tensor import FIELDS, shape_text
 from fedcount._core.traffic import Scale
 from fedcount._report import holdings, rows, transfers
+from fedcount._report.latex import Footnote
 from fedcount._report.table import Column, Table, numbers
 
 CSV_HEADER = ("direction", "phase", "intrinsic", *FIELDS)
@@ -37,12 +38,14 @@ def tables(
     """Returns the transfers, their totals, and the server against a client."""
     scale = traffic.scale_of(payload)
     summary, left_out = _summary(payload, scale), payload.left_out
+    if not payload.data:
+        summary.notes.append(Footnote(PREDICTED))
     if payload.assumed:
         assumed = some([_assumed(one) for one in payload.assumed])
-        summary.notes.append(f"The figures rest on assumed sizes: {assumed}.")
+        summary.notes.append(Footnote(f"The figures rest on assumed sizes: {assumed}."))
     if left_out and (left_out.down or left_out.up):
         summary.title = "Only the tensors that the globs keep"
-        summary.notes.append(f"The globs leave out {selection.in_words(left_out)}.")
+        summary.notes.append(Footnote(f"The globs leave out {selection.in_words(left_out)}."))
     shown = [summary]
     if payload.down or payload.up:
         shown.insert(0, transfers.table(payload, top, depth, fold_scalars))
@@ -118,7 +121,7 @@ def _summary(payload: Payload, scale: Scale) -> Table:
             table.totals.append(["  the same in bits", *bits])
     table.notes.append(f"{units.plural(payload.phases, 'phase')} of uploads. {FRAMING}")
     if is_declared:
-        table.notes.append(DECLARED_WIDTH)
+        table.notes.append(Footnote(DECLARED_WIDTH))
     if differs and any(tensor.secure for tensor in payload.up):
         table.notes.append(PACKED)
     if scale.clients and secure_protocol.applies_to(payload):

@@ -1,6 +1,7 @@
 """The model whose names label a round's weights."""
 
 import contextlib
+from collections.abc import Mapping
 from typing import TypeVar, cast
 
 from fedcount._core.errors import FedcountError, WrongKindError, naming
@@ -22,13 +23,28 @@ def labelled(value: _Value, model: object) -> _Value:
     """Labels a round or a run from a model: a path, a `Source`, or whatever `describe` takes."""
     if model is None:
         return value
-    if isinstance(value, Inventory):
-        raise FedcountError("model applies only to a round or a run")
     holder = _holder(model)
     with naming(holder.name) if holder.name else contextlib.nullcontext():
-        if isinstance(value, Run):
-            return cast(_Value, run_labels.labelled(value, weights_of(holder)))
-        return cast(_Value, weight_labels.labelled(value, weights_of(holder)))
+        return _with_labels(value, weights_of(holder))
+
+
+def labelled_each(values: Mapping[str, _Value], model: object) -> dict[str, _Value]:
+    """Does `labelled` for each of `values`. An error starts with that value's name."""
+    if model is None:
+        return dict(values)
+    weights, found = weights_of(model), {}
+    for name, value in values.items():
+        with naming(name):
+            found[name] = _with_labels(value, weights)
+    return found
+
+
+def _with_labels(value: _Value, weights: list[Weight]) -> _Value:
+    if isinstance(value, Payload):
+        return cast(_Value, weight_labels.labelled(value, weights))
+    if isinstance(value, Run):
+        return cast(_Value, run_labels.labelled(value, weights))
+    raise FedcountError("model applies only to a round or a run")
 
 
 def weights_of(model: object) -> list[Weight]:
