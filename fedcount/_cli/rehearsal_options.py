@@ -1,4 +1,4 @@
-"""The options that say how a Flower program is rehearsed, for `rehearse` and `sweep`."""
+"""The options that say how a program is rehearsed, for `rehearse` and `sweep`."""
 
 import math
 from collections.abc import Callable

@@ -26,10 +26,10 @@ def command(
     form: str,
     **given: Any,
 ) -> None:
-    """Run a Flower program with no server, and say what it sends.
+    """Run a program with no server, and say what it sends.
 
-    TARGET is an app's folder, or a script, a module or a notebook that starts Flower. This runs
-    its code. What follows -- is the script's own arguments.
+    TARGET is a Flower app's folder, or a script, a module or a notebook that starts Flower or has
+    a fedcount.Meter. This runs its code. What follows -- is the script's own arguments.
 
     \b
       fedcount rehearse . --nodes 10
@@ -39,10 +39,15 @@ def command(
     """
     down, up = options.rates(downlink, uplink)
     scale = Scale(downlink=down, uplink=up)
+    advice: list[str] = []
     with rehearsal_progress.shown() as progress:
-        run = programs.rehearse(app, data=not no_data, progress=progress, **given)
+        run = programs.rehearse(
+            app, data=not no_data, progress=progress, advise=advice.append, **given
+        )
     if not run.complete and not run.heaviest.down.bytes + run.heaviest.up.bytes:
-        error = FedcountError(f"{app}: nothing was counted: {run.warnings[1]}")
+        error = FedcountError(
+            "; ".join([f"{app}: nothing was counted: {run.warnings[1]}", *advice])
+        )
         vars(error)["__notes__"] = [line for text in run.warnings[2:] for line in text.split("\n")]
         raise error
     output.show(
@@ -51,4 +56,4 @@ def command(
         tables=lambda: runs.tables(run, scale, top or runs.TOP),
         records=lambda: (runs.CSV_HEADER, runs.records(run)),
     )
-    output.warn(run.warnings)
+    output.warn([*run.warnings, *(f"to count the rest, {one}" for one in advice)])

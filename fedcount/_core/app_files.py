@@ -9,7 +9,8 @@ from pathlib import Path
 
 _INSTALLED = frozenset(["site-packages", "dist-packages"])
 # Libraries, even where they are installed from a checkout.
-_LIBRARIES = frozenset("fedcount flwr torch numpy jax keras transformers peft".split())
+_LIBRARIES = frozenset("fedcount torch numpy jax keras transformers peft".split())
+_OF_A_PROJECT = (".git", "pyproject.toml", "setup.py", "requirements.txt", "README.md")
 
 
 class AppFiles:
@@ -21,12 +22,30 @@ class AppFiles:
     def __init__(self, *folders: str | os.PathLike[str]) -> None:
         self.folders = tuple(Path(folder).resolve() for folder in folders)
         self._standard = Path(sysconfig.get_path("stdlib")).resolve()
+        self._libraries = _LIBRARIES
         self.is_own = functools.cache(self._is_own)
 
     def include(self, folder: str) -> None:
         """Takes a further folder for the app's, such as its package where that is installed."""
         self.folders += (Path(folder).resolve(),)
         self.is_own.cache_clear()
+
+    def exclude(self, *packages: str) -> None:
+        """Takes these packages for libraries, even where they are installed from a checkout."""
+        self._libraries |= set(packages)
+        self.is_own.cache_clear()
+
+    def folder_with(self, module: str) -> Path | None:
+        """Returns the folder of the app's from which a top-level module or package would import.
+
+        It is one of the app's folders or the project above one, or the `src` or `lib` in those.
+        """
+        above = [folder.parent for folder in self.folders if _is_a_project(folder.parent)]
+        for folder in (*self.folders, *above):
+            for home in (folder, folder / "src", folder / "lib"):
+                if (home / f"{module}.py").is_file() or any((home / module).glob("*.py")):
+                    return home
+        return None
 
     def name(self, file: str) -> str:
         """Returns the path as the user knows it, from the first folder where it lies in that."""
@@ -48,16 +67,18 @@ class AppFiles:
         if is_cython or file.startswith("<"):
             return False
         for folder in Path(os.path.realpath(file)).parents:
-            if folder.name in _INSTALLED or folder == self._standard or _is_library(folder):
+            if folder.name in _INSTALLED or folder == self._standard:
+                return False
+            if folder.name in self._libraries and _is_a_top_package(folder):
                 return False
             if folder in self.folders:
                 break
         return True
 
 
-def _is_library(folder: Path) -> bool:
-    return (
-        folder.name in _LIBRARIES
-        and (folder / "__init__.py").exists()
-        and not (folder.parent / "__init__.py").exists()
-    )
+def _is_a_top_package(folder: Path) -> bool:
+    return (folder / "__init__.py").exists() and not (folder.parent / "__init__.py").exists()
+
+
+def _is_a_project(folder: Path) -> bool:
+    return any(os.path.exists(folder / name) for name in _OF_A_PROJECT)

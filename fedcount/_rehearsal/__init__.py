@@ -1,1 +1,1 @@
-"""Runs a Flower app with no server, and counts its messages."""
+"""Runs a program in a child process, and counts what it sends."""

@@ -7,12 +7,14 @@ import contextlib
 import copy
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator
-from types import FrameType, ModuleType
+from types import FrameType
 from typing import NoReturn
 
 from fedcount._core.app_files import AppFiles
+from fedcount._rehearsal import wrong_names
 from fedcount._runs.events import End, Event, Failed, FailureKind, Noted
 
 _MOST_CHARACTERS = 1000
@@ -58,16 +60,51 @@ class Channel:
         text = " ".join(text.split())
         if len(text) > _MOST_CHARACTERS:
             text = f"{text[:_MOST_CHARACTERS]}..."
-        self.exit(Failed(kind, text, where, code, client, _missing_module(error)))
+        failure = Failed(kind, text, where, code, client, functions=self._own_functions(error))
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        library = wrong_names.library_of(error, self._files)
+        self.exit(failure._replace(missing_module=missing, library=library))
+
+    def unstarted(self, reason: str) -> NoReturn:
+        """Ends a program that is not the one which starts a run. The parent looks for that one."""
+        self.exit(Failed("unstarted", reason))
 
     def lacks_nodes(self, wanted: int | None, frame: FrameType | None) -> NoReturn:
         where, code = self._files.innermost(_stack(frame))
         text = "more nodes" if wanted is None else f"{wanted:,} nodes"
         self.exit(Failed("nodes", text, where, code))
 
+    def report_thread_errors(self) -> None:
+        """Has an exception that ends one of the program's threads end the rehearsal."""
+
+        def thread_raised(thread: threading.ExceptHookArgs) -> None:
+            error = thread.exc_value
+            if isinstance(error, Exception) and self.passes_through_app(error):
+                self.raised("server", error)
+            print_exception(thread)
+
+        print_exception, threading.excepthook = threading.excepthook, thread_raised
+
     def passes_through_app(self, error: BaseException) -> bool:
         frames = traceback.walk_tb(error.__traceback__)
         return any(self._files.is_own(frame.f_code.co_filename) for frame, _ in frames)
+
+    def _own_functions(self, error: BaseException) -> tuple[str, ...]:
+        """Returns the program's functions that led to an error, the innermost first."""
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        own = (one for one in reversed(frames) if self._files.is_own(one.f_code.co_filename))
+        return tuple(map(_function_name, own))
+
+
+def _function_name(frame: FrameType) -> str:
+    """Returns MODULE:FUNCTION, as --loader takes it. A constructor goes by its class's name."""
+    code = frame.f_code
+    module = getattr(frame.f_globals.get("__spec__"), "name", None)
+    name = getattr(code, "co_qualname", code.co_name)
+    if not hasattr(code, "co_qualname") and "self" in frame.f_locals:  # Before Python 3.11.
+        name = f"{type(frame.f_locals['self']).__name__}.{name}"
+    script = os.path.basename(code.co_filename).partition(".")[0]
+    return f"{module or script}:{name.removesuffix('.__init__')}"
 
 
 def _lines(error: BaseException) -> Iterator[tuple[str, int]]:
@@ -82,15 +119,3 @@ def _lines(error: BaseException) -> Iterator[tuple[str, int]]:
 def _stack(innermost: FrameType | None) -> Iterator[tuple[str, int]]:
     frames = traceback.walk_stack(innermost) if innermost else ()
     return ((frame.f_code.co_filename, number) for frame, number in frames)
-
-
-def _missing_module(error: BaseException) -> str | None:
-    """A module of Flower's that lacks a name is as good as missing: it is another release's."""
-    if isinstance(error, AttributeError) and isinstance(error.obj, ModuleType):
-        name = error.obj.__name__
-    elif isinstance(error, ImportError):
-        name = error.name or ""
-    else:
-        return None
-    is_flowers = name.partition(".")[0] == "flwr"
-    return name if is_flowers or isinstance(error, ModuleNotFoundError) else None

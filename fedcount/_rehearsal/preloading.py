@@ -22,25 +22,13 @@ from typing import Any
 
 PLAN = "FEDCOUNT_PRELOAD"
 STALE = 113
-# By what a program's text has, the modules to import. They are slow to load, and start no threads.
-LIBRARIES = {
-    r"(import|from) torch\b": ("torch",),
-    r"torch\.optim|from torch import .*\boptim": ("torch._dynamo",),
-    r"(import|from) transformers\b": (
-        "transformers.modeling_utils",
-        "transformers.models.auto.modeling_auto",
-    ),
-    r"(import|from) peft\b": ("peft",),
-    r"(import|from) jax\b": ("jax",),
-    r"(import|from) sklearn\b": ("sklearn.metrics",),
-}
 # A rehearsal without data points these at its own workspace.
 _OF_THE_WORKSPACE = ("PWD", "TMPDIR")
 # What their compiled code reads, which Python doesn't see.
 _NATIVE = re.compile(r"(OMP|MKL|OPENBLAS|ATEN|TORCH|PYTORCH|CUDA)_.*")
 
-# The variables that the libraries read, and the packages that they loaded. Flower's are not among
-# them, as it is imported before the program in any rehearsal.
+# The variables that the libraries read, and the packages that they loaded. The framework's are
+# not among them, as it is imported before the program in any rehearsal.
 _read: set[str] = set()
 _loaded: set[str] = set()
 
@@ -74,11 +62,11 @@ def _preload(plan: dict[str, Any]) -> None:
     del os.environ["PYTHONPATH"]
     if plan["PYTHONPATH"] is not None:
         os.environ["PYTHONPATH"] = plan["PYTHONPATH"]
-    os.environ.update(plan.get("settings", {}))
+    os.environ.update(plan["settings"])
     from fedcount._rehearsal import child  # noqa: F401
 
     with _late_bound_sleep():
-        for module in plan.get("framework", ["flwr"]):
+        for module in plan["framework"]:
             importlib.import_module(module)
         before, generators = set(sys.modules), _state_of_generators()
         with _noting_reads():

@@ -1,73 +1,25 @@
-"""The kinds of program that can be rehearsed. Each is a module, and a row in `KINDS`."""
+"""Tells what program a target is. A framework is one folder, and a row in `FRAMEWORKS`."""
 
 import dataclasses
+import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from fedcount._core.errors import FedcountError, MissingFileError
-from fedcount._rehearsal import slow_imports, sources
-from fedcount._rehearsal.flower import apps, notebooks, scripts, simulation, suggestions
+from fedcount._core.errors import MissingFileError
+from fedcount._rehearsal import failures, scripts, slow_imports, sources
+from fedcount._rehearsal.commands import Command
+from fedcount._rehearsal.flower import framework as flower
+from fedcount._rehearsal.interfaces import Advice, Framework, Kind
+from fedcount._rehearsal.metered import framework as metered
 from fedcount._rehearsal.request import Request
 from fedcount._rehearsal.session import Session
 
-_TARGETS = (
-    "a target is a script, a module or a notebook that starts Flower, or an app, which is a folder"
-    " whose pyproject.toml names a serverapp and a clientapp under [tool.flwr.app.components]"
-)
-
-
-class Kind(Protocol):
-    """What such a module has. Importing it loads only the standard library and fedcount."""
-
-    def claims(self, request: Request) -> bool:
-        """In the parent: whether the target is of this kind. It runs none of the program."""
-
-    def prepare(self, request: Request) -> Request:
-        """In the parent: checks the options, and returns the request that the child needs."""
-
-    def run(self, session: Session) -> None:
-        """In the child: runs the program, and reports each message to `session.channel`."""
-
-
-# The first that claims a target has it.
-KINDS: dict[str, Kind] = {"notebook": notebooks, "script": scripts, "app": apps}
-
-
-def kind_of(target: str, folder: str, python: str | None = None) -> str | None:
-    """Returns the kind of program that the target is, or None if it is none."""
-    request = Request(target, folder, python=python)
-    name = next(name for name, kind in KINDS.items() if kind.claims(request))
-    return name if name != "app" or apps.is_app(Path(folder, target)) else None
-
-
-def prepared(request: Request) -> Request:
-    """Returns the request for the child. For a folder that is no app, the error has a command."""
-    path = Path(request.folder, request.target)
-    name = kind_of(request.target, request.folder, request.python)
-    if name is None and not path.exists():
-        raise MissingFileError(f"there is no such folder, file or module; {_TARGETS}")
-    if name is None:
-        try:
-            apps.read(path)
-        except FedcountError as error:
-            folder = path if path.is_dir() else path.parent
-            found = suggestions.for_folder(folder, Path(request.folder))
-            cause = str(error).partition("; ")[0]
-            raise FedcountError(cause + (found or f"; {_TARGETS}")) from None
-    if name == "app" and (request.args or request.clients or request.run != 1):
-        raise FedcountError(
-            "arguments, --client and --run are for a script; give an app its settings with"
-            " --run-config"
-        )
-    return KINDS[name or "app"].prepare(dataclasses.replace(request, kind=name or "app"))
-
-
-def takes_settings(target: str, folder: str, python: str | None = None) -> bool:
-    """Whether a sweep's settings go to the program's config, and not into its arguments.
-
-    It is true of a target that is no program, as a rehearsal says what is wrong with that.
-    """
-    return kind_of(target, folder, python) in ("app", None)
+# A script belongs to the first that it starts. The first has it too where its text doesn't say.
+FRAMEWORKS: dict[str, Framework] = {
+    "flower": flower.FRAMEWORK,
+    "metered": metered.FRAMEWORK,
+}
 
 
 class Preloads(NamedTuple):
@@ -84,15 +36,102 @@ class Preloads(NamedTuple):
     modules: tuple[str, ...]
 
 
-def preloads(request: Request) -> Preloads:
-    """Returns what every rehearsal of this program would import."""
-    modules = ["flwr.common.config"] if request.kind == "app" else []
-    if request.without_data is not None:
-        modules.append("fedcount._rehearsal.flower.without_data")
-    modules += slow_imports.named_in(sources.near(request))
-    return Preloads(("flwr",), simulation.SETTINGS, tuple(modules))
+def prepared(request: Request, command: Command) -> Request:
+    """Returns the request for the child. The error for any other target has a command."""
+    kind, owner = _claimed(request)
+    if kind is None:
+        raise _no_program(request, command)
+    request = kind.prepare(dataclasses.replace(request, kind=kind.noun))
+    if owner:
+        return dataclasses.replace(request, framework=owner)
+    name = _framework_of_script(request)
+    return FRAMEWORKS[name].prepare_script(dataclasses.replace(request, framework=name))
+
+
+def rows_of(request: Request) -> tuple[Kind, Framework]:
+    """Returns the kind and the framework of a request that is prepared."""
+    framework = FRAMEWORKS[request.framework]
+    kinds = {kind.noun: kind for kind in (*scripts.KINDS, *framework.kinds)}
+    return kinds[request.kind], framework
 
 
 def run(session: Session) -> None:
     """In the child: runs the program, and reports each message to `session.channel`."""
-    KINDS[session.request.kind].run(session)
+    kind, framework = rows_of(session.request)
+    os.environ.update(framework.settings)
+    session.files.exclude(*framework.packages)
+    session.hooks_module = framework.hooks
+    kind.run(session, framework)
+
+
+def kind_of(target: str, folder: str, python: str | None = None) -> str | None:
+    kind, _ = _claimed(Request(target, folder, python=python))
+    return kind.noun if kind else None
+
+
+def takes_settings(target: str, folder: str, python: str | None = None) -> bool:
+    """Whether a sweep's settings go to the program's config, and not into its arguments.
+
+    It is true of a target that is no program, as a rehearsal says what is wrong with that.
+    """
+    kind, _ = _claimed(Request(target, folder, python=python))
+    return kind is None or kind.has_config
+
+
+def preloads(request: Request) -> Preloads:
+    """Returns what every rehearsal of this program would import."""
+    kind, framework = rows_of(request)
+    hooks = [] if request.without_data is None else [framework.hooks]
+    modules = (*kind.imports, *hooks, *slow_imports.named_in(sources.near(request)))
+    return Preloads(framework.packages, dict(framework.settings), modules)
+
+
+def commands_in(folder: Path, given: Command) -> list[Command]:
+    """Returns a command for each program that lies in a folder, at any depth."""
+    files = sources.files_below(folder)
+    return [one for row in FRAMEWORKS.values() for one in row.commands_for(files, given)]
+
+
+def ways_to_start() -> str:
+    return ", or by ".join(framework.start for framework in FRAMEWORKS.values())
+
+
+def _kinds() -> Iterator[tuple[Kind, str | None]]:
+    """Yields each kind, with its framework if it has one. The first to claim a target has it."""
+    for name, framework in FRAMEWORKS.items():
+        yield from ((kind, name) for kind in framework.kinds)
+    yield from ((kind, None) for kind in scripts.KINDS)
+
+
+def _claimed(request: Request) -> tuple[Kind | None, str | None]:
+    return next((row for row in _kinds() if row[0].claims(request)), (None, None))
+
+
+def _framework_of_script(request: Request) -> str:
+    """Goes by what the script imports, and only then by what lies beside it.
+
+    Hydra and its like import a module by its name, which no `import` shows.
+    """
+    for found in (
+        sources.imported_by(sources.of_target(request), request.folder),
+        sources.near(request),
+    ):
+        modules = list(found)
+        for name, framework in FRAMEWORKS.items():
+            if any(map(framework.starts_a_run, modules)):
+                return name
+    return next(iter(FRAMEWORKS))
+
+
+def _no_program(request: Request, command: Command) -> Exception:
+    path = Path(request.folder, request.target)
+    descriptions = [kind.description for kind, _ in _kinds()]
+    targets = f"a target is {', or '.join(reversed(descriptions))}"
+    if not path.exists():
+        is_its_module = sources.path_of(request.target, Path(request.folder, "src")).exists()
+        commands = [command.but(import_folder="src")] if is_its_module else []
+        cause = "there is no such folder, file or module"
+        return failures.error(cause, Advice(targets, commands), kind=MissingFileError)
+    cause = "; ".join(filter(None, (kind.why_not(path) for kind, _ in _kinds())))
+    commands = commands_in(path if path.is_dir() else path.parent, command)
+    return failures.error(cause, Advice("" if commands else targets, commands))

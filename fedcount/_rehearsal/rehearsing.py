@@ -1,25 +1,21 @@
-"""Rehearses a Flower program: checks what is asked, runs the program, and returns the `Run`."""
+"""Rehearses a program: checks what is asked, runs the program, and returns the `Run`."""
 
-import contextlib
-import dataclasses
-import functools
 import json
 import numbers
 import os
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from fedcount._core import units
 from fedcount._core.errors import FedcountError, WrongKindError, excerpt, naming, type_name
 from fedcount._core.run import Run
 from fedcount._core.tensor import as_count
-from fedcount._rehearsal import failures, launching, programs
-from fedcount._rehearsal.parent import ChildRunner, Progress
+from fedcount._rehearsal import launching, programs, running
+from fedcount._rehearsal.commands import Command
+from fedcount._rehearsal.parent import Progress
 from fedcount._rehearsal.request import Config, Request
 from fedcount._runs import building
-from fedcount._runs.message_log import MessageLog
 
 GivenConfig = Mapping[str, Any] | str | Iterable[str] | None
 
@@ -48,6 +44,8 @@ def rehearse(
     to_planned: bool = False,
     progress: Progress | None = None,
     launch: launching.Launcher | None = None,
+    other_options: Iterable[str] = (),
+    advise: Callable[[str], None] | None = None,
 ) -> Run:
     """Takes the options of `fedcount.rehearse` but `model`, and these.
 
@@ -56,11 +54,12 @@ def rehearse(
       settings: What a sweep sets in an app's run config.
       launch: Starts each child, for a caller that has a fork server of its own.
       to_planned: Whether a run that is stopped early is projected to its planned length.
+      other_options: The words of a command's further options, to repeat in the next command.
+      advise: Is told the next command where a run without data got only part of the way. That
+        holds the program's arguments, so it is not among the run's warnings.
     """
     if not isinstance(app, str | os.PathLike):
-        raise WrongKindError(
-            f"app must be the path of a Flower app or script, not {type_name(app)}"
-        )
+        raise WrongKindError(f"app must be the path of an app or a script, not {type_name(app)}")
     nodes, rounds = _positive("nodes", nodes), _positive("rounds", rounds)
     stop_after = _positive("stop_after", stop_after)
     if nodes and nodes > _MOST_NODES:
@@ -95,50 +94,31 @@ def rehearse(
         python=_interpreter(python, folder),
         settings=json.loads(json.dumps(settings or {}, default=_plain)),
     )
-    runner = ChildRunner(_seconds(timeout), progress)
+    command = Command(
+        request.target,
+        Path(folder),
+        nodes=nodes,
+        client=tuple(request.clients),
+        run=request.run,
+        python=None if python is None else os.fspath(python),
+        run_config=request.run_config,
+        node_config=request.node_config,
+        stop_after=stop_after,
+        rounds=rounds,
+        data=data,
+        loaders=functions,
+        stubs=modules,
+        in_place=in_place,
+        timeout=_seconds(timeout),
+        args=tuple(request.args),
+        others=tuple(other_options),
+    )
     with naming(os.fspath(app)):
-        request = programs.prepared(request)
-        try:
-            if data:
-                log = runner.run(request, launch or launching.new_interpreter)
-            else:
-                log = _without_data(request, functions, modules, runner, launch)
-        finally:
-            runner.cancel()
-        nodes = log.clients or request.nodes or 0
-        if log.failure:
-            raise failures.error_of(log.failure, request, nodes, data)
-        if log.complete and not any(sent.round for sent in log.messages):
-            server, settings_name = (
-                ("ServerApp", "the run config")
-                if request.kind == "app"
-                else ("run", "its settings")
-            )
-            raise FedcountError(
-                f"the {server} ended before its first round; check {settings_name}, and whether it"
-                f" needs more than {units.plural(nodes, 'node')}, {failures.more_nodes(request)}"
-                + "".join(f"; {warning}" for warning in log.warnings)
-            )
+        rehearsal = running.Rehearsal(programs.prepared(request, command), command, progress)
+        log = rehearsal.log(launch)
+    if advise and (further := rehearsal.way_past_the_data(log)):
+        advise(further)
     return building.build_run(log, rounds, data, to_planned=to_planned)
-
-
-def _without_data(
-    request: Request,
-    loaders: tuple[str, ...],
-    stubs: tuple[str, ...],
-    runner: ChildRunner,
-    launch: launching.Launcher | None,
-) -> MessageLog:
-    """The runs are forks of one process, as importing the libraries is most of each."""
-    from fedcount import _no_data
-    from fedcount._rehearsal.fork_server import ForkServer
-
-    def run(setting: dict[str, Any]) -> MessageLog:
-        once = functools.partial(runner.run, dataclasses.replace(request, without_data=setting))
-        return once(launch) if launch else server.run(once)
-
-    with contextlib.closing(ForkServer()) as server:
-        return _no_data.rehearse_without_data(Path(request.folder), loaders, run, stubs)
 
 
 def _arguments(args: object) -> tuple[str, ...]:

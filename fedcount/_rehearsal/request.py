@@ -6,6 +6,8 @@ import pickle
 from collections.abc import Sequence
 from typing import Any
 
+from fedcount._core.provenance import ClientsFrom
+
 # A mapping, or the texts that Flower's own command takes.
 Config = dict[str, Any] | Sequence[str]
 
@@ -16,8 +18,10 @@ class Request:
 
     Attributes:
       folder: The working folder, from which `target` is found.
-      kind: The row in `programs.KINDS`, which `programs.prepared` fills in.
-      details: What that kind's `prepare` tells its `run`.
+      kind: The noun of its kind of program, which `programs.prepared` fills in.
+      framework: Its row in `programs.FRAMEWORKS`, likewise.
+      clients_from: Where the number of clients comes from.
+      clients: The command line of each client that is a process of its own.
       without_data: The setting for `_no_data`, or None to run with data.
       in_place: Whether the program runs in its real folders, with its trackers live.
       other_folders: The program's own folders that may lie outside `folder`, as a script's does.
@@ -31,7 +35,8 @@ class Request:
     target: str
     folder: str
     kind: str = ""
-    details: dict[str, Any] = dataclasses.field(default_factory=dict)
+    framework: str = ""
+    clients_from: ClientsFrom = "program"
     nodes: int | None = None
     stop_after: int | None = None
     run_config: Config = ()

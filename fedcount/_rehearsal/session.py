@@ -17,10 +17,11 @@ from fedcount._rehearsal.request import Request
 
 @dataclasses.dataclass
 class Session:
-    """The methods that name the hooks do nothing of their own with data.
+    """One run of a program. With data there are no hooks, and what they would see just passes.
 
     Attributes:
       helper: The command that runs `processes.py` on this child, with the parent's Python.
+      hooks_module: The name of the framework's module of hooks, which `enter` loads.
       hooks: Stands in for the data, and sees each message on its way. With data it is None.
     """
 
@@ -28,17 +29,18 @@ class Session:
     files: AppFiles
     channel: Channel
     helper: Sequence[str]
+    hooks_module: str = ""
     hooks: Any = None
 
     def enter(self, import_folder: Path) -> None:
-        """Does the last that is needed before the program's first line, once Flower is loaded."""
+        """Sets up the folder, seeds and hooks. Call it last before the program's first line."""
         from fedcount._rehearsal import seeds
 
         os.chdir(self.request.folder)
         sys.path.insert(0, str(import_folder))
         seeds.seed_from_now_on()
         if self.request.without_data is not None:
-            self.hooks = importlib.import_module("fedcount._rehearsal.flower.without_data")
+            self.hooks = importlib.import_module(self.hooks_module)
             self.hooks.install(self.request.without_data, self.files, self.channel.emit)
             self.channel.on_error = self.hooks.failed
 

@@ -1,10 +1,10 @@
 """The libraries that are worth importing once, before a process forks."""
 
-import contextlib
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
+
+from fedcount._rehearsal.sources import Source
 
 
 class _Library(NamedTuple):
@@ -35,18 +35,14 @@ _LIBRARIES = (
 )
 
 
-def named_in(files: Iterable[Path], *, sees_changed_settings: bool = True) -> list[str]:
+def named_in(files: Iterable[Source], *, sees_changed_settings: bool = True) -> list[str]:
     """Returns the slow modules that these files import. A wrong guess costs only time.
 
     Args:
       sees_changed_settings: Whether the caller starts over if the program changes a variable that
         an import has read. If not, the libraries that read any are left to the program.
     """
-    texts = []
-    for file in files:
-        with contextlib.suppress(OSError):
-            texts.append(file.read_bytes())
-    text = b"\n".join(texts)
+    text = b"\n".join(part for file in files for part in file.parts)
     return [
         module
         for library in _LIBRARIES

@@ -1,4 +1,4 @@
-"""A Flower program as a source: rehearses it, and labels its arrays with a model's names."""
+"""A program as a source: rehearses it, and labels its arrays with a model's names."""
 
 import os
 from pathlib import Path

@@ -29,7 +29,7 @@ class ProgramsTest(base.TestCase):
         (
             "server",
             {"server.py": SERVER, "client.py": CLIENT, "pyproject.toml": "[project]"},
-            "fedcount rehearse server.py --client 'client.py --partition-id {i} --data ...'"
+            "fedcount rehearse server.py --client 'client.py --partition-id {i} --data data'"
             " --nodes 5",
         ),
         (
@@ -54,7 +54,7 @@ class ProgramsTest(base.TestCase):
         (
             "package_below",
             {"code/study/main.py": f"import study.net\np.add_argument('config')\n{SIMULATION}"},
-            "cd code && fedcount rehearse study.main -- ...",
+            "cd code && fedcount rehearse study.main -- config",
         ),
     )
     def test_a_folder_that_is_no_app_gets_its_command(self, files, command):

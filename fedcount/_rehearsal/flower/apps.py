@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 
 from fedcount._core import toml_files
 from fedcount._core.errors import FedcountError, MissingFileError, naming, type_name
+from fedcount._core.provenance import ClientsFrom
+from fedcount._rehearsal import sources
 from fedcount._rehearsal.flower import configs, nodes, releases, simulation
+from fedcount._rehearsal.interfaces import Framework, Kind
 from fedcount._rehearsal.request import Request
 from fedcount._rehearsal.session import Session
 from fedcount._runs.events import ClientsChosen
@@ -26,31 +29,35 @@ class App(NamedTuple):
     config: dict[str, Any]
 
 
-def claims(request: Request) -> bool:
-    return True
-
-
 def prepare(request: Request) -> Request:
+    if request.args or request.clients or request.run != 1:
+        raise FedcountError(
+            "arguments, --client and --run are for a script; give an app its settings with"
+            " --run-config"
+        )
     app = read(Path(request.folder, request.target))
     configs.check_settings(request.settings, app.config)
-    count, source = (request.nodes, "given") if request.nodes else nodes.of_app(app.federations)
+    source: ClientsFrom = "given"
+    count, source = (request.nodes, source) if request.nodes else nodes.of_app(app.federations)
     folder = str(app.folder)
-    details = {"ServerApp": app.serverapp, "ClientApp": app.clientapp, "nodes_from": source}
-    return dataclasses.replace(request, target=folder, folder=folder, nodes=count, details=details)
+    return dataclasses.replace(
+        request, target=folder, folder=folder, nodes=count, clients_from=source
+    )
 
 
-def run(session: Session) -> None:
+def _run(session: Session, framework: Framework) -> None:
     request, folder = session.request, Path(session.request.folder)
     watch = simulation.import_flower(session)
     simulation.check_release("an app's folder")
     overrides = configs.parsed(request.run_config, "--run-config") | request.settings
     node_config = configs.parsed(request.node_config, "--node-config")
     run_config = configs.run_config(folder, overrides)
-    session.channel.emit(ClientsChosen(request.details["nodes_from"]))
+    session.channel.emit(ClientsChosen(request.clients_from))
+    app = read(folder)
     session.enter(folder)
     simulation.simulate(
-        _component("ServerApp", session),
-        _component("ClientApp", session),
+        _component("ServerApp", app.serverapp, session),
+        _component("ClientApp", app.clientapp, session),
         session,
         watch,
         nodes=request.nodes,
@@ -88,8 +95,29 @@ def is_app(path: str | os.PathLike[str]) -> bool:
     return True
 
 
-def _component(class_name: str, session: Session) -> Any:
-    reference = session.request.details[class_name]
+def is_stale(folder: Path) -> bool:
+    """Whether an app's pyproject.toml names a component that its own code doesn't have."""
+    app = read(folder)
+    for reference in (app.serverapp, app.clientapp):
+        module, _, name = reference.partition(":")
+        path = Path(folder, *module.split("."))
+        texts = [sources.content(one) for one in (Path(f"{path}.py"), path / "__init__.py")]
+        if not any(
+            name.partition(".")[0].encode() in text or b"import *" in text for text in texts
+        ):
+            return True
+    return False
+
+
+def _why_not(path: Path) -> str:
+    try:
+        read(path)
+    except FedcountError as error:
+        return str(error).partition("; ")[0]
+    return ""
+
+
+def _component(class_name: str, reference: str, session: Session) -> Any:
     try:
         component = releases.load(reference, Path(session.request.folder))
     except BaseException as error:
@@ -100,3 +128,18 @@ def _component(class_name: str, session: Session) -> Any:
             f" but it is {type_name(component)}"
         )
     return component
+
+
+KIND = Kind(
+    "app",
+    "a Flower app, which is a folder whose pyproject.toml names a serverapp and a clientapp under"
+    " [tool.flwr.app.components]",
+    lambda request: is_app(Path(request.folder, request.target)),
+    prepare,
+    _run,
+    server="the ServerApp",
+    cannot_start="can't be imported",
+    has_config=True,
+    why_not=_why_not,
+    imports=("flwr.common.config",),
+)

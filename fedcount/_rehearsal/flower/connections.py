@@ -20,8 +20,8 @@ from typing import Any, NamedTuple
 
 from fedcount._core import units
 from fedcount._core.errors import FedcountError
-from fedcount._rehearsal import seeds
-from fedcount._rehearsal.flower import instructions, suggestions
+from fedcount._rehearsal import seeds, sources
+from fedcount._rehearsal.flower import entry_names, instructions
 from fedcount._rehearsal.flower.clients import Node
 from fedcount._rehearsal.flower.instructions import Method
 from fedcount._rehearsal.flower.proxies import Transport
@@ -84,9 +84,9 @@ class Connections:
             socket.send_fds(self._at_clients, [json.dumps(hello).encode()], [theirs.fileno()])
         with Connection(ours.detach()) as server:
             if self._launched < 0 and not self._await([server], _SETTLED_SECONDS):
-                raise FedcountError(
+                session.channel.unstarted(
                     "this starts a client, and no server; give the server's script as the target,"
-                    f" and this one with --client{suggestions.for_script(session.request)}"
+                    " and this one with --client"
                 )
             server.recv()
             node = Node("-1", -1, {})
@@ -112,12 +112,12 @@ class Connections:
             if not self._await([self._at_server], patience):
                 break
             self._accept()
-        if not self._clients and suggestions.entries_in(request.target) & suggestions.CLIENTS:
-            self._session.channel.exit(events.Failed("unconnected", "ended or stayed idle"))
         if not self._clients:
-            raise FedcountError(
+            if entry_names.called_in(sources.of_target(request)) & entry_names.CLIENTS:
+                self._session.channel.exit(events.Failed("unconnected", "ended or stayed idle"))
+            self._session.channel.unstarted(
                 "this starts a server, and no client connects to it; name its client's script with"
-                f" --client{suggestions.for_script(request)}"
+                " --client"
             )
         if request.nodes and len(self._clients) < request.nodes:
             connected = units.plural(len(self._clients), "client")

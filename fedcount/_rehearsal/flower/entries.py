@@ -13,7 +13,7 @@ from typing import Any
 from fedcount._core import units
 from fedcount._core.errors import FedcountError
 from fedcount._rehearsal import after_import, main_module, seeds
-from fedcount._rehearsal.flower import no_ray, proxies, releases, simulation, suggestions
+from fedcount._rehearsal.flower import entry_names, no_ray, proxies, releases, simulation
 from fedcount._rehearsal.flower.clients import Node, new_context
 from fedcount._rehearsal.flower.connections import Connections
 from fedcount._rehearsal.flower.instructions import Method
@@ -48,18 +48,18 @@ class Entries:
         """Replaces them in each of Flower's modules, so by whichever name they are imported."""
 
         def replace(module: types.ModuleType) -> None:
-            for name in suggestions.ENTRIES:
+            for name in entry_names.ALL:
                 # One that is only listed would be imported on demand, which takes a second.
                 is_listed = name in vars(module).get("__all__", ())
                 if is_listed or isinstance(vars(module).get(name), types.FunctionType):
                     vars(module)[name] = stand_ins[name]
 
-        stand_ins = {name: self._stand_in(name) for name in suggestions.ENTRIES}
+        stand_ins = {name: self._stand_in(name) for name in entry_names.ALL}
         after_import.call(lambda name: name.startswith("flwr."), replace)
         if spec := "flwr.simulation" not in sys.modules and find_spec("flwr.simulation"):
             package = module_from_spec(spec)
             package.__class__ = _UnloadedPackage
-            vars(package).update({name: stand_ins[name] for name in suggestions.SIMULATIONS})
+            vars(package).update({name: stand_ins[name] for name in entry_names.SIMULATIONS})
             sys.modules[spec.name] = vars(sys.modules["flwr"])["simulation"] = package
 
     def start_simulation(
@@ -111,7 +111,7 @@ class Entries:
     def start_server(self, **given: Any) -> Any:
         with self._run() as session:
             transport = self.connections.gather()
-            session.channel.emit(events.ClientsChosen(session.request.details["nodes_from"]))
+            session.channel.emit(events.ClientsChosen(session.request.clients_from))
             history = proxies.run_server(session, self._watch, transport, **given)
         self.connections.disconnect()
         return history
@@ -177,7 +177,7 @@ class _UnloadedPackage(types.ModuleType):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Importing its module `run_simulation` would hide the function."""
-        if not (name in suggestions.SIMULATIONS and isinstance(value, types.ModuleType)):
+        if not (name in entry_names.SIMULATIONS and isinstance(value, types.ModuleType)):
             super().__setattr__(name, value)
 
 

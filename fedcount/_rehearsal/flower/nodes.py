@@ -6,7 +6,7 @@ from typing import Any
 
 from fedcount._core import toml_files
 from fedcount._core.errors import FedcountError, excerpt, naming
-from fedcount._core.grounds import ClientsFrom
+from fedcount._core.provenance import ClientsFrom
 
 _DEFAULT = 2
 

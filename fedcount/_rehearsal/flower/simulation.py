@@ -4,7 +4,6 @@ import contextlib
 import gc
 import importlib
 import logging
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -15,24 +14,19 @@ from fedcount._rehearsal.flower import releases
 from fedcount._rehearsal.flower.message_counter import MessageCounter
 from fedcount._rehearsal.flower.waiting import NodeWatch
 from fedcount._rehearsal.session import Session
-from fedcount._runs.events import Event, Warned
-
-SETTINGS = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
+from fedcount._runs.events import Event, Failed, Warned
 
 
 def import_flower(session: Session) -> NodeWatch:
     """Returns the watch, which has to be there before Flower imports `sleep` by name."""
-    os.environ.update(SETTINGS)
     watch = NodeWatch(session.channel.lacks_nodes)
     watch.shorten_sleeps()
     try:
         importlib.import_module("flwr")
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "flwr":
-            raise FedcountError(
-                f"a rehearsal needs Flower, which {sys.executable} lacks; run `pip install flwr`"
-                " there, or name the program's own environment with --python"
-            ) from None
+            lack = f"a rehearsal needs Flower, which {sys.executable} lacks"
+            session.channel.exit(Failed("unstarted", lack, missing_module="flwr"))
         raise FedcountError(
             f"flwr can't be imported ({type(error).__name__}: {error}); install it again"
         ) from None
@@ -84,22 +78,10 @@ def simulate(
                 session.channel.raised("server", error)
         nodes.stop_serving()
 
-    report_thread_errors(session)
+    session.channel.report_thread_errors()
     with reporting_logged_errors(session):
         threading.Thread(target=run_server, name="ServerApp").start()
         nodes.serve()
-
-
-def report_thread_errors(session: Session) -> None:
-    """An exception that ends one of the program's threads ends the rehearsal."""
-
-    def thread_raised(thread: threading.ExceptHookArgs) -> None:
-        error = thread.exc_value
-        if isinstance(error, Exception) and session.channel.passes_through_app(error):
-            session.channel.raised("server", error)
-        print_exception(thread)
-
-    print_exception, threading.excepthook = threading.excepthook, thread_raised
 
 
 @contextlib.contextmanager

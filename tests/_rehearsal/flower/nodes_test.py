@@ -32,7 +32,7 @@ class NodesTest(base.TestCase):
             self.write("home/config.toml", config)
         app = flower_apps.write(self, project=project)
         request = apps.prepare(Request(str(app), ".", nodes=given))
-        self.assertEqual((request.nodes, request.details["nodes_from"]), expected)
+        self.assertEqual((request.nodes, request.clients_from), expected)
 
     @parameterized.parameters(
         ("[[", "not valid TOML"), (MOVED.replace("10", "0"), "num-supernodes must be 1 or more")

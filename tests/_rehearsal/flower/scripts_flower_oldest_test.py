@@ -175,7 +175,7 @@ class SimulationTest(flower_scripts.TestCase):
             "uses ray.remote, and a rehearsal has no Ray",
         ),
         ("newer_name", "fl.client.ClientApp", (), "install the release of Flower .*--python"),
-        ("older_keyword", "FedAvg(fraction_eval=1)", (), "install the release of Flower"),
+        ("older_keyword", "FedAvg(fraction_eval=1)", (), "written for flwr 0.x.*fraction_evaluate"),
         ("missing_data", "np.load('train.npy')", (), "train.npy.*rehearse with --no-data"),
         ("newer_module", "import flwr.app", (), "install the release of Flower .*--python"),
     )
@@ -286,7 +286,7 @@ class ServerTest(flower_scripts.TestCase):
         )
         self.write("server.py", "import flwr\nflwr.server.start_server()")
         self.write("run.py", "import os, flwr\nos.system('python server.py &')")
-        command = r"try `fedcount rehearse server.py --client 'client.py \{i\}' --nodes 2`"
+        command = r"try `fedcount rehearse server.py --client 'client.py \{i\}' --nodes 2 --python "
         self.assert_fails(f"no client connects to it.*{command}", "server.py")
         self.assert_fails(f"starts a client, and no server.*{command}", "client.py", "--", "0")
         self.assert_fails(f"runs server.py in a new interpreter.*{command}", "run.py")

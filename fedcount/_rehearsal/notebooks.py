@@ -1,14 +1,12 @@
 """The kind of program that is a notebook. Its code cells are the script."""
 
 import dataclasses
-import functools
 import linecache
 import os
 import sys
 from pathlib import Path
 
 from fedcount._rehearsal import cells, main_module
-from fedcount._rehearsal.flower import scripts
 from fedcount._rehearsal.request import Request
 from fedcount._rehearsal.session import Session
 
@@ -20,20 +18,15 @@ def claims(request: Request) -> bool:
 def prepare(request: Request) -> Request:
     """It runs in its own folder, as under Jupyter."""
     path = Path(request.folder, request.target).absolute()
-    cells.read(path)
     folder = str(path.parent.resolve())
-    return scripts.prepare(dataclasses.replace(request, target=path.name, folder=folder))
+    return dataclasses.replace(request, target=path.name, folder=folder, cells=cells.read(path))
 
 
-def run(session: Session) -> None:
-    scripts.run_as_script(session, functools.partial(_run_cells, session))
-
-
-def _run_cells(session: Session) -> None:
+def run_main(session: Session) -> None:
     path = os.path.abspath(session.request.target)
     sys.argv = [path, *session.request.args]
     namespace = main_module.new_main(display=lambda *values, **options: print(*values))
-    for number, source in cells.read(Path(path)).items():
+    for number, source in session.request.cells.items():
         file = f"{path}:cell {number}"
         linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
         session.run_source(source, file, namespace)

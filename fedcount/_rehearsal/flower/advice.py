@@ -1,0 +1,76 @@
+"""What to do about the failures that are particular to Flower."""
+
+import re
+from pathlib import Path
+
+from fedcount._rehearsal import sources
+from fedcount._rehearsal.flower import apps, suggestions
+from fedcount._rehearsal.hints import packages
+from fedcount._rehearsal.interfaces import Advice, Situation
+
+# What an error names where a program was written for flwr 0.x, and what 1.0 has in its place.
+_SINCE_1_0 = {
+    r"argument 'num_rounds'|'dict' object has no attribute 'num_rounds'": (
+        "the rounds are given as config=ServerConfig(num_rounds=N)"
+    ),
+    r"'force_final_distributed_eval'": "force_final_distributed_eval is gone",
+    r"'eval_fn'": "eval_fn is evaluate_fn, and takes the round, the arrays and a config",
+    r"'fraction_eval'": "fraction_eval is fraction_evaluate",
+    r"'min_eval_clients'": "min_eval_clients is min_evaluate_clients",
+    r"'Weights'": "Weights is NDArrays",
+    r"'weights_to_parameters'": "weights_to_parameters is ndarrays_to_parameters",
+    r"'parameters_to_weights'": "parameters_to_weights is parameters_to_ndarrays",
+    r"'(Parameters|Properties)(Ins|Res)'": "the names of those messages start with Get",
+    r"'(KerasClient|start_keras_client)'": "a NumPyClient takes the place of a KerasClient",
+    r"get_parameters\(\) .*(keyword argument 'config'|takes 1 positional)": (
+        "a client's get_parameters takes a config"
+    ),
+    r"keyword argument 'server_round'": "a strategy's rnd is server_round",
+    r"start_(server|client|numpy_client)\(\).* positional": "it takes only keywords",
+}
+
+
+def about(situation: Situation) -> Advice | None:
+    failure, request, command = situation.failure, situation.request, situation.command
+    if failure.kind == "unstarted" and failure.missing_module:
+        return _about_absent_flower(situation)
+    if failure.kind == "unconnected" and failure.client is None:
+        return Advice("if another command starts them, name that with --client")
+    if failure.kind == "unconnected":
+        return Advice(
+            "it connects by calling start_client or start_numpy_client; check its arguments, and"
+            " that it waits for no open port"
+        )
+    if change := _change_since_0_x(situation):
+        return Advice(
+            f"the program was written for flwr 0.x, which fedcount doesn't support; port it to"
+            f" flwr 1.0 or later, where {change}"
+        )
+    if failure.library == "flwr":
+        return packages.other_release(situation, "flwr", "Flower")
+    if situation.kind is not apps.KIND:
+        return None
+    folder = Path(request.folder)
+    if failure.kind == "import" and apps.is_stale(folder):
+        files = [one for one in sources.files_below(folder) if one != folder / "pyproject.toml"]
+        if commands := suggestions.commands_for(files, command):
+            return Advice("its pyproject.toml names code that isn't there", commands)
+    key = re.fullmatch(r"KeyError: '([\w.-]+)'", failure.error)
+    if key and "node_config" in (failure.code or ""):
+        return Advice("give the nodes that key with --node-config")
+    return None
+
+
+def _about_absent_flower(situation: Situation) -> Advice:
+    text = "run `pip install flwr` there, or name the program's own environment with --python"
+    modules = sources.near(situation.request)
+    if not any(module.mentions("flwr") for module in modules):
+        text += "; a loop with no framework needs no Flower, but a fedcount.Meter"
+    return Advice(text, packages.to_install(situation, "flwr"))
+
+
+def _change_since_0_x(situation: Situation) -> str | None:
+    if situation.failure.library != "flwr" and "num_rounds" not in situation.failure.error:
+        return None
+    error = situation.failure.error
+    return next((text for sign, text in _SINCE_1_0.items() if re.search(sign, error)), None)

@@ -1,0 +1,1 @@
+"""A script with no framework, which tells a `Meter` what crosses."""
