@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
-from fedcount._core import records
+from fedcount._core import records, units
 from fedcount._core.payload import Transfer
 from fedcount._core.tensor import row_of
 
@@ -40,6 +40,18 @@ class Scores(NamedTuple):
     values: tuple[tuple[str, float], ...]
 
 
+class LeftOut(NamedTuple):
+    """The bytes that `include` and `exclude` took out of a whole run."""
+
+    down: int = 0
+    up: int = 0
+    exact: bool = True
+
+    def in_words(self) -> str:
+        down, up = (units.count(size, self.exact) for size in (self.down, self.up))
+        return f"{down} bytes down and {up} bytes up"
+
+
 class Provenance(NamedTuple):
     """How a run came about. The defaults claim nothing, and serve a report that lacks a key.
 
@@ -57,6 +69,7 @@ class Provenance(NamedTuple):
       unknown_sizes: The warnings that say why some size is unknown, which `assume` may settle.
       discarded: What the program wrote that the rehearsal threw away.
       protection: `None` where the program ran in place, or wasn't rehearsed.
+      left_out: `None` unless the run is only the part that some globs keep.
     """
 
     clients_from: ClientsFrom | None = None
@@ -70,6 +83,7 @@ class Provenance(NamedTuple):
     unknown_sizes: tuple[str, ...] = ()
     discarded: tuple[str, ...] = ()
     protection: Protection | None = None
+    left_out: LeftOut | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the keys that a run's JSON gets from here."""
@@ -78,6 +92,7 @@ class Provenance(NamedTuple):
             "advice": list(self.advice),
             "unknown_sizes": list(self.unknown_sizes),
             "discarded": list(self.discarded),
+            "left_out": self.left_out and self.left_out._asdict(),
             "next_round": seen
             and {"least_rounds": seen.least_rounds, "opening": list(map(message_of, seen.opening))},
             "client_names": list(map(_with_lists, self.client_names)),
@@ -129,7 +144,17 @@ def stored_in(report: dict[str, Any]) -> Provenance:
         tuple(records.field(report, "unknown_sizes", texts, ())),
         tuple(records.field(report, "discarded", texts, ())),
         records.field(report, "protection", lambda v: v in (*get_args(Protection), None), None),
+        _stored_left_out(
+            records.field(report, "left_out", records.of_type(dict, type(None)), None)
+        ),
     )
+
+
+def _stored_left_out(row: dict[str, Any] | None) -> LeftOut | None:
+    if row is None:
+        return None
+    down, up = (records.field(row, direction, _is_count) for direction in ("down", "up"))
+    return LeftOut(down, up, records.field(row, "exact", records.of_type(bool)))
 
 
 def _stored_scores(row: dict[str, Any]) -> Scores:

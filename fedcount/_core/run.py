@@ -252,10 +252,10 @@ def basis_of(run: Run) -> Basis:
     return run._basis
 
 
-def sent_bytes(run: Run, direction: Direction) -> Size:
-    """Returns the function that gives a payload's headline bytes in one direction."""
-    basis = basis_of(run)
-    return lambda sent: sum(basis.total(t.tensors) for t in run_totals.going(sent, direction))
+def sent_bytes(run: Run, direction: Direction, basis: Basis | None = None) -> Size:
+    """Returns the function that gives a payload's bytes in one direction, by default `basis_of`."""
+    size = (basis or basis_of(run)).total
+    return lambda sent: sum(size(t.tensors) for t in run_totals.going(sent, direction))
 
 
 def directions_counted(run: Run) -> set[Direction]:

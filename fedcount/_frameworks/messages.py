@@ -84,7 +84,7 @@ class _Message(nests.Nest):
     def leave_out(self, setting: object) -> NoReturn:
         raise WrongKindError(
             f"{self.path or 'the message'} is {type_name(setting)}, whose size as a message is not"
-            " known; pass its tensors, numbers or text, or the bytes that you serialize it to"
+            " known; pass its serialized bytes, or its tensors, numbers or text"
         )
 
     def _expand(self, value: Any) -> Leaf | Branch:
@@ -103,7 +103,16 @@ class _Message(nests.Nest):
         for adapter in self._adapters:
             if adapter.sent and (branch := adapter.sent(value, self)) is not None:
                 return branch
-        return super()._expand(value)
+        try:
+            node = super()._expand(value)
+        except WrongKindError:
+            if nests.is_nest(value) or objects.is_source(value):
+                raise
+            self.leave_out(value)
+        is_dense = isinstance(node, Leaf) and node.array is value and node.shape is not None
+        if is_dense and _only_describes_a_tensor(value):
+            self.leave_out(value)
+        return node
 
     def _own_node(self, value: Any) -> Leaf | Branch | None:
         """Sizes what `describe` would leave out or refuse."""
@@ -133,6 +142,19 @@ def _has_own_rule(kind: type) -> bool:
     plain = (*_TEXTS, *(number for number, _ in _NUMBERS), list, tuple)
     numpys = (getattr(sys.modules.get("numpy"), name, ()) for name in ("generic", "ndarray"))
     return issubclass(kind, (*plain, *numpys, *_COLLECTIONS, Inventory, Iterator))
+
+
+def _only_describes_a_tensor(value: Any) -> bool:
+    """Whether `value` has the shape of one tensor but holds others, as a compressed one does."""
+    if _gives_values(value):
+        return False
+    parts = [part for _, part in nests.fields_of(value) or ()]
+    parts += getattr(value, "__dict__", {}).values()
+    return any(isinstance(part, bytes) or _gives_values(part) for part in parts)
+
+
+def _gives_values(value: object) -> bool:
+    return any(hasattr(value, name) for name in ("__array__", "__dlpack__", "__jax_array__"))
 
 
 def _plain_leaf(value: Any) -> Leaf | None:

@@ -1,69 +1,61 @@
-"""The tables of a `Run`: its types of message, its heaviest tensors, and its totals."""
+"""How a `Run` is shown: its types of message, its heaviest tensors, and its totals."""
 
-import collections
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
 
+from fedcount._core import assumptions, paths, units, widths
 from fedcount._core import run as runs
-from fedcount._core import units
-from fedcount._core.inventory import Inventory
+from fedcount._core.basis import DECLARED_WIDTH, Basis
+from fedcount._core.errors import some
+from fedcount._core.inventory import Inventory, has_exact_bytes
 from fedcount._core.payload import DIRECTIONS, Payload
 from fedcount._core.provenance import CLIENTS_FROM_IN_WORDS
 from fedcount._core.run import Run
-from fedcount._core.tensor import type_text
+from fedcount._core.tensor import Tensor, type_text
 from fedcount._core.traffic import Scale
-from fedcount._report import rows
+from fedcount._report import rows, run_messages
+from fedcount._report.latex import Footnote
 from fedcount._report.table import Column, Table, numbers
 
+PREDICTED = "These figures are predicted, as the program was rehearsed without its data."
 CSV_HEADER = (
     *("first_round", "last_round", "client", "phase", "direction", "intrinsic"),
-    *("tensors", "parameters", "elements", "bytes", "wire_bytes"),
+    *("tensors", "parameters", "elements", "bytes", "wire_bytes", "packed_bytes"),
+    *("first_round_name", "last_round_name", "client_name", "predicted"),
 )
 TOP = 4
-# Past these, one type of message gets one row: for all of its sizes, or all of its exchanges.
-_MOST_SIZES = 8
-_MOST_EXCHANGES = 6
-_MOST_RANGES = 3
 # Replies share a few small objects in any run. Below this share of the upload, that isn't said.
 _LEAST_SPARED = 0.01
 
 
-class _Size(NamedTuple):
-    """The known bytes, and whether they are all."""
-
-    bytes: int
-    exact: bool
-
-
-class _Exchange(NamedTuple):
-    """A message and its reply, or all those of one type in a client's round."""
-
-    name: str
-    down: _Size
-    up: _Size
-
-
-# By the first and the last round of a span: how many clients take part.
-_Attendance = collections.Counter[tuple[int, int]]
-
-
 def tables(run: Run, scale: Scale | None = None, top: int = TOP) -> list[Table]:
-    listings = [table for table in (_messages(run), _tensors(run.heaviest, top)) if table.rows]
-    return [*listings, _summary(run, scale or Scale())]
+    scale = scale or Scale()
+    if runs.has_declared_width(run):
+        scale = dataclasses.replace(scale, basis=Basis.PACKED)
+    listings = run_messages.table(run, scale.basis), _tensors(run.heaviest, scale.basis, top)
+    return [*(table for table in listings if table.rows), _summary(run, scale)]
 
 
 def records(run: Run) -> Iterator[list[object]]:
-    """A row for each message, which is sent once in each round from the first to the last."""
+    """Yields a row for each message, which is sent in each round from the first to the last."""
+    client_names = run.client_names
     for span in runs.spans(run):
+        round_names = [runs.round_name(run, number) for number in (span.first, span.last)]
         for client, payload in span.payloads:
+            names = [*round_names, client_names[client] if client_names else None]
             for transfer in payload.transfers:
-                tensors = transfer.tensors
-                sizes = tensors.parameters, tensors.elements, tensors.bytes
+                tensors, has_bytes = transfer.tensors, has_exact_bytes(transfer.tensors)
+                counts = tensors.parameters, tensors.elements
                 yield [
                     *(span.first, span.last, client),
                     *(transfer.phase, transfer.direction, transfer.intrinsic, len(tensors)),
-                    *(size if tensors.exact else None for size in sizes),
+                    *(count if tensors.exact else None for count in counts),
+                    tensors.bytes if has_bytes else None,
                     transfer.wire_bytes,
+                    tensors.packed_bytes if has_bytes else None,
+                    *(str(name) if isinstance(name, tuple) else name for name in names),
+                    not run.data,
                 ]
 
 
@@ -78,161 +70,134 @@ def clients_in_words(run: Run) -> str:
     return f"{words}, all of which took part" if run.clients > 1 else words
 
 
-def _messages(run: Run) -> Table:
-    columns = [Column("message"), Column("rounds"), *numbers("clients", "down", "up")]
-    table = Table("What one client receives and sends, in bytes", columns)
-    metered = runs.provenance(run).metered
-    exchanges = {
-        id(payload): _exchanges(payload, metered) for payload in runs.distinct_payloads(run)
-    }
-    by_name: dict[str, dict[_Exchange, _Attendance]] = {}
-    for span in runs.spans(run):
-        for _, payload in span.payloads:
-            for exchange in exchanges[id(payload)]:
-                sizes = by_name.setdefault(exchange.name, {})
-                sizes.setdefault(exchange, collections.Counter())[span.first, span.last] += 1
-    for name, sizes in by_name.items():
-        groups = [[exchange] for exchange in sizes] if len(sizes) <= _MOST_SIZES else [list(sizes)]
-        for group in groups:
-            attendance: _Attendance = collections.Counter()
-            for exchange in group:
-                attendance.update(sizes[exchange])
-            table.rows.append(
-                [
-                    name,
-                    _rounds_text(attendance),
-                    _range_text([_Size(clients, True) for clients in attendance.values()]),
-                    _range_text([exchange.down for exchange in group]),
-                    _range_text([exchange.up for exchange in group]),
-                ]
-            )
-    return table
-
-
-def _exchanges(payload: Payload, metered: bool) -> list[_Exchange]:
-    by_type: dict[str, dict[int, dict[str, list[Inventory]]]] = {}
-    for transfer in payload.transfers:
-        phases = by_type.setdefault(transfer.intrinsic, {})
-        pair = phases.setdefault(transfer.phase, {"down": [], "up": []} if metered else {})
-        pair.setdefault(transfer.direction, []).append(transfer.tensors)
-    exchanges = []
-    for message_type, phases in by_type.items():
-        pairs = list(phases.values())
-        if len(pairs) > _MOST_EXCHANGES:
-            named = {f"{message_type}, all {len(pairs):,}": pairs}
-        elif len(pairs) > 1:
-            named = {
-                f"{message_type}, {place} of {len(pairs)}": [pair]
-                for place, pair in enumerate(pairs, start=1)
-            }
-        else:
-            named = {message_type: pairs}
-        exchanges += [
-            _Exchange(name, _size(group, "down"), _size(group, "up"))
-            for name, group in named.items()
-        ]
-    return exchanges
-
-
-def _size(pairs: Sequence[dict[str, list[Inventory]]], direction: str) -> _Size:
-    """A reply that the app never got to send has an unknown size."""
-    sides = [tensors for pair in pairs for tensors in pair.get(direction, ())]
-    is_exact = all(direction in pair for pair in pairs) and all(side.exact for side in sides)
-    return _Size(sum(side.bytes for side in sides), is_exact)
-
-
-def _range_text(sizes: Sequence[_Size]) -> str:
-    least, most = min(size.bytes for size in sizes), max(size.bytes for size in sizes)
-    if not all(size.exact for size in sizes):
-        return units.count(least or None, exact=False)
-    return f"{least:,}" if least == most else f"{least:,} to {most:,}"
-
-
-def _rounds_text(spans: Iterable[tuple[int, int]]) -> str:
-    ranges: list[list[int]] = []
-    for first, last in sorted(spans):
-        if ranges and ranges[-1][1] + 1 == first:
-            ranges[-1][1] = last
-        else:
-            ranges.append([first, last])
-    if len(ranges) > _MOST_RANGES:
-        count = sum(last - first + 1 for first, last in ranges)
-        return f"{count} of {ranges[0][0]}-{ranges[-1][1]}"
-    return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in ranges)
-
-
-def _tensors(heaviest: Payload, top: int) -> Table:
-    columns = [Column("tensor"), Column("type", is_detail=True), *numbers("elements", "bytes")]
+def _tensors(heaviest: Payload, basis: Basis, top: int) -> Table:
+    sizes = numbers("elements", basis.marked("bytes"))
+    columns = [Column("tensor"), Column("type", is_detail=True), *sizes]
     table = Table("The heaviest tensors, in a client's heaviest round", columns)
     for direction in DIRECTIONS:
-        tensors = getattr(heaviest, direction)
+        tensors = basis.heaviest(getattr(heaviest, direction))
         if tensors:
             table.rows.append([direction, "", "", ""])
-        for row in rows.fold(tensors, top=top if len(tensors) > top + 1 else top + 1):
-            first = row.tensors[0]
-            kind = type_text(first) + (
-                f", {units.secure_at(first.bits)}" if _is_secure_weight(row) else ""
-            )
-            table.rows.append(
-                [
-                    f"  {row.name}",
-                    row.shape if row.is_group else "?" if first.shape is None else kind,
-                    units.count(*row.total("elements")),
-                    units.count(*row.total("bytes")),
-                ]
-            )
+        shown = top if len(tensors) > top + 1 else top + 1
+        for tensor in tensors[:shown]:
+            table.rows.append([f"  {tensor.path}", _type(tensor), *_sizes([tensor], basis)])
+        if rest := tensors[shown:]:
+            count = units.plural(len(rest), "tensor")
+            table.rows.append(["  (the rest)", count, *_sizes(rest, basis)])
     return table
 
 
-def _is_secure_weight(row: rows.Row) -> bool:
-    return row.tensors[0].secure and row.tensors[0].role == "model"
+def _type(tensor: Tensor) -> str:
+    text = "?" if tensor.shape is None else type_text(tensor)
+    if tensor.bits is not None and widths.has_declared_width(tensor):
+        text += f" at {units.width(tensor.bits)}"
+    elif tensor.secure and tensor.role == "model":
+        text += f", {units.secure_at(tensor.bits)}"
+    return f"{text} (assumed)" if tensor.assumed else text
+
+
+def _sizes(tensors: list[Tensor], basis: Basis) -> list[str]:
+    size, is_exact = basis.total(Inventory(tensors)), has_exact_bytes(tensors)
+    elements = units.count(*rows.Row("", tensors).total("elements"))
+    return [elements, units.count(size if is_exact else size or None, is_exact)]
 
 
 def _summary(run: Run, scale: Scale) -> Table:
     table = Table("", [Column(""), *numbers(*DIRECTIONS, "both")])
-    heaviest = [getattr(run.heaviest, direction) for direction in DIRECTIONS]
-    sizes = (units.size(side.bytes, side.exact) for side in heaviest)
-    table.rows.append(["a client's heaviest round", *sizes, ""])
+    sides = [getattr(run.heaviest, direction) for direction in DIRECTIONS]
+    known = [has_exact_bytes(side) for side in sides]
+    heaviest = list(map(units.size, map(scale.basis.total, sides), known))
+    table.rows.append(["a client's heaviest round", *heaviest, ""])
     if scale.downlink or scale.uplink:
-        seconds = scale.seconds(run.heaviest).values()
         times = (
-            "" if time is None else units.duration(time, side.exact)
-            for time, side in zip(seconds, heaviest, strict=True)
+            "" if time is None else units.duration(time, is_exact)
+            for time, is_exact in zip(scale.seconds(run.heaviest).values(), known, strict=True)
         )
         table.rows.append(["  its transfer time", *times, ""])
-    sides = [runs.total(run, direction) for direction in DIRECTIONS]
+    means = [round(runs.mean(run, runs.sent_bytes(run, way, scale.basis))) for way in DIRECTIONS]
+    if all(known) and run.rounds and list(map(units.size, means)) != heaviest:
+        table.rows.append(["a client's mean round", *map(units.size, means), ""])
+        if run.client_names:
+            table.notes += _who_is_heaviest(run, scale.basis, means)
+    table.totals = _totals(run, scale.basis)
+    table.notes += [*_about_its_extent(run), *_what_it_rests_on(run)]
+    return table
 
+
+def _who_is_heaviest(run: Run, basis: Basis, means: list[int]) -> Iterator[str]:
+    for direction, mean in zip(DIRECTIONS, means, strict=True):
+        size = runs.sent_bytes(run, direction, basis)
+        found = runs.heaviest_at(run, size)
+        if found and size(found[2]) > mean:
+            yield f"The heaviest {direction} is that of {runs.place_in_words(run, *found[:2])}."
+
+
+def _totals(run: Run, basis: Basis) -> list[list[str]]:
     def cells(figure: str, write: Callable[[Any, bool], str]) -> list[str]:
-        figures = [side[figure] for side in sides]
+        figures = [getattr(side, figure) for side in run.total]
         both = None if None in figures else sum(figures)
-        exact = [side["exact"] for side in sides]
+        exact = [side.exact_bytes for side in run.total]
         return list(map(write, [*figures, both], [*exact, all(exact)]))
 
     whole = f"{units.plural(run.rounds, 'round')}, {units.plural(run.clients, 'client')}"
-    mark = " (projected)" if runs.is_projected(run) else " (stopped early)" if run.stopped else ""
-    table.totals = [
-        [whole + mark, *cells("bytes", units.size)],
-        ["  in bytes", *cells("bytes", units.count)],
+    if runs.is_projected(run):
+        whole += f" ({run.rehearsed_rounds:,} known)" if runs.why_unsteady(run) else " (projected)"
+    elif run.stopped:
+        whole += " (stopped early)"
+    totals = [
+        [whole, *cells(basis.value, units.size)],
+        ["  in bytes", *cells(basis.value, units.count)],
     ]
-    grounds = runs.provenance(run)
-    if not grounds.metered:
-        table.totals.append(["  on the wire", *cells("wire_bytes", units.size)])
-    if grounds.clients_from:
-        table.notes.append(f"{clients_in_words(run)}.")
+    if basis is Basis.PACKED:
+        totals.append(["  unpacked", *cells("bytes", units.size)])
+    if not runs.provenance(run).metered:
+        totals.append(["  on the wire", *cells("wire_bytes", units.size)])
+    return totals
+
+
+def _about_its_extent(run: Run) -> Iterator[str]:
+    """Yields the notes on which clients, rounds and tensors the figures are of."""
+    known = runs.provenance(run)
+    if known.clients_from:
+        yield f"{clients_in_words(run)}."
     if run.planned_rounds not in (None, run.rounds):
-        table.notes.append(f"The program plans {units.plural(run.planned_rounds or 0, 'round')}.")
+        yield f"The program plans {units.plural(run.planned_rounds or 0, 'round')}."
     if runs.is_projected(run) and run.rehearsed_rounds:
-        later = _rounds_text([(run.rehearsed_rounds + 1, run.rounds)])
-        subject = f"Rounds {later} are" if "-" in later else f"Round {later} is"
-        table.notes.append(f"{subject} projected: taken to be like round {run.rehearsed_rounds}.")
-    if (
-        sides[1]["wire_bytes"]
-        and grounds.spared_wire_bytes > _LEAST_SPARED * sides[1]["wire_bytes"]
-    ):
-        table.notes.append(
-            "Up on the wire is an upper bound: a SuperLink asks only for what it lacks, which may"
-            f" spare up to {units.size(grounds.spared_wire_bytes)}."
-        )
+        later = run_messages.rounds_text(run, [(run.rehearsed_rounds + 1, run.rounds)])
+        is_one = run.rounds == run.rehearsed_rounds + 1
+        subject = f"Round {later} is" if is_one else f"Rounds {later} are"
+        if runs.why_unsteady(run):
+            yield Footnote(f"{subject} unknown, as the rehearsed rounds were not steady.")
+        else:
+            last = runs.round_text(run, run.rehearsed_rounds)
+            yield f"{subject} projected: taken to be like {last}."
     if not run.complete:
-        table.notes.append("The app couldn't go on, so every figure is a lower bound.")
-    return table
+        yield "The program couldn't go on, so every figure is a lower bound."
+    if known.left_out:
+        yield Footnote(f"The globs leave out {known.left_out.in_words()}.")
+
+
+def _what_it_rests_on(run: Run) -> Iterator[str]:
+    """Yields the notes on what is predicted, assumed or unknown."""
+    if not run.data:
+        yield Footnote(PREDICTED)
+    if runs.has_declared_width(run):
+        yield Footnote(DECLARED_WIDTH)
+    if assumed := runs.assumed_in(run):
+        yield Footnote(f"The figures assume that {assumptions.in_words(assumed)}.")
+    spared, on_the_wire = runs.provenance(run).spared_wire_bytes, run.total.up.wire_bytes
+    if on_the_wire and spared > _LEAST_SPARED * on_the_wire:
+        yield (
+            "Up on the wire is an upper bound: a SuperLink asks only for what it lacks, which may"
+            f" spare up to {units.size(spared)}."
+        )
+    unknown = {
+        tensor.path: tensor
+        for _, tensors in runs.sent_tensors(run)
+        if not tensors.exact
+        for tensor in tensors
+        if tensor.bytes is None and not paths.is_unnamed(tensor)
+    }
+    hint = assumptions.hint(unknown.values())
+    if hint and not any(hint in warning for warning in run.warnings):
+        yield f"The size of {some(list(unknown), 3)} is unknown{hint}."
