@@ -89,7 +89,7 @@ class Run(Displayed):
             transfers += _UNKNOWN_ROUND.transfers
         transfers.sort(key=lambda transfer: transfer.phase)
         assumed = assumptions.made_in((t.direction, t.tensors) for t in transfers)
-        return Payload(tuple(transfers), warnings=self.warnings, assumed=assumed)
+        return Payload(tuple(transfers), warnings=self.warnings, assumed=assumed, data=self.data)
 
     @property
     def client_names(self) -> tuple[Hashable, ...]:

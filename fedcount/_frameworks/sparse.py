@@ -1,6 +1,5 @@
 """The values and indices that a sparse array stores."""
 
-import dataclasses
 from typing import Any
 
 from fedcount._core.tensor import Shape, Tensor
@@ -16,6 +15,7 @@ _LAYOUTS = (
     ("data", "indices"),
     ("values", "indices"),
 )
+_OF_THE_WHOLE = ("secure", "placement", "role", "trainable", "label")
 
 
 def stored_parts(tensor: Tensor, array: Any) -> list[tuple[Tensor, Any]]:
@@ -39,5 +39,6 @@ def part(whole: Tensor, name: str, shape: Shape, dtype: str) -> Tensor:
     """Returns a part of `whole`. Its "values" keep its role, and indices are no parameters."""
     path = f"{whole.path}/{name}"
     if name == "values":
-        return dataclasses.replace(whole, path=path, shape=shape, dtype=dtype, bits=None)
+        kept: dict[str, Any] = {field: getattr(whole, field) for field in _OF_THE_WHOLE}
+        return Tensor(path, shape, dtype, **kept)
     return Tensor(path, shape, dtype, role="state")

@@ -6,7 +6,7 @@ from typing import Any
 
 from fedcount._core import assumptions, paths, units, widths
 from fedcount._core import run as runs
-from fedcount._core.basis import DECLARED_WIDTH, Basis
+from fedcount._core.basis import DECLARED_WIDTH, PREDICTED, Basis
 from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory, has_exact_bytes
 from fedcount._core.payload import DIRECTIONS, Payload
@@ -18,7 +18,6 @@ from fedcount._report import rows, run_messages
 from fedcount._report.latex import Footnote
 from fedcount._report.table import Column, Table, numbers
 
-PREDICTED = "These figures are predicted, as the program was rehearsed without its data."
 CSV_HEADER = (
     *("first_round", "last_round", "client", "phase", "direction", "intrinsic"),
     *("tensors", "parameters", "elements", "bytes", "wire_bytes", "packed_bytes"),

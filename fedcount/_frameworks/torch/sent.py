@@ -39,3 +39,14 @@ def branch(value: Any, nest: nests.Nest) -> Branch | None:
         return None
     stored.shape = value.shape
     return Branch([(None, Leaf(dtypes.name_of(value.dtype), None, array=stored))])
+
+
+def plain_address(value: Any) -> int | None:
+    """Returns where a tensor's values lie, if its shape and dtype are all that there is to it."""
+    torch = sys.modules["torch"]
+    if type(value) is not torch.Tensor or value.layout is not torch.strided:
+        return None
+    try:
+        return None if value.is_nested or vars(value) else int(value.data_ptr())
+    except RuntimeError:  # Inside a transform such as `vmap`, it has no storage.
+        return None
