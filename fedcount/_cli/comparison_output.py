@@ -7,9 +7,19 @@ from typing import Any, NamedTuple, TypeVar
 import click
 
 from fedcount._cli import options, output
-from fedcount._comparing.comparison import Comparison, swept, warnings_of
+from fedcount._comparing.comparison import Comparison, swept
+from fedcount._comparing.remarks import warnings_of
 from fedcount._core.errors import naming
-from fedcount._report import amounts, charts, comparison_columns, comparisons, sweep_chart
+from fedcount._report import (
+    amounts,
+    charts,
+    comparison_charts,
+    comparison_columns,
+    comparison_kinds,
+    comparison_records,
+    comparisons,
+    sweep_chart,
+)
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -29,8 +39,8 @@ def layout_options(command: _Command) -> _Command:
             "--columns",
             metavar="A,B,...",
             help="The table's columns, in order."
-            f" Of rounds: {', '.join(comparison_columns.OF_ROUNDS)}."
-            f" Of models: {', '.join(comparison_columns.OF_MODELS)}.",
+            f" Of rounds: {', '.join(comparison_kinds.OF_ROUNDS)}."
+            f" Of models: {', '.join(comparison_kinds.OF_MODELS)}.",
         ),
         click.option(
             "--unit", metavar="UNIT", help="One unit for every size, such as MB, MiB or Gbit."
@@ -58,17 +68,23 @@ def checked(
 
 
 def show(comparison: Comparison, layout: Layout) -> None:
+    """Writes the chart if one is asked for, and prints the comparison and its warnings."""
     form, keys, unit, top, chart = layout
-    summary = comparisons.summary(comparison, keys, unit)
-    draw = sweep_chart.draw if swept(comparison).trials else charts.draw_comparison
-    notes = draw(chart, comparison, keys, unit) if chart else []
+    comparison_columns.chosen(comparison, keys)  # A wrong column must leave no chart behind.
+    notes = []
+    if chart and swept(comparison).trials:
+        notes = sweep_chart.draw(chart, comparison, keys, unit)
+    elif chart:
+        notes = charts.save(comparison_charts.figure_of(comparison, keys, unit), chart)
     output.show(
         form,
         document=comparison.to_dict,
         tables=lambda: (
-            [summary] if form == "latex" else comparisons.tables(comparison, top, keys, unit)
+            [comparisons.summary_for_a_page(comparison, keys, unit)]
+            if form == "latex"
+            else comparisons.tables(comparison, top, keys, unit)
         ),
-        records=lambda: comparisons.as_records(comparison),
+        records=lambda: comparison_records.as_records(comparison),
     )
     if form in ("json", "csv") and (keys or unit) and not chart:
         notes.append(f"{form.upper()} has every figure in bytes, whatever --columns and --unit say")

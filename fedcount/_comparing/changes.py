@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from fedcount._comparing import alignment
+from fedcount._core.basis import Basis
 from fedcount._core.payload import Direction
 from fedcount._core.tensor import Tensor, weight
 
@@ -38,9 +39,11 @@ def between(
     return changes + [Change(direction, path, None, tensor) for path, tensor in added.items()]
 
 
-def heaviest_first(changes: Iterable[Change]) -> tuple[Change, ...]:
+def heaviest_first(changes: Iterable[Change], basis: Basis = Basis.BYTES) -> tuple[Change, ...]:
+    """Sorts changes by the larger of their two sizes."""
+
     def larger_size(change: Change) -> float:
-        return max(weight(tensor.bytes) for tensor in (change.before, change.after) if tensor)
+        return max(weight(basis.size(t)) for t in (change.before, change.after) if t)
 
     return tuple(sorted(changes, key=larger_size, reverse=True))
 

@@ -2,28 +2,27 @@
 
 import dataclasses
 import functools
-import re
 import types
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from fractions import Fraction
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from fedcount._comparing import comparison_entries
 from fedcount._comparing.changes import Change, between, heaviest_first
 from fedcount._comparing.figures import Compared, Sender
+from fedcount._comparing.scores import curves, scoring
+from fedcount._comparing.scores.curves import Curve
+from fedcount._comparing.scores.scoring import Scoring
 from fedcount._comparing.trials import Swept, Trial
-from fedcount._core import quantities, units
+from fedcount._core import adjusting, units
 from fedcount._core.display import Displayed, report
-from fedcount._core.errors import FedcountError, WrongKindError, naming, type_name
+from fedcount._core.errors import FedcountError, WrongKindError, type_name
 from fedcount._core.inventory import SCHEMA, Inventory
 from fedcount._core.payload import Payload, sides
-from fedcount._core.run import Run, grounds
+from fedcount._core.run import Run, provenance
 from fedcount._core.sources import METER
-from fedcount._core.tensor import as_count, row_of
+from fedcount._core.tensor import row_of
 from fedcount._core.traffic import Scale
 
-_MOST_CLIENTS_OR_ROUNDS = 10**18
-_FIGURE = re.compile(r"\d[\d.,]*( [kMGTP]?B\b)?")
 _Columns = str | list[str] | tuple[str, ...] | None
 
 
@@ -34,7 +33,7 @@ class Comparison(Displayed):
     Attributes:
       entries: Each name's `Inventory`, `Payload` or `Run`. The first is the baseline. A
         setting of a sweep that failed is in `errors` instead.
-      clients, rounds, uplink, downlink: As they were given to `compare`.
+      clients, rounds, uplink, downlink, packed: As they were given to `compare`.
     """
 
     entries: Mapping[str, Compared]
@@ -43,14 +42,16 @@ class Comparison(Displayed):
     rounds: int | None = None
     uplink: str | None = None
     downlink: str | None = None
+    packed: bool = False
     _swept: Swept = Swept()  # noqa: RUF009
+    _scoring: Scoring | None = None
 
     def __post_init__(self) -> None:
         if not self._swept.trials:
             check_names(self.entries)
         _check_kinds(self.entries)
         object.__setattr__(self, "entries", types.MappingProxyType(dict(self.entries)))
-        if self._scale != Scale() and models(self):
+        if self._scale != Scale(basis=self._scale.basis) and models(self):
             raise FedcountError(
                 f"clients, rounds and links scale rounds, and these are models or types; {METER}"
             )
@@ -65,7 +66,25 @@ class Comparison(Displayed):
 
     @functools.cached_property
     def _scale(self) -> Scale:
-        return parsed_scale(self.clients, self.rounds, self.uplink, self.downlink)
+        scale = Scale.of(
+            clients=self.clients,
+            rounds=self.rounds,
+            uplink=self.uplink,
+            downlink=self.downlink,
+            packed=self.packed,
+        )
+        basis = adjusting.basis_of(self.entries.values(), self.packed)
+        return dataclasses.replace(scale, basis=basis)
+
+    @functools.cached_property
+    def _curves(self) -> dict[str, Curve]:
+        found = scoring_of(self)
+        if found is None:
+            return {}
+        return {
+            name: curves.curve_of(value, found.by_entry[name], found.target, self._scale)
+            for name, value in senders(self).items()
+        }
 
     @functools.cached_property
     def changes(self) -> tuple[Change, ...]:
@@ -117,12 +136,26 @@ class Comparison(Displayed):
         """Returns one booktabs `tabular`. The arguments are `--columns` and `--unit`."""
         return str(report().as_latex(self, columns, unit))
 
+    def plot(self, *, columns: _Columns = None, unit: str | None = None) -> Any:
+        """Returns the matplotlib `Figure` that `--output` writes. Save it with its `savefig`.
+
+        It shows score against cumulative bytes where there are scores, and else the sizes. The
+        arguments are `--columns` and `--unit`.
+        """
+        return report().as_figure(self, columns, unit)
+
     def to_dict(self) -> dict[str, Any]:
         """Returns what `fedcount compare --json` prints."""
         entries = [
-            *comparison_entries.of_models(models(self)),
-            *comparison_entries.of_rounds(senders(self), self._scale),
+            *comparison_entries.of_models(models(self), self._scale.basis),
+            *comparison_entries.of_rounds(senders(self), self._scale, self.packed),
         ]
+        scored = {}
+        if self._scoring:
+            scored = self._scoring.to_dict()
+            baseline = next(iter(self._curves.values()))
+            for entry in entries:
+                entry.update(comparison_entries.of_curve(self._curves[entry["name"]], baseline))
         if self._swept.trials:
             rows = in_order_of_trials(self, entries)
             entries = [row | trial.to_dict() for trial, row in rows]
@@ -130,6 +163,8 @@ class Comparison(Displayed):
             "schema": SCHEMA,
             "kind": "comparison",
             "of": "inventory" if models(self) else "payload",
+            "basis": self._scale.basis.value,
+            **scored,
             "entries": entries,
             **self._swept.to_dict(),
             "changes": [
@@ -142,22 +177,19 @@ class Comparison(Displayed):
                 for change in self.changes
             ],
             "warnings": [
-                *(f"{name}: {warning}" for name, warning in _warnings_by_name(self)),
+                *(f"{name}: {warning}" for name, warning in warnings_by_name(self)),
                 *self._swept.warnings,
             ],
         }
 
 
 def parsed_scale(clients: object, rounds: object, uplink: object, downlink: object) -> Scale:
-    return Scale(
-        clients=_count("clients", clients),
-        rounds=_count("rounds", rounds),
-        uplink=_rate("uplink", uplink),
-        downlink=_rate("downlink", downlink),
-    )
+    """Checks these options of `compare`, and returns them as a `Scale`."""
+    return Scale.of(clients=clients, rounds=rounds, uplink=uplink, downlink=downlink)
 
 
 def check_names(entries: Mapping[str, object]) -> None:
+    """Raises unless `entries` is a dict of two or more, by name."""
     if not isinstance(entries, Mapping):
         raise WrongKindError(
             f"compare takes a dict from names to what is compared, not {type_name(entries)}"
@@ -170,7 +202,23 @@ def check_names(entries: Mapping[str, object]) -> None:
 
 
 def scale_of(comparison: Comparison) -> Scale:
+    """Returns the clients, rounds and links, with the basis of every headline figure."""
     return comparison._scale
+
+
+def asked_scoring(comparison: Comparison) -> Scoring | None:
+    """Returns the scores, if the user gave any or named a score or a target."""
+    return comparison._scoring
+
+
+def scoring_of(comparison: Comparison) -> Scoring | None:
+    """Returns the scores that were asked for, or else the entries' own if they are in no doubt."""
+    return comparison._scoring or scoring.own_scoring(comparison.entries)
+
+
+def curves_of(comparison: Comparison) -> dict[str, Curve]:
+    """Returns each entry's curve of `scoring_of`, or none."""
+    return comparison._curves
 
 
 def swept(comparison: Comparison) -> Swept:
@@ -202,44 +250,12 @@ def runs_in(comparison: Comparison) -> dict[str, Run]:
     return {name: v for name, v in comparison.entries.items() if isinstance(v, Run)}
 
 
-def warnings_of(comparison: Comparison) -> list[str]:
-    """Returns each warning once, after the names of the entries that have it.
-
-    Advice that differs only in its figures stands once too.
-    """
-    advice = {text for run in runs_in(comparison).values() for text in grounds(run).advice}
-    alike: dict[str, list[tuple[str, str]]] = {}
-    for name, text in _warnings_by_name(comparison):
-        alike.setdefault(_FIGURE.sub("", text) if text in advice else text, []).append((name, text))
-    lines = []
-    for (name, text), *others in alike.values():
-        if all(other == text for _, other in others):
-            lines.append(f"{_names_in_words(comparison, [name, *dict(others)])}: {text}")
-        else:
-            lines.append(f"{name}: {text}; likewise for {units.plural(len(others), 'other row')}")
-    return [*lines, *comparison._swept.warnings]
-
-
-def by_text(comparison: Comparison, remarks: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """Takes (name, text), and returns for each text the rows that it is about, in words."""
-    names: dict[str, list[str]] = {}
-    for name, text in remarks:
-        names.setdefault(text, []).append(name)
-    return {text: _names_in_words(comparison, found) for text, found in names.items()}
-
-
-def _names_in_words(comparison: Comparison, names: list[str]) -> str:
-    if len(names) == len(comparison._swept.trials or comparison.entries) > 1:
-        return "every row"
-    if len(names) > 1 and names == list(comparison.entries):
-        return "every row that ran"
-    # A sweep's own names have commas in them.
-    return ("; " if any("," in name for name in names) else ", ").join(names)
-
-
-def _warnings_by_name(comparison: Comparison) -> Iterator[tuple[str, str]]:
+def warnings_by_name(comparison: Comparison) -> Iterator[tuple[str, str]]:
+    """Yields (entry's name, warning) for every warning of every entry."""
     for name, value in comparison.entries.items():
         yield from ((name, warning) for warning in value.warnings)
+        if comparison._scoring:
+            yield from ((name, text) for text in comparison._scoring.by_entry[name].warnings)
     scale = scale_of(comparison)
     for name, run in runs_in(comparison).items():
         if scale.clients not in (None, run.clients) or scale.rounds not in (None, run.rounds):
@@ -247,7 +263,7 @@ def _warnings_by_name(comparison: Comparison) -> Iterator[tuple[str, str]]:
                 f"its totals are its own, of {extent(run)}, whatever clients and rounds are given"
                 " here"
             )
-            if not grounds(run).metered:
+            if not provenance(run).metered:
                 warning += "; to change them, rehearse it with --nodes and --rounds"
             yield name, warning
 
@@ -256,26 +272,6 @@ def extent(run: Run | Scale) -> str:
     """Writes "3 rounds with 10 clients", or as much of it as is known."""
     counts = {"round": run.rounds, "client": run.clients}
     return " with ".join(units.plural(n, noun) for noun, n in counts.items() if n is not None)
-
-
-def _count(name: str, value: object) -> int | None:
-    if value is None:
-        return None
-    number = as_count(name, value)
-    if not 1 <= number <= _MOST_CLIENTS_OR_ROUNDS:
-        raise FedcountError(f"{name} must be from 1 to {_MOST_CLIENTS_OR_ROUNDS:,}")
-    return number
-
-
-def _rate(name: str, value: object) -> Fraction | None:
-    if value is None:
-        return None
-    if not isinstance(value, str):
-        raise WrongKindError(
-            f'{name} must be text with its unit, such as "10Mbit/s", not {type_name(value)}'
-        )
-    with naming(name):
-        return quantities.parse_rate(value)
 
 
 def _check_kinds(entries: Mapping[str, Compared]) -> None:

@@ -1,20 +1,36 @@
 """The figures by which models, rounds and runs are compared."""
 
+import functools
+from collections.abc import Mapping
+from fractions import Fraction
 from typing import NamedTuple
 
+from fedcount._core import indices
 from fedcount._core import run as runs
+from fedcount._core.basis import Basis
 from fedcount._core.inventory import Inventory, has_exact_bytes
 from fedcount._core.payload import DIRECTIONS, Direction, Payload
 from fedcount._core.run import Run
-from fedcount._core.tensor import MODEL_ROLES
+from fedcount._core.tensor import MODEL_ROLES, Placement
 from fedcount._core.traffic import Scale, Scope
 
 Sender = Payload | Run
 Compared = Inventory | Payload | Run
 
+# The directions that each figure adds up.
+WAYS: dict[str, tuple[Direction, ...]] = {"down": ("down",), "up": ("up",), "both": DIRECTIONS}
+_KEYS = {
+    prefix + key: (directions, basis)
+    for prefix, basis in (("", Basis.BYTES), ("packed_", Basis.PACKED))
+    for key, directions in WAYS.items()
+}
+
 
 class Figure(NamedTuple):
-    """If it isn't `exact`, it is a lower bound. If `projected`, it has unrehearsed rounds in it."""
+    """An amount, which is a lower bound unless `exact`.
+
+    `projected` says that it takes rounds which were not rehearsed to be like the last that was.
+    """
 
     amount: int
     exact: bool
@@ -29,40 +45,144 @@ def amount(figure: Figure | None) -> int | None:
 
 
 def one_round(value: Sender) -> Payload:
+    """Returns a round itself, or a run's heaviest."""
     return value.heaviest if isinstance(value, Run) else value
 
 
-def of_model(model: Inventory) -> dict[str, Figure]:
+def is_predicted(value: Compared) -> bool:
+    """Whether the figures come from a rehearsal without data."""
+    return not isinstance(value, Inventory) and not value.data
+
+
+def is_projected(value: Compared) -> bool:
+    """Whether later rounds repeat the last one. Those of an unsteady run are unknown instead."""
+    return isinstance(value, Run) and runs.is_projected(value) and not runs.why_unsteady(value)
+
+
+def of_model(model: Inventory, basis: Basis = Basis.BYTES) -> dict[str, Figure]:
+    """Returns a model's "parameters", and its "bytes", which include its buffers."""
     weights = model.where(role="model")
     whole = model.where(lambda tensor: tensor.role in MODEL_ROLES)
     return {
         "parameters": Figure(weights.elements, not weights.unspecified_tensors),
-        "bytes": Figure(whole.bytes, has_exact_bytes(whole)),
+        "bytes": Figure(basis.total(whole), has_exact_bytes(whole)),
     }
+
+
+def bytes_in(sent: Payload, directions: tuple[Direction, ...], basis: Basis) -> int:
+    """Returns the bytes of one client's round in a run, where each message has whole bytes."""
+    return sum(basis.total(t.tensors) for t in sent.transfers if t.direction in directions)
 
 
 def of_round(value: Sender) -> dict[str, Figure]:
-    """Returns what one client moves in one round."""
+    """Returns what one client moves in one round: "down", "up" and "both", and each "packed_"."""
     sent = one_round(value)
-    down, up = sent.down, sent.up
-    return {
-        "down": Figure(down.bytes, down.exact),
-        "up": Figure(up.bytes, up.exact),
-        "packed_up": Figure(up.packed_bytes, up.exact),
-        "both": Figure(down.bytes + up.bytes, down.exact and up.exact),
-        "packed_down": Figure(down.packed_bytes, down.exact),
-        "packed_both": Figure(down.packed_bytes + up.packed_bytes, down.exact and up.exact),
-    }
+    found = {}
+    for key, (directions, basis) in _KEYS.items():
+        sides = [getattr(sent, direction) for direction in directions]
+        is_run = isinstance(value, Run)
+        total = bytes_in(sent, directions, basis) if is_run else sum(map(basis.total, sides))
+        found[key] = Figure(total, all(map(has_exact_bytes, sides)))
+    return found
+
+
+def of_run(run: Run, scope: Scope) -> dict[str, Figure]:
+    """Adds up a run's own messages: of its heaviest round, its heaviest client, or all of it."""
+    spans_rounds = scope != "server_per_round"
+    found = {}
+    for key, heaviest in of_round(run).items():
+        directions, basis = _KEYS[key]
+        if scope == "server_per_run":
+            total = sum(getattr(getattr(run.total, way), basis.value) for way in directions)
+        else:
+            size = functools.partial(bytes_in, directions=directions, basis=basis)
+            total = runs.add_up(run, size, scope)
+        is_exact = heaviest.exact and not (spans_rounds and run.stopped)
+        found[key] = Figure(total, is_exact, spans_rounds and is_projected(run))
+    return found
+
+
+def in_scope(value: Sender, scope: Scope | None, scale: Scale) -> dict[str, Figure] | None:
+    """Returns the keys of `of_round` over several clients or rounds, if their number is known."""
+    if scope is None:
+        return of_round(value)
+    if isinstance(value, Run):
+        return of_run(value, scope)
+    multiple = scale.scopes().get(scope)
+    if multiple is None:
+        return None
+    return {key: figure.times(multiple) for key, figure in of_round(value).items()}
+
+
+def on_basis(found: Mapping[str, Figure], basis: Basis) -> dict[str, Figure]:
+    """Returns `found`, with "down", "up" and "both" in packed bytes if that is the basis."""
+    return {**found, **{key: found[basis.marked(key, "packed_{}")] for key in WAYS}}
+
+
+def headline(value: Sender, scope: Scope | None, scale: Scale) -> dict[str, Figure] | None:
+    """Returns `in_scope` as tables and charts show it, on the basis of `scale`."""
+    found = in_scope(value, scope, scale)
+    return found and on_basis(found, scale.basis)
+
+
+def whole_run(value: Sender, scale: Scale) -> Figure | None:
+    """Returns the bytes down and up of all clients in all rounds, on the basis of `scale`."""
+    found = headline(value, "server_per_run", scale)
+    return found["both"] if found else None
+
+
+def mean(value: Sender, direction: Direction, basis: Basis) -> Figure:
+    """Returns the bytes of a client's round, averaged over every client in every round."""
+    is_exact = of_round(value)[direction].exact
+    average = _mean_bytes(value, direction, basis)
+    return Figure(round(average) if is_exact else int(average), is_exact, is_projected(value))
+
+
+def _mean_bytes(value: Sender, direction: Direction, basis: Basis) -> Fraction:
+    if isinstance(value, Run):
+        return runs.mean(value, lambda sent: bytes_in(sent, (direction,), basis))
+    return Fraction(basis.total(getattr(value, direction)))
 
 
 def parameters(value: Sender, direction: Direction) -> Figure:
-    """Returns the weights that one client moves in one round, without the metrics beside them."""
-    weights = getattr(one_round(value), direction).where(role="model")
+    """Returns the weights that one client moves in one round, without metrics and indices."""
+    return _weights_in(getattr(one_round(value), direction), value)
+
+
+def _weights_in(tensors: Inventory, value: Sender) -> Figure:
+    weights = indices.without_indices(tensors.where(role="model"))
     if not isinstance(value, Run):
         # A computation gives all its tensors one role, so its counts and rates are known by shape.
         weights = weights.where(lambda t: t.shape != () and not t.path.startswith("metrics/"))
-    is_whole = not isinstance(value, Run) or value.complete
-    return Figure(weights.elements, is_whole and not weights.unspecified_tensors)
+    has_unknown_rounds = any(tensor.path.startswith(runs.NOT_REHEARSED) for tensor in tensors)
+    return Figure(weights.elements, not (has_unknown_rounds or weights.unspecified_tensors))
+
+
+def model_parameters(baseline: Sender) -> int | None:
+    """Returns the size of the model that is trained, if it is known and more than 0.
+
+    That is the parameters that `baseline` sends up, or those of one message down if they are more,
+    as they are where the baseline is sparse itself.
+    """
+    downloads = (t.tensors for t in one_round(baseline).transfers if t.direction == "down")
+    sizes = [parameters(baseline, "up"), *(_weights_in(one, baseline) for one in downloads)]
+    largest = max(size.amount for size in sizes)
+    return largest if largest and all(size.exact for size in sizes) else None
+
+
+def bits_per_parameter(value: Sender, baseline: Sender, basis: Basis) -> float | None:
+    """Returns the mean bits that a client sends up in a round, over `model_parameters`."""
+    size = model_parameters(baseline)
+    return float(8 * _mean_bytes(value, "up", basis) / size) if size else None
+
+
+def held(value: Sender, placement: Placement) -> Figure | None:
+    """Returns the bytes that the server or one client starts a round with, if the source says."""
+    arguments = one_round(value).held
+    if arguments is None:
+        return None
+    own = arguments.where(placement=placement)
+    return Figure(own.bytes, has_exact_bytes(own))
 
 
 def wire(value: Sender, *directions: Direction) -> Figure | None:
@@ -77,13 +197,14 @@ def wire(value: Sender, *directions: Direction) -> Figure | None:
 
 
 def whole_run_wire(value: Sender, scale: Scale) -> Figure | None:
+    """Returns the serialized size of all messages in all rounds, if that is known."""
     if not isinstance(value, Run):
         one, multiple = wire(value, *DIRECTIONS), scale.scopes().get("server_per_run")
         return one.times(multiple) if one and multiple else None
-    sizes = [runs.total(value, direction)["wire_bytes"] for direction in DIRECTIONS]
-    if None in sizes:
+    down, up = value.total.down.wire_bytes, value.total.up.wire_bytes
+    if down is None or up is None:
         return None
-    return Figure(sum(sizes), not value.stopped, runs.is_projected(value))
+    return Figure(down + up, not value.stopped, is_projected(value))
 
 
 def clients_per_round(value: Sender, scale: Scale) -> tuple[int, int] | None:
@@ -97,40 +218,8 @@ def clients_per_round(value: Sender, scale: Scale) -> tuple[int, int] | None:
     return min(counts), max(counts)
 
 
-def in_scope(value: Sender, scope: Scope | None, scale: Scale) -> dict[str, Figure] | None:
-    """Returns the same figures over several clients or rounds, if their number is known."""
-    if scope is None:
-        return of_round(value)
-    if isinstance(value, Run):
-        return of_run(value, scope)
-    multiple = scale.scopes().get(scope)
-    if multiple is None:
-        return None
-    return {key: figure.times(multiple) for key, figure in of_round(value).items()}
-
-
-def whole_run(value: Sender, scale: Scale) -> Figure | None:
-    """Returns the bytes down and up of all clients in all rounds, if their number is known."""
-    found = in_scope(value, "server_per_run", scale)
-    return found["both"] if found else None
-
-
 def ratio(figure: Figure | None, baseline: Figure | None) -> float | None:
-    """Returns `None` for a ratio to 0, and for one of lower bounds, which is no bound."""
+    """Returns `figure` over `baseline`; `None` if that is 0, or if either is a lower bound."""
     if figure and baseline and figure.exact and baseline.exact and baseline.amount:
         return figure.amount / baseline.amount
     return None
-
-
-def of_run(run: Run, scope: Scope) -> dict[str, Figure]:
-    """Adds up a run's own messages: of its heaviest round, its heaviest client, or all of it."""
-    spans_rounds = scope != "server_per_round"
-
-    def figure(key: str, is_exact: bool) -> Figure:
-        return Figure(
-            runs.add_up(run, lambda payload: of_round(payload)[key].amount, scope),
-            is_exact and not (spans_rounds and run.stopped),
-            spans_rounds and runs.is_projected(run),
-        )
-
-    return {key: figure(key, heaviest.exact) for key, heaviest in of_round(run).items()}

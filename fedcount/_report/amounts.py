@@ -26,15 +26,26 @@ def check_unit(unit: object) -> None:
 
 
 def size(figure: Figure | None, unit: str | None = None) -> str:
-    """With a `unit`, it writes the number alone."""
+    """Writes bytes with their marks, as "≥ 1.50 MB". With a `unit`, it writes the number alone."""
     if figure is None:
         return "?"
     if unit is None:
         return _marked(units.size(figure.amount, figure.exact), figure.projected)
-    return _marked(units.bound(_number(figure, UNITS[unit]), figure.exact), figure.projected)
+    value = figure.amount / UNITS[unit]
+    if UNITS[unit] > 1:
+        return decimal(value, figure)
+    return _marked(units.count(int(value), figure.exact), figure.projected)
+
+
+def decimal(value: Fraction | float, like: Figure) -> str:
+    """Writes a number with decimals, and with the marks of the figure that it comes from."""
+    return _marked(
+        units.bound(_with_decimals(Fraction(value), like.exact), like.exact), like.projected
+    )
 
 
 def ratio(figure: Figure | None, baseline: Figure | None) -> str:
+    """Writes "0.25×"; "?" if either figure is unknown or a bound, and "-" for a ratio to 0."""
     if not (figure and baseline and figure.exact and baseline.exact):
         return "?"
     value = figures.ratio(figure, baseline)
@@ -48,16 +59,13 @@ def _marked(text: str, is_projected: bool) -> str:
     return f"≈ {text}" if is_projected else text
 
 
-def _number(figure: Figure, unit: Fraction) -> str:
-    """Has two decimals. What is too small for them gets two significant digits, and not 0.00."""
-    value = figure.amount / unit
-    if unit <= 1:
-        return f"{int(value):,}"
+def _with_decimals(value: Fraction, is_exact: bool) -> str:
+    """Writes two decimals, or two significant digits where those would read 0.00."""
     places = 2
     if 0 < value < Fraction(1, 100):
         while value * 10**places < 10:
             places += 1
     # A lower bound rounds down, or it would no longer be one.
-    digits = math.floor(value * 10**places + (Fraction(1, 2) if figure.exact else 0))
+    digits = math.floor(value * 10**places + (Fraction(1, 2) if is_exact else 0))
     whole, decimals = divmod(digits, 10**places)
     return f"{whole:,}.{decimals:0{places}}"

@@ -1,15 +1,18 @@
 """The table of the tensors that differ between two entries of a `Comparison`."""
 
-from fedcount._comparing.changes import Change
-from fedcount._comparing.comparison import Comparison, runs_in
-from fedcount._core import units
+from fedcount._comparing.changes import Change, heaviest_first
+from fedcount._comparing.comparison import Comparison, runs_in, scale_of
+from fedcount._core import units, widths
+from fedcount._core.basis import Basis
 from fedcount._core.tensor import Tensor, type_text
 from fedcount._report.table import Column, Table, numbers
 
 
 def table(comparison: Comparison, top: int | None) -> Table:
+    """Lists the tensors that differ, or the `top` heaviest of them and a row for the rest."""
     before, after = comparison.entries
-    changes = comparison.changes
+    basis = scale_of(comparison).basis
+    changes = heaviest_first(comparison.changes, basis)
     if not changes:
         return Table("", notes=["No tensor differs."])
     if len(runs_in(comparison)) == 1 and not any(c.before and c.after for c in changes):
@@ -19,16 +22,21 @@ def table(comparison: Comparison, top: int | None) -> Table:
             return Table("", notes=["The two name their tensors differently, so none is listed."])
     listing = Table(
         f"Tensors that differ, from {before} to {after}",
-        [Column("tensor"), Column("change"), Column("type", is_detail=True), *numbers("bytes")],
+        [
+            Column("tensor"),
+            Column("change"),
+            Column("type", is_detail=True),
+            *numbers(basis.marked("bytes")),
+        ],
     )
     for change in changes[:top]:
         verb = "added" if not change.before else "changed" if change.after else "removed"
         types = " -> ".join(_described(t, change) for t in (change.before, change.after) if t)
         where = f"{change.direction}, " if change.direction else ""
-        listing.rows.append([_name(change), where + verb, types, _growth([change])])
+        listing.rows.append([_name(change), where + verb, types, _growth([change], basis)])
     if top is not None and (rest := changes[top:]):
         listing.rows.append(
-            ["(the rest)", units.plural(len(rest), "tensor"), "", _growth(list(rest))]
+            ["(the rest)", units.plural(len(rest), "tensor"), "", _growth(list(rest), basis)]
         )
     return listing
 
@@ -45,6 +53,8 @@ def _described(tensor: Tensor, change: Change) -> str:
     words = [type_text(tensor)]
     if tensor.secure:
         words.append(units.secure_at(tensor.bits))
+    elif widths.has_declared_width(tensor):
+        words.append(f"at {units.width(tensor.bits)}")
     before, after = change.before, change.after
     if tensor.role != "model" or (before and after and before.role != after.role):
         words.append(tensor.role)
@@ -55,8 +65,11 @@ def _described(tensor: Tensor, change: Change) -> str:
     return " ".join(words)
 
 
-def _growth(changes: list[Change]) -> str:
-    signed = [(sign, t.bytes) for c in changes for sign, t in ((-1, c.before), (1, c.after)) if t]
+def _growth(changes: list[Change], basis: Basis) -> str:
+    """Writes the bytes that the changes add together, with a sign."""
+    signed = [
+        (sign, basis.size(t)) for c in changes for sign, t in ((-1, c.before), (1, c.after)) if t
+    ]
     if any(size is None for _, size in signed):
         return "?"
     growth = sum(sign * (size or 0) for sign, size in signed)

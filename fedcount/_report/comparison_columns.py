@@ -1,190 +1,35 @@
-"""The columns that a comparison's table can have. A new column is a new row."""
+"""Chooses a comparison's columns, and fills its table."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
 from fedcount._comparing import figures, trials
-from fedcount._comparing.comparison import Comparison, models, runs_in, scale_of, senders, swept
-from fedcount._comparing.figures import Figure, Sender
+from fedcount._comparing.comparison import (
+    Comparison,
+    asked_scoring,
+    models,
+    runs_in,
+    scale_of,
+    senders,
+    swept,
+)
 from fedcount._core import secure_protocol, units
+from fedcount._core.basis import Basis
 from fedcount._core.errors import FedcountError, WrongKindError, check_all, excerpt, suggestion
-from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Direction
-from fedcount._core.run import Run
-from fedcount._core.traffic import Scale, Scope
-from fedcount._report import amounts, payloads
+from fedcount._core.traffic import Scale
+from fedcount._report.comparison_kinds import OF_MODELS, OF_ROUNDS, Cell, Kind
 from fedcount._report.table import Column, Table
 
-_Need = Literal["clients", "rounds", "uplink or downlink"]
-
-
-class _Cell(NamedTuple):
-    """What a cell is made from. `value` and `first` are both models, or both send."""
-
-    value: Any
-    first: Any
-    scale: Scale
-    unit: str | None
-
-
-class Kind(NamedTuple):
-    """A column.
-
-    Attributes:
-      title: Its heading.
-      write: Gives a cell's text.
-      is_size: Whether the user's unit applies to it.
-      scope: What it adds up, where that is more than one client's round.
-      needs: What must be given for it. A run has its own clients and rounds.
-      ratio_of: The column that it is the ratio of.
-    """
-
-    title: str
-    write: Callable[[_Cell], str]
-    is_size: bool = False
-    scope: Scope | None = None
-    needs: tuple[_Need, ...] = ()
-    ratio_of: str | None = None
-
-
-_NEEDS: dict[Scope | None, tuple[_Need, ...]] = {
-    None: (),
-    "server_per_round": ("clients",),
-    "client_per_run": ("rounds",),
-    "server_per_run": ("clients", "rounds"),
-}
-
-
-def _figure(
-    value: Inventory | Sender, key: str, scope: Scope | None, scale: Scale
-) -> Figure | None:
-    if isinstance(value, Inventory):
-        return figures.of_model(value)[key]
-    found = figures.in_scope(value, scope, scale)
-    return found[key] if found else None
-
-
-def _size(title: str, key: str, scope: Scope | None = None) -> Kind:
-    def write(cell: _Cell) -> str:
-        return amounts.size(_figure(cell.value, key, scope, cell.scale), cell.unit)
-
-    return Kind(title, write, is_size=True, scope=scope, needs=_NEEDS[scope])
-
-
-def _ratio(title: str, of: str, key: str | None = None, scope: Scope | None = None) -> Kind:
-    def write(cell: _Cell) -> str:
-        own, first = (_figure(v, key or of, scope, cell.scale) for v in (cell.value, cell.first))
-        return amounts.ratio(own, first)
-
-    return Kind(title, write, scope=scope, needs=_NEEDS[scope], ratio_of=of)
-
-
-def _elements(direction: str) -> Kind:
-    def write(cell: _Cell) -> str:
-        side = getattr(figures.one_round(cell.value), direction)
-        return units.count(side.elements, not side.unspecified_tensors)
-
-    return Kind(f"elements {direction}", write)
-
-
-def _parameters_going(direction: Direction) -> Kind:
-    def write(cell: _Cell) -> str:
-        return units.count(*figures.parameters(cell.value, direction)[:2])
-
-    return Kind(f"parameters {direction}", write)
-
-
-def _wire(title: str, *directions: Direction) -> Kind:
-    def write(cell: _Cell) -> str:
-        return amounts.size(figures.wire(cell.value, *directions), cell.unit)
-
-    return Kind(title, write, is_size=True)
-
-
-def _whole_run_wire(cell: _Cell) -> str:
-    return amounts.size(figures.whole_run_wire(cell.value, cell.scale), cell.unit)
-
-
-def _clients_per_round(cell: _Cell) -> str:
-    """Writes "10", or "2 of 20" where the clients are sampled."""
-    counts = figures.clients_per_round(cell.value, cell.scale)
-    if counts is None:
-        return "?"
-    text = " to ".join(map(units.count, dict.fromkeys(counts)))
-    is_sampled = isinstance(cell.value, Run) and counts[0] < cell.value.clients
-    return f"{text} of {cell.value.clients:,}" if is_sampled else text
-
-
-def _extent(what: Literal["clients", "rounds"]) -> Kind:
-    def write(cell: _Cell) -> str:
-        return units.count(getattr(cell.value if isinstance(cell.value, Run) else cell.scale, what))
-
-    return Kind(what, write, needs=(what,))
-
-
-def _parameters(cell: _Cell) -> str:
-    figure = figures.of_model(cell.value)["parameters"]
-    return units.count(figure.amount, figure.exact)
-
-
-def _secure_share(cell: _Cell) -> str:
-    return payloads.secure_share(figures.one_round(cell.value).up)
-
-
-def _protocol(cell: _Cell) -> str:
-    sent, clients = figures.one_round(cell.value), cell.scale.clients
-    if not secure_protocol.applies_to(sent):
-        return "-"
-    size = secure_protocol.estimated_bytes(sent, clients) if clients else None
-    return amounts.size(None if size is None else Figure(size, exact=True), cell.unit)
-
-
-def _time(cell: _Cell) -> str:
-    sent = figures.one_round(cell.value)
-    timed = {side: time for side, time in cell.scale.seconds(sent).items() if time is not None}
-    return units.duration(sum(timed.values()), all(getattr(sent, side).exact for side in timed))
-
-
-OF_ROUNDS = {
-    "down": _size("down", "down"),
-    "up": _size("up", "up"),
-    "both": _size("both", "both"),
-    "ratio": _ratio("ratio", "both"),
-    "down_ratio": _ratio("down ratio", "down"),
-    "up_ratio": _ratio("up ratio", "up"),
-    "down_elements": _elements("down"),
-    "up_elements": _elements("up"),
-    "down_parameters": _parameters_going("down"),
-    "up_parameters": _parameters_going("up"),
-    "down_wire": _wire("serialized down", "down"),
-    "up_wire": _wire("serialized up", "up"),
-    "wire": _wire("serialized", "down", "up"),
-    "packed_down": _size("packed down", "packed_down"),
-    "packed_up": _size("packed up", "packed_up"),
-    "packed_up_ratio": _ratio("packed up ratio", "packed_up"),
-    "secure": Kind("secure", _secure_share),
-    "protocol": Kind("est. protocol", _protocol, is_size=True, needs=("clients",)),
-    "time": Kind("time", _time, needs=("uplink or downlink",)),
-    "clients": _extent("clients"),
-    "clients_per_round": Kind("clients a round", _clients_per_round, needs=("clients",)),
-    "rounds": _extent("rounds"),
-    "server_per_round": _size("all clients", "both", "server_per_round"),
-    "client_per_run": _size("all rounds", "both", "client_per_run"),
-    "run": _size("whole run", "both", "server_per_run"),
-    "run_down": _size("whole run down", "down", "server_per_run"),
-    "run_up": _size("whole run up", "up", "server_per_run"),
-    "run_ratio": _ratio("whole run ratio", "run", "both", "server_per_run"),
-    "run_packed": _size("whole run packed", "packed_both", "server_per_run"),
-    "run_wire": Kind(
-        "whole run serialized", _whole_run_wire, True, "server_per_run", _NEEDS["server_per_run"]
-    ),
-}
-OF_MODELS = {
-    "parameters": Kind("parameters", _parameters),
-    "parameters_ratio": _ratio("parameters ratio", "parameters"),
-    "bytes": _size("bytes", "bytes"),
-    "bytes_ratio": _ratio("bytes ratio", "bytes"),
-}
+_TO_TARGET = ["rounds_to_target", "run_to_target", "run_to_target_ratio"]
+# What a default table gives up, in this order, to fit a page. Other columns or notes imply most.
+SPARED_IN_TURN = (
+    ("clients_per_round", "rounds"),
+    ("both",),
+    ("secure",),
+    ("ratio",),
+    ("protocol",),
+    ("packed_down", "packed_up"),
+)
 
 
 def parsed(columns: str | Iterable[str] | None) -> list[str] | None:
@@ -206,6 +51,7 @@ def parsed(columns: str | Iterable[str] | None) -> list[str] | None:
 
 
 def chosen(comparison: Comparison, keys: Sequence[str] | None) -> dict[str, Kind]:
+    """Returns the columns of these keys, or the default ones. Raises for one that can't be had."""
     kinds, what = (OF_MODELS, "models") if models(comparison) else (OF_ROUNDS, "rounds")
     if keys is None:
         return OF_MODELS if models(comparison) else {k: kinds[k] for k in _usual(comparison)}
@@ -215,6 +61,7 @@ def chosen(comparison: Comparison, keys: Sequence[str] | None) -> dict[str, Kind
         "clients": scale.clients or has_runs,
         "rounds": scale.rounds or has_runs,
         "uplink or downlink": scale.uplink or scale.downlink,
+        "target": _has_target(comparison),
     }
     for key in keys:
         if key not in kinds:
@@ -228,11 +75,12 @@ def chosen(comparison: Comparison, keys: Sequence[str] | None) -> dict[str, Kind
 
 
 def table(comparison: Comparison, kinds: dict[str, Kind], unit: str | None) -> Table:
-    scale, first = scale_of(comparison), next(iter(comparison.entries.values()), None)
-    columns = [Column(title, is_number=True) for title in _titles(kinds, scale, unit)]
+    """Returns a row for each entry, or for each setting of a sweep, with no title and no notes."""
+    titles = _titles(kinds, scale_of(comparison), unit)
+    columns = [Column(title, is_number=True) for title in titles]
     cells = {
-        name: [kind.write(_Cell(value, first, scale, unit)) for kind in kinds.values()]
-        for name, value in comparison.entries.items()
+        name: [kind.write(Cell(comparison, name, unit)) for kind in kinds.values()]
+        for name in comparison.entries
     }
     sweep = swept(comparison)
     if not sweep.trials:
@@ -259,27 +107,53 @@ def _titles(kinds: dict[str, Kind], scale: Scale, unit: str | None) -> Iterator[
         if key == "time" and not (scale.uplink and scale.downlink):
             title = "time up" if scale.uplink else "time down"
         if unit and kind.is_size:
-            title = f"{'size' if key == 'bytes' else title} ({unit})"
+            title = f"{title.replace('bytes', 'size')} ({unit})"
         yield title
 
 
 def _usual(comparison: Comparison) -> list[str]:
-    """Leaves out each column that would say nothing."""
+    """Returns the default columns of rounds and runs, without any that would say nothing."""
     scale, has_runs = scale_of(comparison), bool(runs_in(comparison))
+    sizes = [
+        "down",
+        *(["down_mean"] if _mean_differs(comparison, "down") else []),
+        "up",
+        *(["up_mean"] if _mean_differs(comparison, "up") else []),
+    ]
+    has_time = scale.uplink or scale.downlink
+    if _has_target(comparison):
+        return [*sizes, *(["time"] if has_time else []), *_TO_TARGET]
     rounds = [figures.one_round(value) for value in senders(comparison).values()]
-    has_run = has_runs or (scale.clients and scale.rounds)
+    unpacked = rounds if scale.basis is Basis.BYTES else []
+    has_packed_limit = any(limit.key == "packed_both" for limit in swept(comparison).limits)
     wanted = {
-        "packed_down": any(sent.down.packed_bytes != sent.down.bytes for sent in rounds),
-        "packed_up": any(sent.up.packed_bytes != sent.up.bytes for sent in rounds),
+        "packed_down": any(sent.down.packed_bytes != sent.down.bytes for sent in unpacked),
+        "packed_up": any(sent.up.packed_bytes != sent.up.bytes for sent in unpacked),
         "secure": any(tensor.secure for sent in rounds for tensor in sent.up),
         "protocol": scale.clients and any(map(secure_protocol.applies_to, rounds)),
-        "time": scale.uplink or scale.downlink,
+        "time": has_time,
         "server_per_round": scale.clients and not scale.rounds,
         "client_per_run": scale.rounds and not scale.clients,
         "clients_per_round": has_runs,
         "rounds": has_runs,
-        "run": has_run,
-        "run_packed": any(limit.key == "packed_both" for limit in swept(comparison).limits),
+        "run": has_runs or (scale.clients and scale.rounds),
+        "run_packed": unpacked and has_packed_limit,
         "run_ratio": has_runs and not swept(comparison).limits,
     }
-    return ["down", "up", "both", "ratio", *(key for key, is_wanted in wanted.items() if is_wanted)]
+    return [*sizes, "both", "ratio", *(key for key, is_wanted in wanted.items() if is_wanted)]
+
+
+def _has_target(comparison: Comparison) -> bool:
+    scoring = asked_scoring(comparison)
+    return scoring is not None and scoring.target is not None
+
+
+def _mean_differs(comparison: Comparison, direction: Direction) -> bool:
+    """Whether any run's mean is known, and reads differently from its heaviest client's round."""
+    basis = scale_of(comparison).basis
+    for run in runs_in(comparison).values():
+        heaviest = figures.on_basis(figures.of_round(run), basis)[direction]
+        mean = figures.mean(run, direction, basis)
+        if mean.exact and units.size(mean.amount) != units.size(heaviest.amount):
+            return True
+    return False

@@ -6,28 +6,55 @@ from collections.abc import Collection, Iterator, Mapping
 from fedcount._comparing import figures
 from fedcount._comparing.comparison import (
     Comparison,
-    by_text,
+    asked_scoring,
+    curves_of,
     extent,
     models,
     runs_in,
     scale_of,
     senders,
 )
+from fedcount._comparing.remarks import by_text
+from fedcount._comparing.scores import names as score_names
+from fedcount._core import adjusting, units
 from fedcount._core import run as runs
-from fedcount._core import units
+from fedcount._core.basis import DECLARED_WIDTH, Basis
 from fedcount._core.errors import some
 from fedcount._core.inventory import has_exact_bytes
 from fedcount._core.payload import DIRECTIONS
 from fedcount._core.run import Run
 from fedcount._core.tensor import MODEL_ROLES
 from fedcount._core.traffic import Scale, Scope
-from fedcount._report.comparison_columns import Kind
+from fedcount._report.comparison_kinds import Kind, best_score
+from fedcount._report.latex import Footnote
 
 # A row's name, and a sentence with a place for the names of all the rows that it holds for.
 _Remark = tuple[str, str]
+_LIKE_THE_LAST = "the rounds that didn't run are taken to be like the last that did."
+
+
+def footnotes(comparison: Comparison) -> list[Footnote]:
+    """Says what the figures rest on. Every form prints these, LaTeX and charts included."""
+    remarks = []
+    for name, value in comparison.entries.items():
+        if figures.is_predicted(value):
+            remarks.append((name, "The sizes of {} are predicted, by a rehearsal without data."))
+        assumed = adjusting.assumed_in(value)
+        for what, paths in {
+            "sizes": [one.path for one in assumed if one.bits is None],
+            "widths": [one.path for one in assumed if one.bits is not None],
+        }.items():
+            if paths:
+                listing = some(list(dict.fromkeys(paths)), 3)
+                remarks.append((name, f"The figures of {{}} rest on assumed {what} of {listing}."))
+    notes = list(_joined(comparison, remarks))
+    if scale_of(comparison).basis is Basis.PACKED:
+        notes.insert(0, "Sizes are packed bytes." if comparison.packed else DECLARED_WIDTH)
+    return list(map(Footnote, notes))
 
 
 def of_models(comparison: Comparison) -> Iterator[str]:
+    """Says what each model holds beside its parameters."""
     remarks = []
     for name, model in models(comparison).items():
         if buffers := model.where(role="buffer"):
@@ -41,21 +68,29 @@ def of_models(comparison: Comparison) -> Iterator[str]:
 
 
 def of_rounds(comparison: Comparison, kinds: Mapping[str, Kind]) -> Iterator[str]:
-    scopes = {kind.scope for kind in kinds.values()}
+    """Explains the columns of rounds and runs that are shown."""
+    scopes = {kind.scope for kind in kinds.values() if not kind.is_to_target}
     if runs_in(comparison):
         has_clients = not {"clients", "clients_per_round"}.isdisjoint(kinds)
         if any(scopes) and not (has_clients and "rounds" in kinds):
             yield _extents(comparison)
         if None in scopes:
-            yield "A run's down and up are the most that any client moved in any round."
+            has_mean = not {"down_mean", "up_mean"}.isdisjoint(kinds)
+            means = "A mean is over every client's every round."
+            heaviest = "A run's down and up are the most that any client moved in any round."
+            yield f"{heaviest} {means}" if has_mean else heaviest
         if {"server_per_round", "client_per_run"} & scopes:
             yield "A run's total is of its own heaviest round, or its own heaviest client."
     yield from _joined(comparison, list(_row_remarks(comparison, kinds, scopes)))
+    if any(kind.is_to_target for kind in kinds.values()):
+        yield from _joined(comparison, list(_target_remarks(comparison, kinds)))
     yield from _column_notes(comparison, kinds)
 
 
 def _joined(comparison: Comparison, remarks: list[_Remark]) -> Iterator[str]:
-    return (text.replace("{}", names, 1) for text, names in by_text(comparison, remarks).items())
+    """Yields each sentence once, with the names of its rows. A `Footnote` stays one."""
+    for text, names in by_text(comparison, remarks).items():
+        yield type(text)(text.replace("{}", names, 1))
 
 
 def _extents(comparison: Comparison) -> str:
@@ -82,19 +117,43 @@ def _row_remarks(
         if "server_per_run" in scopes and not figures.whole_run(value, scale):
             texts.append("The whole run of {} needs the number of clients and rounds.")
         elif "server_per_run" in scopes and None in scopes and isinstance(value, Run):
-            texts += _why_no_product(value, "clients_per_round" in columns)
+            texts += _why_no_product(value, scale.basis, "clients_per_round" in columns)
         if any(key.endswith("wire") for key in columns) and not figures.wire(value, *DIRECTIONS):
             texts.append(
                 "The serialized size of {} is unknown: only a Flower run with its data has one."
             )
-        if paths := list(dict.fromkeys(one.path for one in figures.one_round(value).assumed)):
-            texts.append(f"The figures of {{}} rest on assumed sizes of {some(paths)}.")
+        if any(key.endswith("holds") for key in columns) and not figures.held(value, "server"):
+            texts.append("What is held in {} is unknown: only a round of TFF or DrJAX says.")
         yield from ((name, text) for text in texts)
 
 
+def _target_remarks(comparison: Comparison, columns: Collection[str]) -> Iterator[_Remark]:
+    scoring = asked_scoring(comparison)
+    assert scoring is not None
+    for name, curve in curves_of(comparison).items():
+        column = score_names.score_in(scoring.by_entry[name].name or "", name)
+        if column and score_names.words(column) != score_names.words(scoring.name):
+            yield name, f"The score of {{}} is {column}."
+        if curve.reached is None:
+            if "rounds_to_target" not in columns:
+                yield name, Footnote(f"The best score of {{}} is {best_score(comparison, name)}.")
+        elif curve.cost is None:
+            yield name, "The bytes of {} to the target need the number of clients."
+        elif curve.cost.projected:
+            yield name, f"The bytes of {{}} to the target are projected (≈): {_LIKE_THE_LAST}"
+        elif not curve.cost.exact:
+            yield name, "The bytes of {} to the target are a lower bound (≥)."
+
+
 def _of_length(run: Run) -> Iterator[str]:
+    """Says where a run's total isn't of rounds that all ran."""
     rounds = units.plural(run.rounds, "round")
-    if runs.is_projected(run):
+    if runs.is_projected(run) and not figures.is_projected(run):
+        yield (
+            f"The total of {{}} is a lower bound (≥): {run.rehearsed_rounds:,} of {rounds} ran, and"
+            " they were not steady, so the rest are unknown."
+        )
+    elif runs.is_projected(run):
         yield (
             f"The total of {{}} is projected (≈): {run.rehearsed_rounds:,} of {rounds} ran, and the"
             " rest are taken to be like the last."
@@ -103,22 +162,22 @@ def _of_length(run: Run) -> Iterator[str]:
         yield f"The run of {{}} was stopped after {rounds}, and has more."
 
 
-def _why_no_product(run: Run, shows_clients_per_round: bool) -> Iterator[str]:
+def _why_no_product(run: Run, basis: Basis, shows_clients_per_round: bool) -> Iterator[str]:
     """Says why the whole run isn't one client's round, times the clients, times the rounds."""
     fewest, most = figures.clients_per_round(run, Scale()) or (0, 0)
     if fewest == most < run.clients and not shows_clients_per_round:
         yield f"In {{}}, a round has {most:,} of the {units.plural(run.clients, 'client')}."
-    heaviest = figures.of_round(run)["both"].amount
-    spans = runs.spans(run)
+    heaviest = figures.bytes_in(run.heaviest, DIRECTIONS, basis)
+    spans = runs.rehearsed_spans(run)
     in_rounds = {id(sent): sent for span in spans if span.first for _, sent in span.payloads}
     before = [sent for span in spans if not span.first for _, sent in span.payloads]
     causes = {
         "the number of clients differs between rounds": fewest != most,
         "some clients or rounds move less than the heaviest": any(
-            figures.of_round(sent)["both"].amount != heaviest for sent in in_rounds.values()
+            figures.bytes_in(sent, DIRECTIONS, basis) != heaviest for sent in in_rounds.values()
         ),
         "messages before the first round count too": any(
-            figures.of_round(sent)["both"].amount for sent in before
+            figures.bytes_in(sent, DIRECTIONS, basis) for sent in before
         ),
     }
     if found := [cause for cause, holds in causes.items() if holds]:
@@ -135,6 +194,14 @@ def _column_notes(comparison: Comparison, columns: Collection[str]) -> Iterator[
             f" {units.plural(comparison.clients, 'client')} moves both ways for its secure sums,"
             " the masked inputs included. No other column includes it."
             + (" A Flower run's messages hold their own protocol." if runs_in(comparison) else "")
+        )
+    if "bits_per_parameter" in columns:
+        name, first = next(iter(senders(comparison).items()))
+        size = figures.model_parameters(first)
+        yield (
+            f"Bits per parameter are a client's mean upload over the {size:,} parameters of {name}."
+            if size
+            else f"Bits per parameter need the parameters of {name}, which are unknown."
         )
     if "time" in columns:
         links = {"down": comparison.downlink, "up": comparison.uplink}

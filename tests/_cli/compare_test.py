@@ -187,9 +187,10 @@ class RunsTest(TestCase):
         self.assertEqual(
             ["|".join(row) for row in self.table("round", "run", *flags)],
             [
-                "name|down|up|both|ratio|clients a round|rounds|whole run|whole run ratio",
-                "round|100 B|20 B|120 B|1.00×|10|13|15.60 kB|1.00×",
-                "run|200 B|50 B|250 B|2.08×|1 to 2 of 2|2|520 B|0.03×",
+                "name|down|mean down|up|mean up|both|ratio|clients a round|rounds|whole run"
+                "|whole run ratio",
+                "round|100 B|100 B|20 B|20 B|120 B|1.00×|10|13|15.60 kB|1.00×",
+                "run|200 B|133 B|50 B|40 B|250 B|2.08×|1 to 2 of 2|2|520 B|0.03×",
             ],
         )
         report = self.json("compare", "round", "run", *flags)
@@ -208,7 +209,7 @@ class RunsTest(TestCase):
         self.assertEqual((row["server_per_run_up_bytes"], row["run_bytes"]), ("120", "520"))
 
     def test_a_round_beside_a_run_has_no_total_of_its_own(self):
-        self.assertEqual(self.table("run", "round")[2][5:], ["?"] * 4)
+        self.assertEqual(self.table("run", "round")[2][7:], ["?"] * 4)
         self.assertEqual(self.records("run", "round")[1]["run_bytes"], "")
         self.assertIn("name their tensors differently", self.output("compare", "run", "round"))
         self.assert_refused(
@@ -216,11 +217,13 @@ class RunsTest(TestCase):
         )
 
     @parameterized.parameters(
-        ({"rounds": 5}, "≈ 970 B", "≈ 1.87×", "true", "true"),
+        ({"rounds": 5}, "≥ 520 B", "?", "false", "true"),
         ({"complete": False}, "≥ 520 B", "?", "false", "false"),
         ({"stopped": True}, "≥ 520 B", "?", "false", "false"),
     )
-    def test_projections_and_bounds_are_marked(self, details, total, ratio, exact, projected):
+    def test_an_unsteady_or_unfinished_run_is_a_lower_bound(
+        self, details, total, ratio, exact, projected
+    ):
         self.store("other", **details)
         self.assertEqual(self.table("run", "other")[2][-2:], [total, ratio])
         _, row = self.records("run", "other")
@@ -253,7 +256,12 @@ class RunsTest(TestCase):
         return name
 
     def notes(self, *arguments):
-        return re.findall("^% (.*)", self.output("compare", *arguments, "--latex"), re.M)[1:]
+        return (
+            self.output("compare", *arguments, "--markdown")
+            .split("**Tensors")[0]
+            .strip()
+            .split("\n\n")[2:]
+        )
 
     def test_a_row_multiplies_out(self):
         names = self.sampled("a", "int8[90]"), self.sampled("b", "int8[40]")
@@ -301,10 +309,12 @@ class RunsTest(TestCase):
         self.assertIn("520 B", fedcount.compare(runs)._repr_html_())
 
     def test_charts(self):
-        self.store("long", rounds=5)
-        self.assertContainsSubset(["200 B", "50 B", "(heaviest)"], self.chart("round", "long"))
+        # Each round moves 300 down and 70 up.
+        again = exchange(2, 0, "int8[200]", "int8[30]"), exchange(2, 1, "int8[100]", "int8[40]")
+        self.write("long", json.dumps(run_of(*self.exchanges[:2], *again, rounds=5).to_dict()))
+        self.assertContainsSubset(["200 B", "40 B", "(heaviest)"], self.chart("round", "long"))
         self.assertContainsSubset(
-            ["≈ 700 B", "≈ 270 B", "(5 rounds with 2 clients, projected)", "3.00 kB"],
+            ["≈ 1.50 kB", "≈ 350 B", "(5 rounds with 2 clients, projected)", "3.00 kB"],
             self.chart("round", "long", "--clients=10", "--rounds=3"),
         )
         self.assertContainsSubset(

@@ -68,15 +68,17 @@ def scores_matching(wanted: str | None, names: Sequence[str], entry: str) -> lis
     if wanted is not None:
         found = [name for name in possible if words(name).endswith(f" {words(wanted)}")]
     if not found:
-        is_unnamed = len(possible) == 1 and is_nameless(possible[0])
+        is_unnamed = len(possible) == 1 and words(possible[0]) in _UNNAMED
         return possible if is_unnamed else equal_to(entry, possible)
     # wandb's export heads a column "RUN - SCORE".
     own = [name for name in found if words(name.rsplit(" - ", 1)[0]) == words(entry)]
     return own or found
 
 
-def is_nameless(column: str) -> bool:
-    return words(column) in _UNNAMED
+def score_in(column: str, entry: str) -> str:
+    """Returns the score's name in a column's name, or "" if that doesn't say which score it is."""
+    name = column.rsplit(" - ", 1)[-1]
+    return "" if words(name) in (*_UNNAMED, words(entry)) else name
 
 
 def chosen_score(wanted: str | None, names: Sequence[str], entry: str, listing: str) -> str:

@@ -1,0 +1,20 @@
+"""Chooses the chart of a comparison."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from fedcount._comparing.comparison import Comparison, asked_scoring, scoring_of
+from fedcount._report import amounts, comparison_bars, comparison_columns, comparison_curves
+
+
+def figure_of(comparison: Comparison, columns: str | Iterable[str] | None, unit: str | None) -> Any:
+    """Returns the curves where there are scores, and else bars.
+
+    Scores that the entries only happen to have give way to the user's `columns`.
+    """
+    amounts.check_unit(unit)
+    keys = comparison_columns.parsed(columns)
+    scoring = scoring_of(comparison) if keys is None else asked_scoring(comparison)
+    if scoring:
+        return comparison_curves.figure_of(comparison, scoring, unit)
+    return comparison_bars.figure_of(comparison, keys, unit)
