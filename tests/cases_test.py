@@ -1,7 +1,7 @@
 """Runs the reference cases in the folder that FEDCOUNT_CASES names, if it names one.
 
-It holds `rounds/`, `models/`, `more_models/` and `quantized/`, each with its inputs and an
-`expected.json`.
+It holds `rounds/`, `models/`, `more_models/`, `quantized/`, `more_packed/` and `old_tff/`, each
+with its inputs and an `expected.json`.
 """
 
 import json
@@ -50,6 +50,23 @@ class CasesTest(absltest.TestCase):
                 held = fedcount.read(Path(FOLDER, "quantized", name))
                 self.assertEqual({"parameters": held.parameters, "bytes": held.bytes}, case)
                 self.assertEqual((held.exact, held.warnings), (True, ()))
+
+    def test_more_packed(self):
+        for name, case in self.cases("more_packed"):
+            with self.subTest(name):
+                held = fedcount.read(Path(FOLDER, "more_packed", name))
+                self.assertEqual((held.parameters, held.exact), (case["parameters"], True))
+
+    def test_rounds_that_old_releases_of_tff_saved(self):
+        cases = dict(self.cases("old_tff"))
+        files = list(Path(FOLDER, "old_tff").glob("*.pb"))
+        self.assertNotEmpty(files)
+        for file in files:
+            with self.subTest(file.name):
+                sent, case = fedcount.payload(file), cases[file.stem.rsplit("_", 2)[0]]
+                figures = (sent.down.bytes, sent.up.bytes, sent.up.packed_bytes)
+                self.assertEqual(figures, (case["down"], case["up"], case["packed_up"]))
+                self.assertEmpty(sent.warnings)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,9 @@ def identify(path: Path) -> tuple[Found, tuple[str, ...]]:
             found = table.read_file(Candidate(located.path))
     if isinstance(found, Contents) and found.has_layers:
         found = found.with_tensors(*sharding.without_empty_shares(found.tensors))
-        found = packed_weights.counted(found, located.path.parent)
+        found = packed_weights.counted(found, located.path)
+        if cause := sharding.why_experts_are_missing(found.tensors):
+            found = found.as_lower_bound(cause)
     if located.missing and isinstance(found, Contents):
         found = found.as_lower_bound(located.missing)
     return found, located.warnings

@@ -3,6 +3,7 @@
 import enum
 import importlib
 import re
+import zlib
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -97,12 +98,38 @@ def _is_named_onnx(file: Candidate) -> bool:
     return file.path.suffix.lower() == ".onnx" and bool(_starts(rb"[\x08\x12\x3a]")(file))
 
 
+def _is_core_ml(file: Candidate) -> bool:
+    """Tests for a version and then a description, where ONNX has its producer's name.
+
+    Version 1 starts as a SavedModel does, so there the suffix decides.
+    """
+    described = _starts(rb"\x08[\x02-\x20]\x12[\x80-\xff]{0,3}[\x01-\x7f](\x0a|\xa2\x01)")
+    return bool(
+        described(file) or (file.path.suffix == ".mlmodel" and _starts(rb"\x08.\x12")(file))
+    )
+
+
+def _is_joblib(file: Candidate) -> bool:
+    """Tests for a pickle that names joblib or has its suffix, or that zlib compressed."""
+    if _starts(rb"\x78[\x01\x5e\x9c\xda]")(file):
+        try:
+            return zlib.decompressobj().decompress(file.head, 1) == b"\x80"
+        except zlib.error:
+            return False
+    is_named = file.path.suffix == ".joblib" or b"joblib.numpy_pickle" in file.head
+    is_a_pickle = file.head.startswith((b"\x80", b"\x1f\x8b")) or bool(_is_compressed(file))
+    return (is_named and is_a_pickle) or file.head.startswith(b"ZF0x")
+
+
 def _is_text(file: Candidate) -> bool:
     return file.start is not None
 
 
 _UNREAD = ", which isn't read; count the model that it was converted from"
 _RESAVE = ", which isn't read; load it, and save its state_dict with `torch.save`"
+_NOT_UNPICKLED = "fedcount never unpickles any other; save the weights as safetensors or npz"
+# By bzip2, xz, lzma and LZ4.
+_is_compressed = _starts(rb"BZh[1-9]1AY&SY|\xfd7zXZ\0|\x5d\0\0..\xff{8}|\x04\x22\x4d\x18")
 # Each of TensorFlow's and TFF's messages starts with one of its first two fields.
 _may_be_a_message = _starts(rb"[\x08\x0a\x12]")
 
@@ -112,6 +139,8 @@ _is_onnx = _starts(rb"\x08[\x02-\x20][\x12\x1a\x22\x28\x32\x3a]")
 FLAX = Format(
     "Flax's msgpack", (".msgpack",), _is_msgpack, "flax:read", precedence=Precedence.SECOND
 )
+
+CORE_ML = Format("a Core ML model", (), _is_core_ml, refusal=_UNREAD)
 
 # The first row whose test passes has the file. These are known by a signature.
 SIGNED = (
@@ -150,16 +179,28 @@ SIGNED = (
         lambda file: checkpoint_names.is_table(file.path),
         "tensorflow.checkpoint:read_file",
     ),
+    CORE_ML,
     Format("ONNX", (".onnx",), _is_onnx, "onnx:read", precedence=Precedence.EXPORT),
     Format(
         "TFLite", (".tflite",), _starts(rb".{4}TFL3"), "tflite:read", precedence=Precedence.EXPORT
     ),
     Format(
+        "a checkpoint of federated-compute",
+        (),
+        _starts(rb"FCv1"),
+        refusal=", which isn't read; count the model or the computation that it belongs to",
+    ),
+    Format(
+        "a file of joblib",
+        (),
+        _is_joblib,
+        refusal=f", which is a pickle but not of `torch.save`, and {_NOT_UNPICKLED}",
+    ),
+    Format(
         "a Python pickle",
         (),
         _starts(rb"\x80[\x02-\x05][\x95c}\](X]"),
-        refusal=", but not of `torch.save`, and fedcount never unpickles any other;"
-        " save the weights as safetensors or npz",
+        refusal=f", but not of `torch.save`, and {_NOT_UNPICKLED}",
     ),
     Format(
         "a GGUF model", (".gguf",), _starts(rb"GGUF"), refusal=_UNREAD, precedence=Precedence.EXPORT
@@ -179,6 +220,9 @@ SIGNED = (
         precedence=Precedence.EXPORT,
     ),
     Format("a gzip archive", (), _starts(rb"\x1f\x8b\x08"), refusal="; unpack it first"),
+    Format(
+        "a compressed file, as joblib may write", (), _is_compressed, refusal="; unpack it first"
+    ),
     Format("a tar archive", (), _starts(rb".{257}ustar"), refusal="; unpack it first"),
 )
 # These have no signature, so they are tried once the file is known to be no placeholder.

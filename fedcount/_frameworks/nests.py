@@ -18,6 +18,7 @@ from fedcount._core.sources import Holder
 from fedcount._core.tensor import Tensor
 from fedcount._frameworks import table
 from fedcount._roles import packing, pytorch, sharding
+from fedcount._roles.packing.weights import Evidence
 from fedcount._signatures import walk
 from fedcount._signatures.walk import Branch, Leaf
 
@@ -105,6 +106,8 @@ class Nest:
         the model that has them.
     """
 
+    is_message = False  # Whether it is what a program sends, and so needn't be a whole model.
+
     def __init__(self) -> None:
         self.warnings: list[str] = []
         self.missing: list[str] = []
@@ -137,7 +140,8 @@ class Nest:
             tensors = self.unpacked(pytorch.with_buffers(tensors))
         if self.missing:
             tensors.append(paths.unread_beside(tensors))
-            self.warnings += [f"{cause}, so the total is a lower bound" for cause in self.missing]
+            causes = dict.fromkeys(self.missing)
+            self.warnings += [f"{cause}, so the total is a lower bound" for cause in causes]
         inventory = Inventory(tensors, warnings=[*self._walk.warnings(tensors), *self.warnings])
         return with_origin(inventory, "model" if self.is_model else "values", self.is_module)
 
@@ -149,7 +153,9 @@ class Nest:
     def unpacked(self, tensors: list[Tensor]) -> list[Tensor]:
         """Counts packed and sharded weights as they were before, or else warns of them."""
         tensors, of_shards = sharding.without_empty_shares(tensors)
-        evidence = packing.Evidence(self._values, self._settings)
+        if not self.is_message and (cause := sharding.why_experts_are_missing(tensors)):
+            self.missing.append(cause)
+        evidence = Evidence(self._values, self._settings, self.is_module, self.is_message)
         tensors, of_packing = packing.counted(tensors, evidence)
         self.warnings += of_shards + of_packing
         return tensors

@@ -1,16 +1,25 @@
-"""What DeepSpeed's ZeRO-3 and FSDP leave of a model's weights on one rank."""
+"""What DeepSpeed's ZeRO-3, its experts and FSDP leave of a model's weights on one rank."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fedcount._core import dtypes
 from fedcount._core.errors import some
-from fedcount._core.tensor import Tensor, resized
+from fedcount._core.tensor import Shape, Tensor, resized
 
 # Where a checkpoint of DeepSpeed keeps this rank's share of the frozen parameters.
 SHARES = "frozen_param_fragments"
 # The parameter into which FSDP joins a module's own.
 FLAT_KEY = "_flat_param"
+# In a layer of DeepSpeed's experts: the weight with a row for each expert, and the experts' list.
+GATE = "deepspeed_moe.gate.wg.weight"
+EXPERTS = "deepspeed_moe.experts.deepspeed_experts."
+_EXPERT = re.compile(rf"(.*){re.escape(EXPERTS)}(\d+)\.")
+# Beside "partition_count", what the optimizers of ZeRO and of bfloat16 save.
+_OPTIMIZER_KEYS = frozenset(
+    ["zero_stage", "base_optimizer_state", "single_partition_of_fp32_groups", "fp32_flat_groups"]
+)
 
 
 class Declared(NamedTuple):
@@ -51,12 +60,43 @@ def why_partial(mapping: Mapping[Any, Any]) -> str:
     what, parts = "", None
     if is_deepspeed_checkpoint(mapping):
         what, parts = "model", mapping.get("mp_world_size")
-    elif "partition_count" in mapping and "zero_stage" in mapping:
+    elif "partition_count" in mapping and not _OPTIMIZER_KEYS.isdisjoint(mapping):
         what, parts = "optimizer", mapping["partition_count"]
-    if isinstance(parts, list) and parts:  # One for each group of parameters.
-        parts = parts[0]
+    if isinstance(parts, list):  # One for each group of parameters.
+        parts = max((count for count in parts if type(count) is int), default=None)
     is_split = type(parts) is int and parts > 1
     return f"DeepSpeed split the {what} over {parts} ranks, and this is one" if is_split else ""
+
+
+def expert_counts(checkpoint: Mapping[Any, Any]) -> list[int]:
+    """Returns how many experts each layer has, all of which DeepSpeed's checkpoint leaves out."""
+    counts = checkpoint.get("num_experts")
+    return [n for n in (counts if isinstance(counts, list) else [counts]) if type(n) is int]
+
+
+def experts_by_layer(
+    paths: Iterable[str], gates: Mapping[str, Shape]
+) -> dict[str, tuple[int | None, set[str]]]:
+    """Returns how many experts each layer's gate has, if it is there, and which are in `paths`."""
+    layers: dict[str, tuple[int | None, set[str]]] = {
+        path.removesuffix(GATE): (shape[0] if shape else None, set())
+        for path, shape in gates.items()
+    }
+    for path in paths:
+        if EXPERTS in path and (expert := _EXPERT.match(path)):
+            layers.setdefault(expert[1], (None, set()))[1].add(expert[2])
+    return layers
+
+
+def why_experts_are_missing(tensors: Sequence[Tensor]) -> str:
+    """Says why `tensors` hold only some of DeepSpeed's experts, or returns ""."""
+    shapes = {t.path: t.shape for t in tensors if "deepspeed_moe." in t.path and t.role == "model"}
+    gates = {path: shape for path, shape in shapes.items() if path.endswith(GATE)}
+    for wanted, present in experts_by_layer(shapes, gates).values():
+        if len(present) != wanted:
+            of_all = f"{len(present)} of a layer's {wanted}" if wanted else "some, with no gate"
+            return f"DeepSpeed splits its experts over ranks and files, and here are {of_all}"
+    return ""
 
 
 def without_empty_shares(tensors: Sequence[Tensor]) -> tuple[list[Tensor], list[str]]:

@@ -214,6 +214,10 @@ class OnnxTest(base.TestCase):
         ("GatherBlockQuantized", 0, {"bits": 8}, [5, 16], (5, 16), "uint8"),
         ("QMoE", 2, {"expert_weight_bits": 4}, [2, 5, 8], (2, 5, 16), "uint4"),
         ("MatMulNBits", 1, {"K": 64, "N": 5, "bits": 4}, [5, 1, 16], None, "uint8"),
+        ("MatMulNBits", 1, {"K": 32, "N": 2, "bits": 4}, [5, 1, 16], None, "uint8"),
+        ("MatMulNBits", 1, {"K": 16, "N": 5, "block_size": 16}, [5, 2, 8], None, "uint8"),
+        ("MatMulBnb4", 1, {"K": 7, "N": 2}, [11], None, "uint8"),
+        ("MatMulPacked", 1, {"K": 32, "N": 5}, [5, 18], None, "uint8"),
         ("MatMulFpQ4", 1, {}, [40], None, "uint8"),
     )
     def test_packed_weights(self, op, at, attributes, stored, shape, dtype):

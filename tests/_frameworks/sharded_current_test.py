@@ -4,6 +4,7 @@ The process group is PyTorch's own fake one, so there is no second process and n
 """
 
 import collections
+import os
 
 import torch
 from absl.testing import absltest, parameterized
@@ -167,6 +168,71 @@ class ZeroTest(base.TestCase):
         model.device_probe = nn.Parameter(torch.empty(0))
         for held in (*self.both(model), *self.both(model.state_dict())):
             self.assertEqual((held.parameters, held.exact), (1010, True))
+
+
+def mixture(ranks):
+    """One rank's part of a layer of four experts, laid out and marked as DeepSpeed's `MoE` is."""
+    layer = nn.Module()
+    layer.ep_size, layer.deepspeed_moe = ranks, nn.Module()
+    layer.deepspeed_moe.gate = nn.ModuleDict({"wg": nn.Linear(16, 4, bias=False)})
+    experts = nn.ModuleList(nn.Linear(16, 16) for _ in range(4 // ranks))
+    layer.deepspeed_moe.experts = nn.ModuleDict({"deepspeed_experts": experts})
+    for parameter in experts.parameters():
+        parameter.allreduce, parameter.group_name = False, f"ep_size_{ranks}"
+    return nn.Sequential(nn.Linear(16, 16), layer)
+
+
+class ExpertsTest(base.TestCase):
+    WHOLE = 5 * (16 * 16 + 16) + 4 * 16
+    MAIN = "mp_rank_00_model_states.pt"
+
+    def save_checkpoint(self):
+        state = mixture(1).state_dict()
+        for number in range(4):
+            own = {k: state.pop(k) for k in list(state) if f"deepspeed_experts.{number}." in k}
+            torch.save(own, f"layer_0_expert_{number}_{self.MAIN}")
+        checkpoint = {"module": state, "buffer_names": [], "param_shapes": None, "num_experts": [4]}
+        torch.save(checkpoint, self.MAIN)
+        return checkpoint
+
+    def assert_lower_bound(self, held, parameters):
+        self.assertEqual((held.parameters, held.exact), (parameters, False))
+        self.assertRegex(held.warnings[-1], "DeepSpeed.* lower bound")
+
+    @parameterized.parameters(1, 2, 4)
+    def test_a_module_counts_the_experts_of_every_rank(self, ranks):
+        held = fedcount.describe(mixture(ranks))
+        self.assertEqual((held.parameters, held.exact, held.warnings), (self.WHOLE, True, ()))
+        self.assertEqual([t.path for t in held], list(mixture(1).state_dict()))
+
+    def test_one_ranks_weights_are_a_lower_bound(self):
+        model = mixture(2)
+        save_file(model.state_dict(), "rank.safetensors")
+        torch.save(model.state_dict(), "rank.pt")
+        live = (model.state_dict(), model.parameters(), model.named_parameters())
+        files = ("rank.safetensors", "rank.pt")
+        for held in (*map(fedcount.describe, live), *map(fedcount.read, files)):
+            self.assert_lower_bound(held, self.WHOLE - 2 * 272)
+        self.assertTrue(fedcount.describe(mixture(1).parameters()).exact)
+
+    def test_a_checkpoint_counts_the_experts_beside_it(self):
+        checkpoint = self.save_checkpoint()
+        held = fedcount.read(self.MAIN)
+        self.assertEqual((held.parameters, held.exact), (self.WHOLE, True))
+        self.assert_lower_bound(fedcount.describe(checkpoint), self.WHOLE - 4 * 272)
+        os.rename(f"layer_0_expert_3_{self.MAIN}", "one.pt")
+        self.assert_lower_bound(fedcount.read(self.MAIN), self.WHOLE - 4 * 272)
+        for name in ("one.pt", f"layer_0_expert_0_{self.MAIN}"):
+            self.assert_lower_bound(fedcount.read(name), 272)
+
+    def test_one_ranks_optimizer_is_no_whole_model(self):
+        share = {"single_partition_of_fp32_groups": [torch.ones(9)], "partition_count": [1, 2]}
+        torch.save({"optimizer_state_dict": share}, "bf16.pt")
+        of_experts = "expp_rank_1_mp_rank_00_optim_states.pt"
+        torch.save({"optimizer": {"fp32_groups_flat": [torch.ones(9)]}}, of_experts)
+        for held in (fedcount.describe(share), fedcount.read("bf16.pt"), fedcount.read(of_experts)):
+            self.assertFalse(held.exact)
+            self.assertRegex(held.warnings[-1], "DeepSpeed.* lower bound")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import types
 from pathlib import Path
 
 import torch
@@ -57,6 +58,18 @@ class QuantizersTest(base.TestCase):
             read = fedcount.read(self.made / name / "state.pt").to_dict()
             self.assertEqual(read["tensors"], live["tensors"])
 
+    def test_bitsandbytes_weights_without_their_state_are_a_lower_bound(self):
+        reports = json.loads((self.made / "live.json").read_text())["reports"]
+        held = {k: fedcount.read(self.write("r.json", json.dumps(v))) for k, v in reports.items()}
+        for name in ("detached", "listed", "parameters", "named"):
+            with self.subTest(name):
+                self.assertEqual((held[name].parameters, held[name].exact), (64, False))
+                self.assertRegex(held[name].warnings[0], "one column each.* lower bound")
+        for name in ("module", "state"):
+            self.assertEqual((held[name].parameters, held[name].exact), (PARAMETERS, True))
+        self.assertFalse(held["misstated"].exact)
+        self.assertRegex(held["misstated"].warnings[0], "0.weight are packed.* doesn't fit")
+
     def test_mlx_says_what_is_frozen(self):
         live = json.loads((self.made / "mlx_3_and_8" / "live.json").read_text())
         trainable = int((self.made / "mlx_3_and_8" / "trainable.txt").read_text())
@@ -74,6 +87,27 @@ class BuffersTest(base.TestCase):
         held = fedcount.describe({"net": torch.nn.Sequential(layer)})
         self.assertEqual([t.role for t in held], ["model", "buffer", "model"])
         self.assertEqual((held.parameters, held.bytes), (257 * 64, 128 * 64 + 4 * 3 * 64))
+
+    @parameterized.parameters(
+        ({"weight_bit_width": 4}, None, 256),
+        ({"in_features": 256}, None, 256),
+        ({"in_features": 128}, None, 128),
+        ({}, 4, 256),
+    )
+    def test_a_live_layer_of_int8_or_its_config_tells_its_width(self, attributes, bits, inputs):
+        layer = torch.nn.Module()
+        vars(layer).update(attributes)
+        layer.weight = torch.nn.Parameter(torch.zeros(64, 128, dtype=torch.int8), False)
+        layer.weight_scale = torch.nn.Parameter(torch.ones(64), False)
+        model = torch.nn.Sequential(layer)
+        model.config = types.SimpleNamespace(quantization_bit=bits)
+        held = fedcount.describe(model)
+        self.assertEqual((held.parameters, held.exact), (64 * inputs, True))
+
+    def test_a_true_column_of_a_module_is_whole(self):
+        table = torch.nn.Embedding(1024, 1, dtype=torch.bfloat16)
+        for source in (table, table.state_dict(), table.parameters()):
+            self.assertEqual(fedcount.describe(source).parameters, 1024)
 
     def test_the_experts_of_gpt_oss_before_and_after_they_are_loaded(self):
         from transformers import GptOssConfig

@@ -34,6 +34,10 @@ MXFP4 = {"up_blocks": ([OUTPUTS, 8, 16], "u1"), "up_scales": ([OUTPUTS, 8], "u1"
 BITNET = {"weight": ([OUTPUTS // 4, INPUTS], "u1"), "weight_scale": ([1], "f2")}
 QUANTO = {"weight._scale": ([OUTPUTS, 1], "f4"), "input_scale": ([], "f4")}
 QUANTO_4 = {"weight._data._data": ([64, 128], "u1"), "weight._shift": ([OUTPUTS, 1], "f4")}
+GLM_4 = {"weight": ([OUTPUTS, INPUTS // 2], "i1"), "weight_scale": ([OUTPUTS], "f2")}
+GLM_8 = GLM_4 | {"weight": ([OUTPUTS, INPUTS], "i1")}
+INT8 = {"weight": ([OUTPUTS, INPUTS], "i1"), "weight_scale": ([OUTPUTS, 1], "f2")}
+TWO_CHANNELS_A_BYTE = {"weight": ([INPUTS, OUTPUTS // 2], "i1"), "channel_scale": ([OUTPUTS], "f2")}
 
 
 def arrays(layer):
@@ -59,6 +63,9 @@ class PackingTest(base.TestCase):
         ("mlx", MLX, {"bits": 4, "group_size": 64}, "uint4"),
         ("mxfp4", MXFP4, None, "float4_e2m1fn"),
         ("quanto", QUANTO | {"weight._data": ([OUTPUTS, INPUTS], "i1")}, None, "int8"),
+        ("int8", INT8, None, "int8"),
+        ("int8_by_its_bits", INT8, {"quant_method": "new", "bits": 8}, "int8"),
+        ("int8_by_its_name", GLM_8, {"quant_method": "eetq", "weights": "int8"}, "int8"),
     )
     def test_a_known_layout(self, layer, settings, dtype):
         held = self.read(layer, settings)
@@ -77,6 +84,12 @@ class PackingTest(base.TestCase):
         ("bitsandbytes_without_its_state", {"weight": ([8192, 1], "u1")}, None),
         ("hqq", {"W_q": ([32, 256], "u1"), "scale": ([256, 1], "f2")}, None),
         ("only_the_config_tells", {"codes": ([64, 32], "i2")}, {"quant_method": "new"}),
+        ("glm_with_no_config", GLM_4, None),
+        ("int8_under_an_unknown_quantizer", INT8, {"quant_method": "new"}),
+        ("int8_under_a_narrower_width", INT8, {"quant_algo": "W4A16", "activations": "int8"}),
+        ("two_channels_to_a_byte", TWO_CHANNELS_A_BYTE, None),
+        ("flat", {"weight": ([8192], "u1")}, {"quant_method": "new"}),
+        ("in_64_bits", {"weight": ([64, 16], "i8")}, {"quant_method": "new"}),
         ("a_bad_shape", {"weight_packed": ([64, 32], "i4"), "weight_shape": ([2], "i8")}, None),
     )
     def test_an_unknown_layout_has_exact_bytes_only(self, layer, settings):
@@ -91,6 +104,79 @@ class PackingTest(base.TestCase):
         report = self.write("r.json", self.output("count", "model.npz", "--json"))
         self.assertEqual(fedcount.read(report), held)
         self.assertRegex(self.output("compare", "model.npz", "int8[4]"), r"≥ 64 +\? +4.23 kB")
+
+    @parameterized.parameters(
+        (GLM_4, {"quantization_bit": 4}, "int4"),
+        (GLM_4, {"llm_config": {"quantization_bit": 4}}, "int4"),
+        (GLM_8, {"quantization_bit": 8}, "int8"),
+    )
+    def test_glm(self, layer, config, dtype):
+        self.write("config.json", json.dumps(config))
+        held = self.read(layer)
+        self.assertEqual((held[0].shape, held[0].dtype), ((OUTPUTS, INPUTS), dtype))
+        self.assertEqual((held.exact, held.warnings), (True, ()))
+
+    @parameterized.parameters(
+        ("config.json", {"quantization_config": {"quant_method": "new"}}, False),
+        ("config.json", {"quantization": "int4"}, False),
+        ("config.json", {"text_config": {"load_in_4bit": True}}, False),
+        ("hf_quant_config.json", {"quantization": {"quant_algo": "W4A16"}}, False),
+        ("config.json", {"quantization_bit": 0, "quantization_config": None}, True),
+        ("config.json", {"num_quantizers": 8, "use_quant_conv": True}, True),
+    )
+    def test_a_declared_quantization_that_no_weight_shows(self, name, config, is_exact):
+        self.write(name, json.dumps(config))
+        np.savez("model.npz", **arrays({"weight": ([OUTPUTS, INPUTS], "f2")}))
+        held = fedcount.read("model.npz")
+        self.assertEqual((held.parameters, held.exact), (OUTPUTS * INPUTS + OUTPUTS, is_exact))
+        self.assertEqual(
+            any("says that the model is quan" in w for w in held.warnings), not is_exact
+        )
+        np.savez("lora.npz", **arrays({"lora_A": ([8, INPUTS], "f2")}))
+        self.assertTrue(fedcount.read("lora.npz").exact)
+
+    @parameterized.product(
+        layout=["bitsandbytes", "compressed-tensors", "gptq"],
+        stated=[(64, 256), (64, 64), (64, 1024), (32, 256)],
+    )
+    def test_a_stated_shape_counts_only_if_it_fits_the_bytes(self, layout, stated):
+        state = np.frombuffer(json.dumps({"shape": stated}).encode(), "u1")
+        layers = {
+            "bitsandbytes": {
+                "weight": np.zeros([64 * 256 // 2, 1], "u1"),
+                "weight.quant_state.bitsandbytes__nf4": state,
+            },
+            "compressed-tensors": {
+                "weight_packed": np.zeros([64, 256 // 8], "i4"),
+                "weight_shape": np.array(stated),
+            },
+            "gptq": {
+                "qweight": np.zeros([256 // 8, 64], "i4"),
+                "scales": np.ones([2, stated[0]], "f2"),
+                "g_idx": np.zeros(stated[1], "i4"),
+            },
+        }
+        settings = {"bits": 4, "config_groups": {"all": {"weights": {"num_bits": 4}}}}
+        self.write("config.json", json.dumps({"quantization_config": settings}))
+        np.savez("model.npz", **{f"fc.{key}": array for key, array in layers[layout].items()})
+        held = fedcount.read("model.npz")
+        self.assertEqual(held[0].bytes, 64 * 256 // 2)
+        if stated == (64, 256):
+            self.assertEqual((held.parameters, held.exact), (64 * 256, True))
+        else:
+            self.assertEqual((held.parameters, held.exact), (0, False))
+            self.assertRegex(held.warnings[0], "the shape that is stated for them doesn't fit")
+
+    @parameterized.named_parameters(
+        ("one_input", {"a.weight": [64, 1], "a.bias": [64]}, "f2"),
+        ("a_bias_for_each_item", {"bias.weight": [800, 1], "items.weight": [800, 16]}, "f2"),
+        ("a_linear_model", {"0": [784, 1], "1": [1]}, "f2"),
+        ("a_linear_model_with_no_bias", {"table.weight": [1000, 1]}, "f4"),
+    )
+    def test_a_true_column_is_whole(self, shapes, dtype):
+        nest = {key: np.ones(shape, dtype) for key, shape in shapes.items()}
+        held = fedcount.describe(nest)
+        self.assertEqual((held.parameters, held.exact), (sum(a.size for a in nest.values()), True))
 
     def test_other_integers_and_other_scales_stay_as_they_are(self):
         nest = {"fc.weight": np.ones([4, 4], "i4"), "norm.scale": np.ones(4)}

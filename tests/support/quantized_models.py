@@ -70,6 +70,33 @@ def bitsandbytes(folder, layer, storage=None, is_sharded=False, **options):
     torch.distributed.destroy_process_group()
 
 
+def parted_from_their_state(folder):
+    """Describes bitsandbytes' weights where only the module knows their shapes."""
+    import bitsandbytes as bnb
+    from bitsandbytes.nn.parametrize import replace_parameter_4bit
+
+    def make(old):
+        sizes = (old.in_features, old.out_features, old.bias is not None)
+        return bnb.nn.LinearNF4(*sizes, quant_storage=torch.bfloat16).to("cpu")
+
+    stored, parametrized, misstated = replaced(make), plain(), replaced(make)
+    for layer in parametrized:
+        replace_parameter_4bit(layer, "weight")
+    misstated[0].weight.quant_state.shape = torch.Size([64, 64])
+    detached = {key: parameter.detach() for key, parameter in stored.named_parameters()}
+    write(
+        folder,
+        None,
+        detached=detached,
+        listed=[tensor.clone() for tensor in detached.values()],
+        parameters=parametrized.parameters(),
+        named=parametrized.named_parameters(),
+        misstated=misstated,
+        module=parametrized,
+        state=parametrized.state_dict(),
+    )
+
+
 def compressed_tensors(folder, scheme, **changes):
     from compressed_tensors import compressors, quantization
 
@@ -128,6 +155,7 @@ def main(root):
     for name, (maker, options, _) in CASES.items():
         (root / name).mkdir()
         globals()[maker](root / name, **options)
+    parted_from_their_state(root)
 
 
 if __name__ == "__main__":

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from fedcount._core.errors import FedcountError, MissingFileError, some, suggestion
-from fedcount._formats import presence
+from fedcount._core.errors import FedcountError, MissingFileError, naming, some, suggestion
+from fedcount._formats import presence, table
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.locating import shard_names
 from fedcount._formats.locating.located import Located
@@ -15,6 +15,10 @@ SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 KERAS_WEIGHTS = ("model.weights.h5", "model.weights.json")
 _OF_A_CHECKPOINT = (".pb", ".pbtxt", ".meta", ".index")
 _ORBAX_FILES = frozenset(["_METADATA", "_CHECKPOINT_METADATA", "manifest.ocdbt"])
+# A package of Core ML, and a compiled model.
+_CORE_ML_FILES = ("Data/com.apple.CoreML", "coremldata.bin")
+# Where a folder has no model, reading one of these gives an error that says what it is.
+_REFUSED = (".distcp", ".mlmodel", ".mlpackage", ".mlmodelc", ".joblib")
 _NUMBERED = re.compile(r"(.*?)(\d{1,30})")
 
 
@@ -64,6 +68,8 @@ def _file(path: Path) -> Located:
         return Located(index, warnings=(counted,) if len(shards) > 1 else ())
     if shard_names.set_of(path.name) or shard_names.is_of_one_device(path):
         return Located(path, missing=f"{path.name} is one shard, and no index beside it lists it")
+    if shard_names.is_part_of_deepspeed(path.name):
+        return Located(path, missing=f"{path.name} is one part of a checkpoint of DeepSpeed")
     return Located(path)
 
 
@@ -89,6 +95,8 @@ def _in_folder(folder: Path) -> Located:
         raise FedcountError(
             "an Orbax checkpoint, which isn't read; restore it, and pass the result to `describe`"
         )
+    if any(os.path.lexists(folder / name) for name in _CORE_ML_FILES):
+        raise FedcountError(table.CORE_ML.name + table.CORE_ML.refusal)
     if snapshot := hub.snapshot(folder, names):
         return _in_folder(snapshot)
     models = folder_models.by_suffix(folder, names)
@@ -108,9 +116,9 @@ def _in_folder(folder: Path) -> Located:
         # Reading a stale index says which shard is missing.
         if stale := [n for n in filter(shard_names.is_index, names) if hub.is_known_name(n)]:
             return Located(folder / stale[0])
-        # Reading one of these says what it is.
-        if parts := [name for name in names if name.endswith(".distcp")]:
-            return Located(folder / parts[0])
+        if refused := [name for name in names if name.endswith(_REFUSED)]:
+            with naming(refused[0]):
+                return locate(folder / refused[0])
         raise FedcountError("the folder holds no model that fedcount reads")
     first, *more = (folder / name for name in folder_models.choose(models or unmarked))
     presence.check_named(first)

@@ -15,6 +15,10 @@ _NUMBERED = re.compile(
     r"(?P<before>.*[-_](?=0\d{3})|(pytorch_)?model-)\d{1,6}"
     r"(?P<after>-of-(?P<count>\d{1,6})(\..*)?)"
 )
+_OF_DEEPSPEED = re.compile(
+    r"((layer_\d+_)?expert_\d+_mp_rank_\d+_|layer_\d+-model_\d+-)model_states\.pt"
+    r"|expp_rank_\d+_mp_rank_\d+_optim_states\.pt"
+)
 
 
 def is_index(name: str) -> bool:
@@ -28,11 +32,16 @@ def set_of(name: str) -> str | None:
 
 
 def is_of_one_device(path: Path) -> bool:
-    """Llama's own checkpoints have a file for each device, from `consolidated.00.pth` on."""
+    """Whether it is one of several files such as Llama's `consolidated.00.pth`, one a device."""
     match = re.fullmatch(r"consolidated\.(\d\d)\.\w+", path.name)
     if not match:
         return False
     return match[1] != "00" or os.path.lexists(path.with_name(f"consolidated.01{path.suffix}"))
+
+
+def is_part_of_deepspeed(name: str) -> bool:
+    """Whether DeepSpeed saves under this name one expert, one stage's layer or one rank's state."""
+    return bool(_OF_DEEPSPEED.fullmatch(name))
 
 
 def in_map(folder: Path, weight_map: dict[str, Any]) -> list[Path]:

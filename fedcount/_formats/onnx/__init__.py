@@ -6,7 +6,7 @@ from typing import Any
 
 from fedcount._core import limits
 from fedcount._core.errors import damaged
-from fedcount._core.tensor import Role
+from fedcount._core.tensor import Role, unpacked
 from fedcount._formats.candidate import Candidate
 from fedcount._formats.onnx import quantized, tensors
 from fedcount._formats.stored import Contents, Stored
@@ -55,6 +55,7 @@ class _Listing:
         self._characters = 0
         self._is_compiled = False
         self._unknown: list[str] = []
+        self._misfits: list[str] = []
         # A function's constant may take its value from an attribute of the call.
         self._passed_in = {
             (function.domain, function.name, function.overload): {
@@ -84,7 +85,7 @@ class _Listing:
 
     def contents(self) -> Contents:
         self._contents.warnings += self._reader.warnings()
-        self._contents.warnings += packing.warnings(self._unknown)
+        self._contents.warnings += packing.warnings(self._unknown, self._misfits)
         if self._is_compiled:
             return self._contents.as_lower_bound(
                 "the model is compiled for an accelerator, in a form that hides its weights"
@@ -127,9 +128,13 @@ class _Listing:
         if dtype == "str":
             return
         item = self._reader.stored(self._checked_path(path), proto, role or use.role(dtype, shape))
-        if (weights := use.unpacked(item.tensor)) is not None:
+        if (original := use.original(item.tensor)) is not None:
+            if original.fits(item.tensor):
+                weights = unpacked(item.tensor, original.shape, original.dtype)
+            else:
+                weights = unpacked(item.tensor, None, item.tensor.dtype)
+                (self._unknown if original.shape is None else self._misfits).append(path)
             item = Stored(path, weights, None)
-            self._unknown += [path] if weights.shape is None else []
         self._contents.stored.append(item)
 
     def check_count(self, roots: Iterable[Any]) -> None:

@@ -2,32 +2,41 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from fedcount._core import dtypes
-from fedcount._core.tensor import Role, Tensor, unpacked
+from fedcount._core.tensor import Role, Tensor
+from fedcount._roles.packing.weights import Original, rounded_up, sizes
 
 _BOOL = 9
 _Attributes = Mapping[str, int]
-# Takes a weight's stored shape and its node's attributes. Returns its own shape, and its dtype.
-_Packing = Callable[[tuple[int, ...], _Attributes], tuple[tuple[int, ...], str]]
+# Takes a weight's stored shape and its node's attributes.
+_Packing = Callable[[tuple[int, ...], _Attributes], Original]
 
 
 def _matrix(columns: str = "N") -> _Packing:
-    """The node states the shape, which the stored blocks may overrun."""
-    return lambda _, given: (
-        (given.get("K", 0), given.get(columns, 0)),
-        f"uint{given.get('bits', 4)}",
-    )
+    """Returns the packing of a matrix whose node states its shape, and pads it to whole blocks."""
+
+    def packing(shape: tuple[int, ...], given: _Attributes) -> Original:
+        inputs, outputs, bits = given.get("K", 0), given.get(columns, 0), given.get("bits", 4)
+        block = given.get("block_size") or (8 * shape[-1] // max(bits, 1) if shape[2:] else 1)
+        padded = (rounded_up(inputs, max(block, 1)), outputs)
+        return Original((inputs, outputs), f"uint{bits}", padded)
+
+    return packing
+
+
+def _flat_matrix(shape: tuple[int, ...], given: _Attributes) -> Original:
+    return Original((given.get("K", 0), given.get("N", 0)), "uint4")
 
 
 def _rows(*widths: str, dtype: str = "uint{}") -> _Packing:
-    """The last axis is packed. The first of the attributes `widths` that is there has the bits."""
+    """Returns the packing of a last axis, whose bits are the first of the attributes `widths`."""
 
-    def packing(shape: tuple[int, ...], given: _Attributes) -> tuple[tuple[int, ...], str]:
+    def packing(shape: tuple[int, ...], given: _Attributes) -> Original:
         bits = next((given[name] for name in widths if given.get(name, 0) > 0), 4)
-        return (*shape[:-1], math.prod(shape[-1:]) * 8 // bits), dtype.format(bits)
+        return Original((*shape[:-1], math.prod(shape[-1:]) * 8 // bits), dtype.format(bits))
 
     return packing
 
@@ -36,8 +45,8 @@ def _experts(layer: str) -> _Packing:
     return _rows(f"{layer}_expert_weight_bits", "expert_weight_bits")
 
 
-def _unknown(shape: tuple[int, ...], given: _Attributes) -> tuple[tuple[int, ...], str]:
-    return (0,), ""
+def _unknown(shape: tuple[int, ...], given: _Attributes) -> Original:
+    return Original(None, "uint8")
 
 
 class _Operator(NamedTuple):
@@ -47,11 +56,19 @@ class _Operator(NamedTuple):
       scales: Scales, zero points and the like.
       quantized: Weights with one value to an element. A bias of 32 bits is one too.
       packed: Weights that are packed where their dtype is uint8, and how.
+      triples_from: Where any number of inputs start, each followed by its scale and zero point.
     """
 
     scales: tuple[int, ...]
     quantized: tuple[int, ...] = ()
     packed: Mapping[int, _Packing] = {}
+    triples_from: int | None = None
+
+    def scales_among(self, inputs: Sequence[str]) -> list[str]:
+        found = [inputs[at] for at in self.scales if at < len(inputs)]
+        if self.triples_from is not None:
+            found += [name for at, name in enumerate(inputs[self.triples_from :]) if at % 3]
+        return found
 
 
 _OPERATORS = {
@@ -73,9 +90,42 @@ _OPERATORS = {
         (4, 7, 10), packed={3: _matrix("Nq"), 6: _matrix("Nkv"), 9: _matrix("Nkv")}
     ),
     "MatMulNBitsQLoRA": _Operator((2, 4, 6), packed={1: _matrix(), 3: _unknown, 5: _unknown}),
-    "MatMulBnb4": _Operator((2,), packed={1: _matrix()}),
+    "MatMulBnb4": _Operator((2,), packed={1: _flat_matrix}),
     "MatMulFpQ4": _Operator((2,), packed={1: _unknown}),
     "GatherBlockQuantized": _Operator((2, 3), (0,), {0: _rows("bits")}),
+    "DynamicQuantizeLSTM": _Operator((8, 9, 10, 11)),
+    "QAttention": _Operator((3, 4, 6, 7)),
+    "QEmbedLayerNormalization": _Operator(tuple(range(8, 18))),
+    "MulInteger": _Operator((1, 3)),
+    "GemmFloat8": _Operator((3, 4, 5)),
+    "QLinearAdd": _Operator((1, 2, 4, 5, 6, 7)),
+    "QLinearMul": _Operator((1, 2, 4, 5, 6, 7)),
+    "QLinearWhere": _Operator((2, 3, 5, 6, 7, 8)),
+    **dict.fromkeys(
+        (
+            *("QLinearAveragePool", "QLinearGlobalAveragePool", "QLinearLeakyRelu"),
+            *("QLinearReduceMean", "QLinearSigmoid", "QLinearSoftmax"),
+        ),
+        _Operator((1, 2, 3, 4)),
+    ),
+    "QLinearConcat": _Operator((0, 1), triples_from=2),
+    "QuantizeWithOrder": _Operator((1,)),
+    "DequantizeWithOrder": _Operator((1,)),
+    "QOrderedGelu": _Operator((1, 2)),
+    "QOrderedLayerNormalization": _Operator((1, 4)),
+    "QOrderedMatMul": _Operator((1, 3, 4, 7)),
+    "QOrderedAttention": _Operator((1, 2, 3, 4, 8, 9, 10, 14, 15, 16)),
+    "QOrderedLongformerAttention": _Operator((1, 3, 5, 6, 9, 11, 13)),
+    # The scales of a quantized cache.
+    "GroupQueryAttention": _Operator((12, 13)),
+    "PagedAttention": _Operator((14, 15)),
+    "SparsePagedAttention": _Operator((19, 20)),
+    "DynamicSparseAttention": _Operator((18, 19)),
+    # These keep scales among the weights, in blocks of many formats.
+    "MatMulPacked": _Operator((2,), packed={1: _unknown}),
+    "GatherPacked": _Operator((), packed={0: _unknown}),
+    "MoEPacked": _Operator((), packed=dict.fromkeys((2, 3, 4), _unknown)),
+    "DequantizeBFP": _Operator((), packed={0: _unknown}),
     "QMoE": _Operator(
         (3, 6, 9, 11, 12, 13, *range(15, 21)),
         packed={2: _experts("fc1"), 5: _experts("fc2"), 8: _experts("fc3")},
@@ -93,7 +143,7 @@ class Use(NamedTuple):
     packing: tuple[_Packing, _Attributes] | None = None
 
     def role(self, dtype: str, shape: tuple[int, ...]) -> Role:
-        """Shapes, axes and indices have 32 or 64 bits, so a narrower integer is quantized."""
+        """Returns a tensor's role. Integers under 16 bits are weights, as no index is so narrow."""
         if not shape or self.kind == "scale":
             return "buffer" if shape else "state"
         kind = dtypes.kind(dtype)
@@ -101,16 +151,12 @@ class Use(NamedTuple):
         is_weight = kind not in ("int", "bool") or is_narrow or self.kind == "weight"
         return "model" if is_weight else "state"
 
-    def unpacked(self, stored: Tensor) -> Tensor | None:
-        """Returns the weights that are packed in a tensor, or `None` if none are."""
+    def original(self, stored: Tensor) -> Original | None:
+        """Returns what its node says is packed in a tensor, or `None` if nothing is."""
         if not self.packing or stored.dtype != "uint8":
             return None
         packing, attributes = self.packing
-        shape, dtype = packing(tuple(size or 0 for size in stored.shape or ()), attributes)
-        bits = math.prod(shape) * (dtypes.BITS.get(dtype) or 0)
-        if min(shape) > 0 and 0 < bits <= 8 * (stored.bytes or 0):
-            return unpacked(stored, shape, dtype)
-        return unpacked(stored, None, stored.dtype)
+        return packing(sizes(stored), attributes)
 
 
 class Uses:
@@ -127,7 +173,7 @@ class Uses:
             op, inputs = node.op_type, node.input
             if operator := _OPERATORS.get(op):
                 weights += [inputs[at] for at in operator.quantized if at < len(inputs)]
-                scales += [inputs[at] for at in operator.scales if at < len(inputs)]
+                scales += operator.scales_among(inputs)
                 products.update(node.output if op in _INTEGER_PRODUCTS else ())
                 for at in (at for at in operator.packed if at < len(inputs)):
                     attributes = {one.name: one.i for one in node.attribute}

@@ -15,7 +15,7 @@ from fedcount._core import limits
 from fedcount._core.errors import damaged, excerpt
 from fedcount._formats import tied_embeddings
 from fedcount._formats.candidate import Candidate
-from fedcount._formats.pytorch import listing, modules, pickles, tensors
+from fedcount._formats.pytorch import expert_files, listing, modules, pickles, tensors
 from fedcount._formats.pytorch.pickles import Loaded, Name
 from fedcount._formats.pytorch.tensors import Saved, Storage
 from fedcount._formats.stored import Contents, Expansion, Piece, Stored
@@ -28,14 +28,22 @@ _PICKLE_START = b"\x80"
 _SEVERAL = "the file holds more than one `torch.save`, and only one of them is counted"
 # Opens the file at the start of the storage that has this key.
 _Opener = Callable[[str], contextlib.AbstractContextManager[IO[bytes]]]
+# What a file holds, and how many of DeepSpeed's experts each layer keeps in other files.
+_Read = tuple[Contents, list[int]]
 
 
 def read(file: Candidate) -> Contents:
-    contents = _read_zip(file.archive) if file.is_zip else _read_legacy(file.path)
+    contents, experts = _read_one(file)
+    if experts:
+        contents = expert_files.joined(contents, file.path, experts, lambda one: _read_one(one)[0])
     return tied_embeddings.marked(contents, file.path.parent)
 
 
-def _read_zip(archive: "Archive") -> Contents:
+def _read_one(file: Candidate) -> _Read:
+    return _read_zip(file.archive) if file.is_zip else _read_legacy(file.path)
+
+
+def _read_zip(archive: "Archive") -> _Read:
     pickled = [name for name in archive.members if name.rpartition("/")[2] == "data.pkl"]
     if not pickled:
         raise damaged("the archive has no data.pkl")
@@ -54,12 +62,13 @@ def _read_zip(archive: "Archive") -> Contents:
             file.seek(0)
             yield file
 
-    contents = _contents(listing.listing(loaded, constants, classes), opener, big_endian)
+    found = listing.listing(loaded, constants, classes)
+    contents = _contents(found, opener, big_endian)
     # Of several archives in a row, the directory at the end lists only the last.
-    return contents if archive.is_whole_file else contents.as_lower_bound(_SEVERAL)
+    return contents if archive.is_whole_file else contents.as_lower_bound(_SEVERAL), found.experts
 
 
-def _read_legacy(path: Path) -> Contents:
+def _read_legacy(path: Path) -> _Read:
     storages: dict[str, Storage] = {}
 
     def persistent(identifier: Any) -> object:
@@ -82,8 +91,9 @@ def _read_legacy(path: Path) -> Contents:
             file.seek(starts[key])
             yield file
 
-    contents = _contents(listing.listing(loaded, None, {}), opener, big_endian=False)
-    return contents if is_alone else contents.as_lower_bound(_SEVERAL)
+    found = listing.listing(loaded, None, {})
+    contents = _contents(found, opener, big_endian=False)
+    return contents if is_alone else contents.as_lower_bound(_SEVERAL), found.experts
 
 
 def _storage_starts(

@@ -9,8 +9,9 @@ from fedcount._core.tensor import Role, Tensor, with_recorded_size
 from fedcount._formats.pytorch import modules, tensors
 from fedcount._formats.pytorch.pickles import Call, Key, Loaded, Name
 from fedcount._formats.pytorch.tensors import Saved
-from fedcount._roles import packing, sharding
 from fedcount._roles import pytorch as rules
+from fedcount._roles import sharding
+from fedcount._roles.packing import subclasses
 from fedcount._signatures import walk
 
 # TorchScript writes a list or a dict as a call that gives it a type.
@@ -19,13 +20,18 @@ _CONTAINER_MODULES = ("builtins", "__builtin__", "collections", "numpy")
 
 
 class Listing(NamedTuple):
-    """`missing` says why the file holds only a part of its model, if it does."""
+    """A file's tensors.
+
+    `missing` says why it holds only a part of its model, if it does. `experts` is how many of
+    DeepSpeed's experts each layer keeps in other files.
+    """
 
     tensors: list[Tensor]
     saved: list[Saved]
     warnings: list[str]
     is_module: bool
     missing: str
+    experts: list[int]
 
 
 class _Part(NamedTuple):
@@ -76,13 +82,15 @@ def listing(
     # TorchScript's state_dict() leaves out frozen and packed weights.
     if constants and any(t.path.startswith("CONSTANTS.") or t.dtype[:1] == "q" for t in found):
         is_module = False
-    return Listing(found, saved, [*finder.warnings(), *warnings], is_module, finder.missing)
+    warnings = [*finder.warnings(), *warnings]
+    return Listing(found, saved, warnings, is_module, finder.missing, finder.experts)
 
 
 class _Finder:
     def __init__(self, steps: int, classes: Mapping[Name, modules.ScriptClass]) -> None:
         self.found: list[_Found] = []
         self.missing = ""
+        self.experts: list[int] = []
         self.state_dicts: set[str] = set()
         self.modules = modules.Modules(classes, self._charge)
         # Each part took a step to make, so a walk needs more only where parts are shared.
@@ -184,12 +192,12 @@ class _Finder:
         """Returns a subclass as the quantized weight that it holds, and that weight's scales."""
         inner = tensors.inner_tensors(whole, self._charge)
         sizes = {key: _Found(key, one, "model", None).tensor() for key, one in inner.items()}
-        if not (found := packing.in_subclass(whole.shape, whole.dtype, sizes)):
+        if not (found := subclasses.in_subclass(whole.shape, whole.dtype, sizes)):
             return whole, {}
-        key, dtype = found
+        key, shape, dtype = found
         data = inner.pop(key)
-        view = data.view if dtype == data.dtype else None
-        return Saved(dtype, whole.shape, data.tie, view, size=sizes[key].bytes), inner
+        view = data.view if dtype == data.dtype and shape is not None else None
+        return Saved(dtype, shape, data.tie, view, size=sizes[key].bytes), inner
 
     def _is_unknown(self, value: Any) -> bool:
         """Such objects may all point at each other, so each is walked only once."""
@@ -234,6 +242,8 @@ class _Finder:
         declared = sharding.declared_in(named, tensors.entries)
         module = dict(tensors.entries(named["module"]) or {})
         self._charge(len(declared) + len(module))
+        if not any(sharding.EXPERTS in str(key) for key in module):
+            self.experts = sharding.expert_counts(named)
         for key, value in module.items():
             if key in declared and (empty := tensors.saved(value)) and empty.shape == (0,):
                 shape, original = declared[key]

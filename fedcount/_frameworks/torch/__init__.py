@@ -13,9 +13,10 @@ from fedcount._core.sources import Holder
 from fedcount._core.tensor import Role, Tensor
 from fedcount._frameworks import nests
 from fedcount._frameworks.adapter import Adapter
-from fedcount._frameworks.torch import fsdp, modules, ordinary, sent, tensors
-from fedcount._roles import packing, sharding
+from fedcount._frameworks.torch import deepspeed, fsdp, modules, ordinary, sent, tensors
 from fedcount._roles import pytorch as rules
+from fedcount._roles import sharding
+from fedcount._roles.packing import subclasses
 from fedcount._signatures.walk import Branch, Leaf
 
 # What `parameters()` returns, what users wrap it in, and a state_dict's views. Any other
@@ -68,16 +69,20 @@ def _leaf(
     leaf = tensors.leaf(tensor)._replace(role=role, trainable=trainable)
     if leaf.shape is None and fsdp.is_a_share(tensor):
         nest.warnings.append(fsdp.A_SHARE)
+    if deepspeed.is_a_share(tensor) and not nest.is_message:
+        nest.missing.append(deepspeed.A_SHARE)
     if not tensors.is_subclass(tensor):
         return leaf
     inner = tensors.inner_leaves(tensor)
     sizes = {key: Tensor(key, one.shape, one.dtype) for key, one in inner.items()}
-    if not (found := packing.in_subclass(leaf.shape, leaf.dtype, sizes)):
+    if not (found := subclasses.in_subclass(leaf.shape, leaf.dtype, sizes)):
         nest.warnings.append(rules.SUBCLASS)
         return leaf
-    key, dtype = found
+    key, shape, dtype = found
     data = inner.pop(key)
-    weight = leaf._replace(dtype=dtype, size=data.size or sizes[key].bytes, tie=data.tie)
+    weight = leaf._replace(
+        dtype=dtype, shape=shape, size=data.size or sizes[key].bytes, tie=data.tie
+    )
     of_scales: Role = "buffer" if role == "model" else role
     scales = (
         (name, inner[name]._replace(role=of_scales, trainable=trainable and False))
@@ -87,7 +92,7 @@ def _leaf(
 
 
 def _module(module: Any, nest: nests.Nest) -> Branch:
-    found = modules.members(module)
+    found = modules.members(module, with_other_ranks=not nest.is_message)
     nest.is_model = True
     nest.is_module = found.is_state_dict and not nest.path
     nest.state_dicts.add(nest.path)
@@ -153,6 +158,8 @@ def _deepspeed_checkpoint(checkpoint: dict[Any, Any], nest: nests.Nest) -> Branc
         if key in declared and getattr(value, "shape", None) == (0,):
             shape, original = declared[key]
             module[key] = Leaf(tensors.dtype_name(value.dtype), tuple(shape), tie=original)
+    if sharding.expert_counts(checkpoint) and not any(sharding.EXPERTS in key for key in module):
+        nest.missing.append("DeepSpeed keeps each expert in a file of its own")
     nest.is_model = True
     nest.state_dicts.add("/".join(filter(None, (nest.path, "module"))))
     fields = checkpoint | {"module": module}
@@ -193,6 +200,9 @@ def _listed(iterable: Iterable[Any]) -> list[Any]:
 def _revise(found: list[Tensor], nest: nests.Nest) -> list[Tensor]:
     revised, warnings = rules.revised(found, nest.ties, nest.state_dicts)
     nest.warnings += warnings
+    # Experts that have their keys are checked against their gate instead.
+    if deepspeed.A_SHARE in nest.missing and any(sharding.EXPERTS in t.path for t in found):
+        nest.missing = [cause for cause in nest.missing if cause != deepspeed.A_SHARE]
     nest.is_model = nest.is_model or any(map(rules.is_of_a_layer, revised))
     return nest.unpacked(revised)
 

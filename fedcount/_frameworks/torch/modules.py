@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from fedcount._core.errors import some
 from fedcount._core.tensor import Role
-from fedcount._frameworks.torch import experts, fsdp, tensors
-from fedcount._roles import packing
+from fedcount._frameworks.torch import deepspeed, experts, fsdp, tensors
 from fedcount._roles import pytorch as rules
+from fedcount._roles.packing import configs
 
 
 class Member(NamedTuple):
@@ -27,7 +27,8 @@ class Members(NamedTuple):
     is_state_dict: bool
 
 
-def members(module: Any) -> Members:
+def members(module: Any, with_other_ranks: bool = False) -> Members:
+    """Lists a module's tensors; `with_other_ranks` adds the experts that other ranks hold."""
     torch = sys.modules["torch"]
     scripted: dict[str, Any] = {}
     if fsdp.is_used_in(module):
@@ -69,6 +70,9 @@ def members(module: Any) -> Members:
         if key not in found and id(buffer) not in listed:
             listed.add(id(buffer))
             found[key] = Member(buffer, "state")
+    if with_other_ranks:
+        for key, like, tensor in deepspeed.other_ranks_experts(sent):
+            found[key] = unsent[key] = found[like]._replace(value=tensor)
     return Members(found, warnings, is_state_dict=not unsent)
 
 
@@ -77,12 +81,27 @@ def quantizers(module: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     for name, layer in module.named_modules(remove_duplicate=False):
         attributes = vars(layer)
         own = {key: attributes[key] for key in ("bits", "w_bit") if key in attributes}
-        config = getattr(attributes.get("config"), "quantization_config", None)
         if own and "group_size" in attributes:
             yield name, own | {"group_size": attributes["group_size"]}
-        elif config is not None:
-            plain = config.to_dict() if hasattr(config, "to_dict") else config
-            yield name, packing.settings_in({"quantization_config": plain})
+        elif bits := _int8_width(layer):
+            yield name, {"quantization_bit": bits}
+        elif "config" in attributes and (settings := configs.settings_of(attributes["config"])):
+            yield name, settings
+
+
+def _int8_width(layer: Any) -> int | None:
+    """Returns the bits of each value in a layer's `int8` weight, if the layer tells them."""
+    attributes = vars(layer)
+    if "weight_bit_width" not in attributes and "in_features" not in attributes:
+        return None
+    weight = (dict(layer._buffers) | dict(layer._parameters)).get("weight")
+    if weight is None or tensors.dtype_name(weight.dtype) != "int8" or weight.dim() != 2:
+        return None
+    inputs = attributes.get("in_features")
+    if inputs in weight.shape:
+        return 8
+    is_halved = inputs == 2 * weight.shape[1]
+    return 4 if is_halved else attributes.get("weight_bit_width")
 
 
 def packed_state(packed: Any) -> Any:

@@ -69,6 +69,8 @@ def _held(module: Any) -> list[tuple[str, Any, Role]] | None:
             or attributes.get("_state_dict_pre_hooks")
             or "state_dict" in attributes
             or "_is_fsdp_managed_module" in attributes
+            or "ep_size" in attributes  # DeepSpeed's experts.
+            or name.endswith("deepspeed_moe")
         ):
             return None
         prefix = f"{name}." if name else ""

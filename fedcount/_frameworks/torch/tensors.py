@@ -8,8 +8,10 @@ from typing import Any
 from fedcount._core import dtypes
 from fedcount._core.loaded import is_a
 from fedcount._core.shapes import shape_of
+from fedcount._core.tensor import Tensor
 from fedcount._frameworks.torch import fsdp
 from fedcount._roles import pytorch as rules
+from fedcount._roles.packing.weights import Original
 from fedcount._signatures.walk import Leaf
 
 dtype_name = functools.cache(dtypes.name_of)
@@ -40,6 +42,8 @@ def leaf(tensor: Any) -> Leaf:
     if not all(type(size) is int for size in sizes):
         return Leaf(dtype, shape_of(sizes), tie=id(tensor))
     if before := getattr(attributes.get("quant_state"), "shape", None):  # Of bitsandbytes.
+        if not Original(tuple(before), "uint4").fits(Tensor("", sizes, dtype)):
+            return Leaf(dtype, None, tie=tie(tensor), size=tensor.nbytes)
         return Leaf("uint4", tuple(before), tie=tie(tensor), size=tensor.nbytes)
     dtype, shape, size = rules.stored_as(dtype, sizes)
     return Leaf(dtype, shape, tie=tie(tensor), array=tensor, size=size)
