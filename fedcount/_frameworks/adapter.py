@@ -25,6 +25,8 @@ class Adapter:
       build: Calls a function that may build one of its models, so that nothing is left behind.
       sent: Says what an object is in a `Meter`'s message, where that isn't what `expand` says.
         It is given the `Nest` too.
+      plain_address: Returns where an array's values lie, if its shape and dtype are all that there
+        is to it. A `Meter` lists nests of such arrays faster.
       trace: Gives the round of a program, for the arguments that the user gave with it.
     """
 
@@ -33,4 +35,5 @@ class Adapter:
     revise: Callable[[list[Tensor], Any], list[Tensor]] | None = None
     build: Callable[[Callable[[], Any]], Any] | None = None
     sent: Callable[[Any, Any], Branch | None] | None = None
+    plain_address: Callable[[Any], int | None] | None = None
     trace: Callable[[Any, Any], Round | None] | None = None

@@ -207,4 +207,6 @@ def _revise(found: list[Tensor], nest: nests.Nest) -> list[Tensor]:
     return nest.unpacked(revised)
 
 
-ADAPTER = Adapter(claim=_claim, expand=_expand, revise=_revise, sent=sent.branch)
+ADAPTER = Adapter(
+    claim=_claim, expand=_expand, revise=_revise, sent=sent.branch, plain_address=sent.plain_address
+)
