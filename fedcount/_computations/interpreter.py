@@ -219,10 +219,16 @@ class Interpreter:
             return self._compute(function, argument)
         return self._cross(Crossing(function.node, rule, operands, self._state))
 
-    def _apply(self, rule: intrinsics.Rule, operands: tuple[Value, ...]) -> _Task:
+    def _apply(self, rule: intrinsics.Rule, operands: tuple[Value, ...]) -> Value | _Task:
         result = self._call(operands[0], values.member(operands[1]) if rule.operands else None)
-        if not isinstance(result, Value):
-            result = yield result
+        if isinstance(result, Value):  # As of local code, which needs no task.
+            return Placed(result, rule.result, (*operands[1:], result))
+        return self._placed_later(result, rule, operands)
+
+    def _placed_later(
+        self, task: _Task, rule: intrinsics.Rule, operands: tuple[Value, ...]
+    ) -> _Task:
+        result = yield task
         return Placed(result, rule.result, (*operands[1:], result))
 
     def _compute(self, function: Function, argument: Value) -> _Task:

@@ -20,6 +20,8 @@ class Types:
     def __init__(self, parser: Parser) -> None:
         self.parse = parser.type
         self._looked_at = 0
+        # By the id of a type, which is kept so that no other gets that id.
+        self._bulks: dict[int, tuple[Any, Bulk]] = {}
 
     def expand(self, node: Any) -> Leaf | Branch:
         node = self.parse(node)
@@ -87,6 +89,11 @@ class Types:
 
         Data is what has no fixed size. The first array or data decides.
         """
+        if id(node) not in self._bulks:
+            self._bulks[id(node)] = node, self._bulk(node)
+        return self._bulks[id(node)][1]
+
+    def _bulk(self, node: Any) -> Bulk:
         found: Bulk = "nothing"
         pending: list[Iterator[Any]] = [iter([node])]
         while pending:

@@ -86,12 +86,17 @@ class Parser:
     def __init__(self, size: int = 0) -> None:
         # A large file may be parsed a few times over, whatever the limit.
         self._parsed = -8 * size
+        self._types: dict[bytes, Any] = {}  # A round has the same few types at many nodes.
 
     def computation(self, node: Any) -> Any:
         return self._parse("Computation0", node) if type(node) is bytes else node
 
     def type(self, node: Any) -> Any:
-        return self._parse("Type0", node) if type(node) is bytes else node
+        if type(node) is not bytes:
+            return node
+        if node not in self._types:
+            self._types[node] = self._parse("Type0", node)
+        return self._types[node]
 
     def _parse(self, name: str, data: bytes) -> Any:
         self._parsed += len(data)

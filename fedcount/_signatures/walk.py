@@ -116,7 +116,8 @@ class Walk:
                     stack.append((inner, path, where, longer, flag, node.role or role))
                     break
                 self._tensors += 1
-                limits.TENSORS.check(self._tensors)
+                if self._tensors > limits.TENSORS.most:
+                    raise limits.TENSORS.error()
                 if role != "model" and node.role in MODEL_ROLES:
                     node = node._replace(role=role, trainable=node.trainable and False)
                 if node.role != "model" or flag is None:
@@ -165,6 +166,8 @@ class Walk:
 
 def flag_in(path: str) -> bool | None:
     """Says whether `path` lies under `trainable` or `non_trainable`, the inner one deciding."""
+    if "trainable" not in path:
+        return None
     return next((FLAGS[name] for name in reversed(path.split("/")) if name in FLAGS), None)
 
 
