@@ -1,14 +1,19 @@
 """Assertions for your own tests. They read well in absltest, unittest and pytest."""
 
+import math
 import numbers
+import os
 from collections.abc import Sequence
 from typing import Any
 
 from fedcount import _api
-from fedcount._budgets import budget, checks
-from fedcount._core.errors import FedcountError
-from fedcount._report import verdicts
-from fedcount._sources import value_types
+from fedcount._budgets import checks, scalars
+from fedcount._core import adjusting
+from fedcount._core.user_values import Assume, Bits
+from fedcount._limits import budget
+from fedcount._limits.results import Verdict
+from fedcount._report.verdicts import words
+from fedcount._sources import models, resolve, value_types
 
 __all__ = ["assert_aggregated_scalar_count", "assert_payload"]
 
@@ -20,30 +25,27 @@ __tracebackhide__ = True
 def assert_aggregated_scalar_count(
     source: Any, max_scalars: float, min_scalars: float = 0, *, value_type: Any = None
 ) -> Any:
-    """Asserts `min_scalars <= n < max_scalars`, for the `n` of `aggregated_scalar_count`.
+    """Asserts `min_scalars <= n < max_scalars`, for the `n` scalars that one client contributes.
 
         >>> form = fedcount.testing.assert_aggregated_scalar_count(
         ...     tff.learning.robust_aggregator(), 60_600, 60_000, value_type="float32[200,300]")
 
+    Where TFF compiles the round to a `MapReduceForm`, `n` is its `aggregated_scalar_count`. Of any
+    other round, `n` is the elements that go up. `source` and `value_type` are as for `payload`.
+
     Returns:
-      The `MapReduceForm`, for further assertions.
+      The `MapReduceForm`, for further assertions, or `None` where there is none.
 
     Raises:
       AssertionError: If `n` is out of range, or unknown.
     """
     if not all(isinstance(bound, numbers.Real) for bound in (max_scalars, min_scalars)):
         raise TypeError("max_scalars and min_scalars must be numbers")
-    from fedcount._frameworks.tff import map_reduce
-
-    form = _api.map_reduce_form(source, value_type)
-    wanted = f"expected {min_scalars:,} <= n < {max_scalars:,}"
-    try:
-        count = map_reduce.scalars_in(form)
-    except FedcountError as error:
-        raise AssertionError(f"{wanted}, which is unprovable: {error}") from None
-    if not min_scalars <= count < max_scalars:
-        side = "too few" if count < min_scalars else "too many"
-        raise AssertionError(f"{count:,} scalars are aggregated, which is {side}: {wanted}")
+    count, form, warnings = scalars.counted(value_types.round_of(source, value_type))
+    verdict = count.verdict(low=min_scalars, high=math.nextafter(max_scalars, -math.inf))
+    if verdict is not Verdict.HELD:
+        raise AssertionError(words.of_scalars(count, verdict, min_scalars, max_scalars))
+    _api.warn(warnings)
     return form
 
 
@@ -51,59 +53,77 @@ def assert_payload(
     source: Any,
     *,
     value_type: Any = None,
-    max_up: int | str | None = None,
-    max_down: int | str | None = None,
-    max_tensor: int | str | None = None,
-    packed: bool = False,
-    secure: bool = False,
+    args: Any = None,
+    model: Any = None,
+    python: str | os.PathLike[str] | None = None,
+    assume: Assume | None = None,
+    bits: Bits | None = None,
     include: str | Sequence[str] = (),
     exclude: str | Sequence[str] = (),
+    max_up: int | str | None = None,
+    max_down: int | str | None = None,
+    max_up_elements: int | None = None,
+    min_up_elements: int | None = None,
+    max_down_elements: int | None = None,
+    max_tensor: int | str | None = None,
+    max_server_holds: int | str | None = None,
     max_total: int | str | None = None,
+    max_client_total: int | str | None = None,
     clients: int | None = None,
     rounds: int | None = None,
+    secure: bool = False,
+    packed: bool = False,
+    wire: bool = False,
     baseline: Any = None,
     max_growth: str | None = None,
 ) -> Any:
-    """Asserts limits on what one client receives and sends in one round.
+    """Asserts limits on what a round or a run sends.
 
         >>> factory = tff.learning.compression_aggregator()
         >>> sent = fedcount.testing.assert_payload(
         ...     factory, value_type="float32[200,300]", max_up="70 kB", max_down=16)
 
-    Limits are inclusive, and are bytes or text such as "2 MB". If they hold, the
-    payload's warnings, which say what it leaves out, go to Python's `warnings`.
+    Limits are inclusive. A size is bytes, or text such as "2 MB". If all hold, what the figures
+    assume or leave out goes to Python's `warnings`.
 
     Args:
-      source: Anything that `fedcount.payload` takes, a `Payload`, or a `Run`. In a run, the
-        limits hold for every client in every round.
-      value_type: What a factory aggregates, as for `fedcount.payload`.
-      max_up: The most that a client may send.
-      max_down: The most that a client may receive.
+      source: Anything that `fedcount.payload` takes, a `Payload`, or a `Run`. In a run, a limit on
+        a round holds for every client in every round.
+      value_type, args, model, python, assume, bits, include, exclude: As for `fedcount.payload`.
+      max_up, max_down: The most bytes that a client may send, and receive, in a round.
+      max_up_elements, min_up_elements, max_down_elements: The same in scalars.
       max_tensor: The largest that one tensor may be, in either direction.
-      packed: Holds packed bytes to these limits.
-      secure: Requires everything sent up to go through a secure sum.
-      include: Globs of the only paths that count.
-      exclude: Globs of paths that don't count.
+      max_server_holds: The most bytes that the server's state may have.
       max_total: The most that may go down and up, for all clients, in the whole run.
-      clients: With `max_total` and a round, how many clients take part in each round.
-      rounds: With `max_total` and a round, how many rounds there are.
+      max_client_total: The most that any one client may move, both ways, in the whole run.
+      clients, rounds: For those totals of a round, the clients in each round, and the rounds.
+      secure: Requires everything sent up to go through a secure sum.
+      packed: Holds packed bytes to the limits, as a declared width does by itself.
+      wire: Holds the messages' serialized bytes to the limits.
       baseline: An earlier `Payload` or `Run`, or the path of its report.
       max_growth: How far down and up may each grow past the baseline, as "5%" or "100 kB".
         Between two runs, it also holds for their totals.
 
     Returns:
-      The whole `Payload`, or the `Run`.
+      The whole `Payload`, or the `Run`, with what was assumed.
 
     Raises:
-      AssertionError: With every limit that is broken, or that can't be proved. Of a run, it
-        also says what the figures rest on.
-      FedcountError: If nothing could fail: there is no limit, or a glob matches nothing.
+      AssertionError: With every limit that is broken or unknown, and what the figures rest on.
+      FedcountError: If nothing could fail, as where there is no limit or a glob matches nothing.
     """
-    limits = budget.parse(locals())  # Each argument has the name of a budget's key.
-    sent = value_types.round_of(source, value_type).value()
-    before = None if baseline is None else value_types.round_of(baseline, None).value()
-    outcome = checks.check("", sent, limits, before)
-    if not verdicts.passed([outcome]):
-        raise AssertionError(verdicts.failure_text(outcome))
-    _api.warn(tuple(dict.fromkeys((*outcome.warnings, *outcome.notes))))
+    limits = budget.parse_to_check(locals())  # Each of a budget's keys is an argument.
+    interpreter = resolve.interpreter(python)
+    built = resolve.source_in(interpreter, source)
+    sent = value_types.round_of(built, resolve.option_in(interpreter, value_type), args).value()
+    sent = models.labelled(sent, resolve.option_in(interpreter, model))
+    sent = adjusting.applied(sent, limits.assumptions)
+    before, is_own = None, False
+    if baseline is not None:
+        before = value_types.round_of(resolve.option_in(interpreter, baseline), None).value()
+        is_own = checks.identity(baseline) == checks.identity(source)
+    outcome = checks.check(sent, limits, before, is_own_baseline=is_own)
+    if not outcome.passed:
+        raise AssertionError(words.failure_text(outcome))
+    said = (*outcome.warnings, *outcome.notes, *words.on_the_wire(outcome.results))
+    _api.warn(tuple(dict.fromkeys(said)))
     return sent

@@ -1,1 +1,1 @@
-"""Limits, and their check against a value."""
+"""Budget files: reading them, checking each budget in them, and storing their baselines."""

@@ -5,18 +5,33 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fedcount._budgets import budget
-from fedcount._core import assumptions, toml_files
-from fedcount._core.errors import FedcountError, WrongKindError, excerpt, naming, suggestion
+from fedcount._core import toml_files
+from fedcount._core.errors import (
+    FedcountError,
+    WrongKindError,
+    excerpt,
+    naming,
+    suggestion,
+    type_name,
+)
+from fedcount._limits import budget
 
 _NAMES = ("fedcount.toml", "pyproject.toml")
 _TEXT_KEYS = ("name", "source", "app", "value_type", "model", "baseline", "python")
-# The options of `rehearse`, which checks the ones that pass here as they are.
+
+
+def _texts(value: object) -> object:
+    if not isinstance(value, str | list):
+        raise WrongKindError(f"expected a text or a list of texts, not {type_name(value)}")
+    return value
+
+
+# The options of `rehearse`. It checks those that are only passed on.
 _OF_AN_APP: dict[str, budget.Parser] = {
     **dict.fromkeys(("nodes", "stop_after", "run"), budget.positive),
-    **dict.fromkeys(("args", "client", "loaders", "stubs"), budget.texts),
-    **dict.fromkeys(("run_config", "node_config", "python", "timeout"), lambda value: value),
-    "data": budget.flag,
+    **dict.fromkeys(("args", "client", "loaders", "stubs"), _texts),
+    **dict.fromkeys(("run_config", "node_config", "timeout"), lambda value: value),
+    **dict.fromkeys(("data", "in_place"), budget.flag),
 }
 
 
@@ -30,12 +45,15 @@ class Entry:
     value_type: str | None
     baseline: str | None
     model: str | None
-    assume: dict[str, Any] | None
+    python: str | None
     rehearsal: dict[str, Any] | None
 
 
 def nearest(start: Path) -> tuple[Path, list[str]]:
-    """Returns the file, and any warnings. A `pyproject.toml` with no budgets is passed over."""
+    """Returns the nearest budget file, and any warnings.
+
+    A `pyproject.toml` with no budgets is passed over.
+    """
     for folder in (start, *start.parents):
         own, shared = (folder / name for name in _NAMES)
         is_shared = shared.is_file() and _section(shared) is not None
@@ -51,6 +69,7 @@ def nearest(start: Path) -> tuple[Path, list[str]]:
 
 
 def load(path: Path) -> list[Entry]:
+    """Returns the file's budgets, checked. It reads and runs no source."""
     section = _section(path) or {}
     with naming(path):
         _check_keys(section, ["budget"])
@@ -65,6 +84,7 @@ def load(path: Path) -> list[Entry]:
 
 
 def _section(path: Path) -> dict[str, Any] | None:
+    """Returns the table that holds the budgets, or `None` for a pyproject.toml with none."""
     with naming(path):
         document = toml_files.read(path)
         tool = document.get("tool")
@@ -97,14 +117,14 @@ def _stray_headings(document: dict[str, Any], section: object) -> Iterator[str]:
                 continue
             is_named = any(suggestion(key.lower(), ["fedcount", "budget"]) for key in keys)
             signs = is_array or is_named, table.keys() & {"source", "app"}
-            if keys == ("budget",) or (all(signs) and table.keys() & budget.LIMITS.keys()):
+            if keys == ("budget",) or (all(signs) and table.keys() & set(budget.LIMIT_KEYS)):
                 yield f"[[{'.'.join(keys)}]]" if is_array else f"[{'.'.join(keys)}]"
             pending += [((*keys, key), inner) for key, inner in table.items()]
 
 
 def _entry(table: dict[str, Any], number: int) -> Entry:
     with naming(f"budget {excerpt(table['name']) if 'name' in table else number}"):
-        _check_keys(table, [*dict.fromkeys([*_TEXT_KEYS, "assume", *_OF_AN_APP, *budget.SETTINGS])])
+        _check_keys(table, [*_TEXT_KEYS, *_OF_AN_APP, *budget.KEYS])
         for key in _TEXT_KEYS:
             if key in table and (
                 not isinstance(table[key], str) or table[key].strip() in ("", "-")
@@ -112,8 +132,7 @@ def _entry(table: dict[str, Any], number: int) -> Entry:
                 raise FedcountError(f"{key} must be a name in quotes, not {excerpt(table[key])}")
         _check_source(table)
         try:
-            limits = budget.parse(table)
-            assume = budget.parsed(table, {"assume": assumptions.checked}).get("assume")
+            limits = budget.parse_to_check(table)
             options = budget.parsed(table, _OF_AN_APP)
         except WrongKindError as error:
             raise FedcountError(str(error)) from None
@@ -125,7 +144,7 @@ def _entry(table: dict[str, Any], number: int) -> Entry:
         table.get("value_type"),
         table.get("baseline"),
         table.get("model"),
-        assume,
+        table.get("python"),
         options | {"rounds": limits.rounds} if "app" in table else None,
     )
 
@@ -136,12 +155,12 @@ def _check_source(table: dict[str, Any]) -> None:
     if "app" in table:
         if "clients" in table:
             raise FedcountError("an app's clients are its nodes; set nodes")
-        if keys := [key for key in ("value_type", "assume") if key in table]:
-            raise FedcountError(f"{keys[0]} doesn't apply to an app")
+        if "value_type" in table:
+            raise FedcountError("value_type doesn't apply to an app")
     elif "source" not in table:
         raise FedcountError("it has no source, and no app")
     elif options := [key for key in _OF_AN_APP if key in table]:
-        raise FedcountError(f"{options[0]} is only for a Flower app or script; name it with app")
+        raise FedcountError(f"{options[0]} is only for a program; name it with app")
 
 
 def _check_keys(table: dict[str, Any], known: list[str]) -> None:

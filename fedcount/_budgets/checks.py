@@ -1,118 +1,70 @@
-"""Holds a value to a budget. What is unknown never passes."""
+"""Readies a source and its baseline for the judge, for a budget file and `assert_payload` alike."""
 
 import dataclasses
-from collections.abc import Iterator
+import os
+from collections.abc import Hashable
+from pathlib import Path
 
-from fedcount._budgets import baselines, figures
-from fedcount._budgets.budget import Budget
-from fedcount._budgets.parts import Part, Value, keeper, may_stand_for, parts_of
-from fedcount._core import paths, projection, units
+from fedcount._core import adjusting
+from fedcount._core.adjustments import Adjustments
+from fedcount._core.basis import Basis
 from fedcount._core.errors import FedcountError
-from fedcount._core.inventory import Inventory
-from fedcount._core.payload import Direction
-from fedcount._core.results import Outcome, Result
-from fedcount._core.run import Run, grounds
+from fedcount._formats.locating import folders
+from fedcount._frameworks import flower_messages
+from fedcount._limits.budget import Budget
+from fedcount._limits.judge import judge
+from fedcount._limits.results import Outcome
+from fedcount._limits.subject import Value
+from fedcount._sources import references
 
-_FOR_ROUNDS = ("max_up", "max_down", "max_total", "secure", "packed", "clients", "rounds")
-_FOR_MODELS = ("max_parameters", "max_bytes")
-_DIRECTION_OF: dict[str, Direction] = {"max_down": "down", "max_up": "up", "secure": "up"}
+_OWN_BASELINE = (
+    "the source is its own baseline, so max_growth could never fail; let the baseline be a stored"
+    " report of the source as it once was"
+)
 
 
-def check(name: str, value: Value, budget: Budget, baseline: Value | None = None) -> Outcome:
-    """Returns a result for each limit, with what they rest on.
+def check(
+    value: Value, budget: Budget, baseline: Value | None = None, *, is_own_baseline: bool = False
+) -> Outcome:
+    """Returns the judged limits. `value` has the budget's `assume` and `bits` already.
 
     Raises:
-      FedcountError: Where a limit could never fail.
+      FedcountError: If a limit doesn't apply to `value`, or the budget could never fail.
     """
-    _check_keys(value, budget)
-    run = value if isinstance(value, Run) else None
-    parts = parts_of(value, budget)
-    if run is None or run.complete:
-        _check_selection(parts, budget)
-    results = list(_absolute(value, parts, budget))
-    notes = [text for text in value.warnings if run is None or text not in grounds(run).advice]
+    if is_own_baseline and not budget.limits:
+        raise FedcountError(_OWN_BASELINE)
     if baseline is not None:
-        if _kind(baseline) != _kind(value):
-            raise FedcountError(
-                f"the baseline is {_kind(baseline)}, and the source is {_kind(value)}"
-            )
-        results += baselines.growth(value, baseline, budget)
-        notes += baselines.notes(value, baseline)
-    if run is not None:
-        results = list(_doubted(results, run, budget))
-    return Outcome(name, results, value.warnings, tuple(notes), run)
+        baseline = _with_what_it_lacks(baseline, budget.assumptions)
+    budget = dataclasses.replace(budget, is_bookkeeping=flower_messages.is_bookkeeping)
+    outcome = judge(value, budget, baseline)
+    return outcome.with_note(_OWN_BASELINE) if is_own_baseline else outcome
 
 
-def _doubted(results: list[Result], run: Run, budget: Budget) -> Iterator[Result]:
-    """Makes a lower bound of each figure that the rounds which were not rehearsed may exceed."""
-    seen, is_kept = grounds(run).next_round, keeper(budget)
-    than_the_last = projection.heavier_opening(run, is_kept)
-    than_all = projection.heavier_opening(run, is_kept, than_all=True)
-    for result in results:
-        doubt = None
-        if result.key == "max_total" and seen and run.rounds < seen.least_rounds:
-            doubt = (
-                f"it is of {units.plural(run.rounds, 'round')}, but the program runs"
-                f" {'' if run.planned_rounds else 'at least '}{seen.least_rounds:,}; raise rounds,"
-                " or leave it out"
-            )
-        elif result.key not in ("secure", "max_growth (total)") or result.projected:
-            heavier = than_the_last if result.projected else than_all
-            doubt = heavier and f"{heavier}; rehearse more rounds"
-        is_exact = result.exact and run.complete and not doubt
-        yield dataclasses.replace(result, exact=is_exact, doubt=result.doubt or doubt)
+def identity(source: object, folder: Path = Path()) -> Hashable:
+    """Returns what is equal for two names of one file or function, and for one object."""
+    if not isinstance(source, str | os.PathLike):
+        return id(source)
+    text = os.fspath(source)
+    path = folder / os.path.expanduser(text)
+    if folders.exists(path):
+        return os.path.realpath(folders.locate(path).path)
+    return references.locate(text, folder) if references.is_reference(text) else text
 
 
-def _kind(value: Value) -> str:
-    return "a model or type" if isinstance(value, Inventory) else "a round"
+def _with_what_it_lacks(baseline: Value, given: Adjustments) -> Value:
+    """Returns a baseline with the budget's `assume` and `bits`, but for those stored with it.
 
+    So it is growth too where the budget comes to assume more than it did.
+    """
+    if not given:
+        return baseline
+    messages = adjusting.messages(baseline)
+    unknown = [(side, t) for side, tensors in messages for t in tensors if t.bytes is None]
 
-def _check_keys(value: Value, budget: Budget) -> None:
-    for key in _FOR_ROUNDS if isinstance(value, Inventory) else _FOR_MODELS:
-        if budget.is_set(key):
-            raise FedcountError(f"{key} doesn't apply to {_kind(value)}")
-    if isinstance(value, Run):
-        for key in ("clients", "rounds"):
-            if getattr(budget, key) not in (None, own := getattr(value, key)):
-                raise FedcountError(
-                    f"{key} is {getattr(budget, key):,}, but the run has {own:,}; leave it out, or"
-                    " rehearse again"
-                )
-        if value.stopped and budget.is_set("max_total"):
-            raise FedcountError(
-                "max_total needs the length of the run, which was stopped early; rehearse it with"
-                + (f" rounds = {value.planned_rounds}" if value.planned_rounds else " rounds")
-            )
-    elif budget.is_set("max_total"):
-        if not (budget.clients and budget.rounds):
-            raise FedcountError("max_total of a round needs clients and rounds")
-    elif budget.clients or budget.rounds:
-        raise FedcountError(
-            "clients and rounds are only for max_total; the other limits are per client and round"
-        )
+    def settles_any(glob: str) -> bool:
+        alone = Adjustments(assume={glob: given.assume[glob]})
+        return any(alone.apply_to_tensor(side, tensor) != tensor for side, tensor in unknown)
 
-
-def _check_selection(parts: list[Part], budget: Budget) -> None:
-    everything = [tensor for part in parts for tensor in (*part.kept, *part.left_out)]
-    if not everything:
-        raise FedcountError("the source gives no tensor, so no limit could fail")
-    globs = [*budget.include, *budget.exclude]
-    sure = [glob for glob in globs if not any(may_stand_for(t, (glob,)) for t in everything)]
-    if faults := paths.unmatched(sure, everything):
-        raise FedcountError("; ".join(faults))
-    if not any(part.kept for part in parts):
-        raise FedcountError("include and exclude leave no tensor")
-    for key, direction in _DIRECTION_OF.items():
-        going = [part for part in parts if part.direction == direction]
-        is_emptied = any(part.left_out for part in going) and not any(part.kept for part in going)
-        if budget.is_set(key) and is_emptied:
-            raise FedcountError(f"include and exclude leave no tensor going {direction} for {key}")
-
-
-def _absolute(value: Value, parts: list[Part], budget: Budget) -> Iterator[Result]:
-    largest = [figures.of_largest_tensor(parts, budget)] if budget.is_set("max_tensor") else []
-    for result in (*figures.totals(value, parts, budget), *largest):
-        if budget.is_set(result.key):
-            yield dataclasses.replace(result, limit=getattr(budget, result.key))
-    if budget.secure:
-        yield figures.of_clear_uploads(parts, budget.basis)
+    assume = {glob: given.assume[glob] for glob in filter(settles_any, given.assume)}
+    bits = given.bits if adjusting.basis_of([baseline], False) is Basis.BYTES else {}
+    return adjusting.applied(baseline, Adjustments(assume=assume, bits=bits), check=False)

@@ -1,23 +1,35 @@
 """Stores what was just measured as the budgets' baselines."""
 
-import json
+import functools
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fedcount._budgets.parts import Value
-from fedcount._core import disk, limits
+from fedcount._core import disk, limits, text
 from fedcount._core.errors import FedcountError, excerpt, naming
+from fedcount._formats import reports
+from fedcount._limits.subject import Value
+
+# What git leaves of a merge conflict, less the first side.
+_CONFLICT = re.compile(r"<{7}.*$|^(?:\|{7}|={7})(?s:.*?)(?:^>{7}.*$|\Z)", re.MULTILINE)
+_OF_WHAT = {"inventory": "a model or type", "payload": "a round", "run": "a run"}
 
 
-def _is_report(path: Path) -> bool:
-    """Goes by the first keys, so that a report with a merge conflict in it can be replaced."""
-    data = disk.read_bytes(path, limits.REPORT_BYTES)[:256]
-    start = "".join(data.decode(json.detect_encoding(data), "replace").split())
-    return start.startswith('{"schema":') and ',"kind":"' in start
+def _is_report(kind: str | None, path: Path) -> bool:
+    """Whether the file opens as a report of `kind`, or of any source. It may have a conflict."""
+    try:
+        content = text.decode(disk.read_bytes(path, limits.REPORT_BYTES))
+        document = text.json_object(_CONFLICT.sub("", content), "the file")
+        reports.from_dict(document)
+    except FedcountError:
+        return False
+    return kind in (None, document["kind"])
 
 
-_REPORT = disk.FileKind("a JSON report of fedcount's", _is_report)
+def _file_kind(kind: str | None) -> disk.FileKind:
+    name = f"a JSON report of {_OF_WHAT[kind] if kind else 'a model, a round or a run'}"
+    return disk.FileKind(name, functools.partial(_is_report, kind))
 
 
 class NewBaselines:
@@ -28,11 +40,18 @@ class NewBaselines:
 
     @staticmethod
     def check_can_write(path: Path) -> None:
-        disk.check_can_write(path, _REPORT)
+        """Refuses a file that is no report at all, before a source takes its time."""
+        disk.check_can_write(path, _file_kind(None))
 
     def add(self, path: Path, name: str, value: Value) -> None:
-        """Raises `FedcountError` if another budget has stored something else under that path."""
+        """Keeps `value` to be written to `path`.
+
+        Raises:
+          FedcountError: If the file is another kind of report, or another budget has added
+            something else under that path.
+        """
         report = value.to_dict()
+        disk.check_can_write(path, _file_kind(report["kind"]))
         other, first = self._reports.setdefault(path.resolve(), (name, report))
         if first != report:
             raise FedcountError(
@@ -44,4 +63,4 @@ class NewBaselines:
         for path, (_, report) in self._reports.items():
             with naming(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
-            disk.write_file(path, f"{as_text(report)}\n".encode(), _REPORT)
+            disk.write_file(path, f"{as_text(report)}\n".encode(), _file_kind(report["kind"]))

@@ -1,6 +1,5 @@
 """`fedcount check`."""
 
-import sys
 from pathlib import Path
 
 import click
@@ -9,7 +8,7 @@ from fedcount._budgets import budget_file
 from fedcount._budgets.checker import Checker
 from fedcount._budgets.updating import NewBaselines
 from fedcount._cli import options, output, rehearsal_progress
-from fedcount._report import verdicts
+from fedcount._report.verdicts import report
 
 _BROKEN = 1
 
@@ -20,7 +19,7 @@ _BROKEN = 1
 @options.forms()
 @click.pass_context
 def command(context: click.Context, file: Path | None, update: bool, form: str) -> None:
-    """Hold rounds, Flower programs and models to their budgets.
+    """Hold rounds, programs and models to their budgets.
 
     With no FILE, it takes the nearest fedcount.toml or pyproject.toml. It exits 1 if a
     limit is broken, or can't be proved to hold.
@@ -36,16 +35,20 @@ def command(context: click.Context, file: Path | None, update: bool, form: str) 
         checker = Checker(path, progress)
         outcomes = checker.update(entries, new) if update else list(map(checker.check, entries))
     new.write(output.json_text)
-    warnings = notes + [f"{one.name}: {warning}" for one in outcomes for warning in one.warnings]
     output.show(
         form,
-        document=lambda: verdicts.to_dict(path, outcomes, warnings),
-        tables=lambda: verdicts.tables(outcomes, notes),
-        records=lambda: (verdicts.CSV_HEADER, verdicts.records(outcomes, notes)),
+        document=lambda: report.to_dict(path, outcomes, notes),
+        tables=lambda: report.tables(outcomes, notes),
+        records=lambda: (report.CSV_HEADER, report.records(outcomes, notes)),
     )
-    # A terminal shows both streams, so it would show the table's notes twice.
-    shown = {*notes, *(f"{one.name}: {note}" for one in outcomes for note in one.notes)}
-    is_seen = form == "table" and sys.stdout.isatty()
-    output.warn(warning for warning in warnings if not (is_seen and warning in shown))
-    if not verdicts.passed(outcomes):
+    # A terminal and a CI's log show both streams, so what a table says isn't said again.
+    is_for_programs = form in ("json", "csv")
+    unsaid = report.once_each(
+        (outcome.name, warning)
+        for outcome in outcomes
+        for warning in outcome.warnings
+        if is_for_programs or warning not in outcome.notes
+    )
+    output.warn([*notes, *unsaid] if is_for_programs else unsaid)
+    if not all(outcome.passed for outcome in outcomes):
         context.exit(_BROKEN)

@@ -1,20 +1,42 @@
 """`fedcount sweep`."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 from click.core import ParameterSource
 
 from fedcount._cli import comparison_output, options, output, progress, rehearsal_options
 from fedcount._comparing.comparison import swept
-from fedcount._core import assumptions, quantities
+from fedcount._comparing.trials import Swept
 from fedcount._core.errors import naming, some
+from fedcount._core.text import visible
+from fedcount._core.traffic import Scale
+from fedcount._limits.table import LIMITS, MAXIMA
 from fedcount._sources import resolve
-from fedcount._sweeps import settings, sweeping, targets
+from fedcount._sweeps import judging, settings, sweeping, targets
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
 
 _NOTHING_FITS, _FAILED = 1, 2
-_LIMITS = ("max_up", "max_down", "max_total")
+_ONLY_OF_FUNCTIONS = {"value_type", "clients"}
+_OF_BOTH = {*judging.OPTIONS, "model", "python", "rounds", "uplink", "downlink"}
+
+
+def _limit_options(command: _Command) -> _Command:
+    """Adds an option for each limit that is a maximum."""
+
+    def parse(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
+        limit = LIMITS[option.name or ""]
+        with naming(limit.flag):
+            return None if text is None else limit.parse(text)
+
+    for limit in reversed(MAXIMA):
+        metavar = "SIZE" if limit.unit == "bytes" else "N"
+        add = click.option(limit.flag, metavar=metavar, callback=parse, help=f"Limit {limit.what}.")
+        command = add(command)
+    return command
 
 
 @click.command("sweep")
@@ -26,22 +48,13 @@ _LIMITS = ("max_up", "max_down", "max_total")
     metavar="KEY=VALUES",
     help="A setting and its values, as KEY=A,B,C or KEY=LOW..HIGH. Repeatable.",
 )
-@click.option("--max-up", metavar="SIZE", help="A limit on what one client sends in a round.")
-@click.option("--max-down", metavar="SIZE", help="A limit on what it receives.")
-@click.option("--max-total", metavar="SIZE", help="A limit on the whole run, both ways.")
-@click.option("--packed", is_flag=True, help="Hold packed bytes to the limits.")
+@_limit_options
+@options.packed()
+@click.option("--wire", is_flag=True, help="Hold the messages' serialized bytes to the limits.")
 @rehearsal_options.all_of_them
-@click.option("--value-type", metavar="SOURCE", help="What a function's aggregator aggregates.")
-@click.option(
-    "--clients", type=options.POSITIVE, metavar="N", help="Clients in each of a function's rounds."
-)
-@click.option(
-    "--assume",
-    multiple=True,
-    metavar="GLOB=N",
-    help="In a function's round, take the unknown dimension of these paths to be N. Repeatable.",
-)
-@options.globs()
+@options.value_type()
+@options.clients()
+@options.adjustments()
 @options.links()
 @comparison_output.layout_options
 @click.pass_context
@@ -59,7 +72,7 @@ def command(
 ) -> None:
     """Compare settings, or find the largest that fits a limit.
 
-    TARGET is a Flower program, as for rehearse, or a function, as file.py:name. This runs its
+    TARGET is a program, as for rehearse, or a function, as file.py:name. This runs its
     code. A KEY is one of an app's run config, {KEY} in a script's arguments, or a keyword
     argument of the function. With a limit, a range is searched by bisection.
 
@@ -74,25 +87,30 @@ def command(
     layout = comparison_output.checked(form, columns, unit, top, chart)
     with naming("--vary"):
         varied = settings.of_texts(vary)
-    limits = {key: others.pop(key) for key in _LIMITS}
-    for key, size in limits.items():
-        with naming(f"--{key.replace('_', '-')}"):
-            limits[key] = None if size is None else quantities.parse_size(size)
-    options.rates(others["downlink"], others["uplink"])
+    Scale.of(uplink=others["uplink"], downlink=others["downlink"], dashes="--")
     with progress.shown() as show:
         given = _keywords(context, others, targets.is_function(target))
-        comparison = sweeping.run(target, varied, limits, given, show)
+        comparison = sweeping.run(target, varied, given, show)
     comparison_output.show(comparison, layout)
     outcome = swept(comparison)
-    if failed := list(comparison.errors):
-        count = f"{len(failed):,} of {len(outcome.trials):,}"
-        output.say("error", f"{count} settings failed: {some(failed, 3)}")
-    if outcome.refusal:
-        output.say("error", outcome.refusal)
-    if failed or outcome.refusal:
+    _say_errors(outcome)
+    if comparison.errors or outcome.refusal:
         context.exit(_FAILED)
     if outcome.limits and not outcome.largest:
         context.exit(_NOTHING_FITS)
+
+
+def _say_errors(outcome: Swept) -> None:
+    """Says on stderr what failed, with the first failure's advice and output."""
+    if failed := [trial for trial in outcome.trials if trial.error]:
+        count = f"{len(failed):,} of {len(outcome.trials):,}"
+        output.say("error", f"{count} settings failed: {some([one.name for one in failed], 3)}")
+        if details := failed[0].details:
+            output.say("error", f"{failed[0].name}: {details[0]}")
+            for line in details[1:]:
+                click.echo(visible(line), err=True)
+    if outcome.refusal:
+        output.say("error", outcome.refusal)
 
 
 def _keywords(context: click.Context, values: dict[str, Any], is_function: bool) -> dict[str, Any]:
@@ -102,21 +120,18 @@ def _keywords(context: click.Context, values: dict[str, Any], is_function: bool)
         for key, value in values.items()
         if value != () and context.get_parameter_source(key) is not ParameterSource.DEFAULT
     }
-    of_functions = {*targets.OF_FUNCTIONS, "clients"} - {"args"}
-    of_both = {"model", "rounds", "packed", "uplink", "downlink"}
     for parameter in context.command.params:
-        if parameter.name in given.keys() - of_both:
+        if parameter.name in given.keys() - _OF_BOTH:
             flag = "what follows --" if parameter.name == "args" else parameter.opts[0]
-            if is_function and parameter.name not in of_functions:
-                raise click.UsageError(f"{flag} is for a Flower program, and TARGET is a function")
-            if not is_function and parameter.name in of_functions:
+            if is_function and parameter.name not in _ONLY_OF_FUNCTIONS:
+                raise click.UsageError(f"{flag} is for a program, and TARGET is a function")
+            if not is_function and parameter.name in _ONLY_OF_FUNCTIONS:
                 advice = "; a program has --nodes" if parameter.name == "clients" else ""
                 raise click.UsageError(f"{flag} is for a function, as file.py:name{advice}")
     if given.pop("no_data", False):
         given["data"] = False
-    if "assume" in given:
-        with naming("--assume"):
-            given["assume"] = assumptions.parse(given["assume"])
-    for key in given.keys() & {"value_type", "model"} if is_function else ():
-        given[key] = resolve.command_line(given[key])
+    if is_function:
+        python = resolve.interpreter(given.get("python"))
+        for key in given.keys() & {"value_type", "model"}:
+            given[key] = resolve.command_line(given[key], python=python)
     return given

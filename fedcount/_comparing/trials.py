@@ -4,42 +4,62 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from fedcount._comparing import figures
-from fedcount._comparing.figures import Figure, Sender
 from fedcount._core import units
-from fedcount._core.traffic import Scale, Scope
+from fedcount._limits.results import Figure, Verdict
+from fedcount._limits.table import Limit
 
 
-class SizeLimit(NamedTuple):
-    """At most `most` bytes of the figure `key`, which is of one client's round or of `scope`."""
+class StatedLimit(NamedTuple):
+    """A limit of a sweep, with its bound. `qualifier` is "packed", "on the wire" or nothing."""
 
-    option: str
-    most: int
-    key: str
-    scope: Scope | None
+    limit: Limit
+    bound: int
+    qualifier: str = ""
 
-    def figure(self, value: Sender, scale: Scale) -> Figure | None:
-        found = figures.in_scope(value, self.scope, scale)
-        return found[self.key] if found else None
+    @property
+    def key(self) -> str:
+        return self.limit.key
+
+    @property
+    def title(self) -> str:
+        """The heading of its figure, as "client total, packed"."""
+        name = self.key.removeprefix("max_").replace("_", " ")
+        return f"{name}, {self.qualifier}" if self.qualifier else name
 
     def in_words(self) -> str:
-        size = units.size(self.most) + (" packed" if self.key.startswith("packed") else "")
-        return f"{size} in the whole run" if self.scope else f"{size} {self.option[len('max_') :]}"
+        """Writes it as "2.00 MB packed up"."""
+        bound = (units.size if self.limit.unit == "bytes" else units.count)(self.bound)
+        return " ".join(filter(None, (bound, self.qualifier, self.limit.after_size)))
 
 
 class Trial(NamedTuple):
-    """One combination of settings. `fits` is `None` where there is no limit."""
+    """One combination of settings.
+
+    Attributes:
+      error: Why it failed, with none of the program's arguments or output, so fit to be stored.
+      details: The lines of the whole error, which are only for a terminal.
+      verdict: Of all the limits together, or `None` where there is no limit.
+      figures: Its figure under each limit, unless it failed.
+    """
 
     name: str
     settings: Mapping[str, Any]
     error: str | None = None
-    fits: bool | None = None
+    details: tuple[str, ...] = ()
+    verdict: Verdict | None = None
+    figures: tuple[Figure, ...] = ()
+
+    @property
+    def fits(self) -> bool | None:
+        return None if self.verdict is None else self.verdict is Verdict.HELD
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the keys that an entry's JSON gets from here."""
         settings = {key: plain(value) for key, value in self.settings.items()}
-        fits = {} if self.fits is None else {"fits": self.fits}
-        return {"settings": settings, **fits, "error": self.error}
+        if self.verdict is None:
+            return {"settings": settings, "error": self.error}
+        outcome = {"fits": self.fits, "error": self.error, "verdict": self.verdict.value}
+        return {"settings": settings, **outcome}
 
 
 class Swept(NamedTuple):
@@ -52,7 +72,7 @@ class Swept(NamedTuple):
     """
 
     trials: tuple[Trial, ...] = ()
-    limits: tuple[SizeLimit, ...] = ()
+    limits: tuple[StatedLimit, ...] = ()
     largest: Trial | None = None
     findings: tuple[str, ...] = ()
     refusal: str | None = None
@@ -73,7 +93,7 @@ class Swept(NamedTuple):
         if not self.limits:
             return {}
         return {
-            "limits": {limit.option: limit.most for limit in self.limits},
+            "limits": {limit.key: limit.bound for limit in self.limits},
             "largest": self.largest and self.largest.to_dict()["settings"],
             "refusal": self.refusal,
         }
@@ -91,6 +111,7 @@ def plain(value: object) -> Any:
 
 
 def text_of(value: object) -> str:
+    """Returns a setting's value as the command takes it."""
     return str(value).lower() if isinstance(value, bool) else str(plain(value))
 
 

@@ -3,33 +3,34 @@
 import itertools
 from collections.abc import Callable
 
-from fedcount._sweeps import verdicts
-from fedcount._sweeps.verdicts import Outcome, Verdict
+from fedcount._limits.results import Verdict
+from fedcount._sweeps import answers
+from fedcount._sweeps.answers import Tried
 
-# How many more values may fail, or have no known size, in a look for one that fits above such.
+# Above a value that failed or has no known size, the search gives up after this many more such.
 _MOST_STRAY_TRIALS = 3
 
 
-def search(length: int, attempt: Callable[[int], Outcome]) -> list[Outcome]:
-    """Tries places from 0 to `length` - 1, and returns their outcomes in that order.
+def search(length: int, attempt: Callable[[int], Tried]) -> list[Tried]:
+    """Tries places from 0 to `length` - 1, and returns their trials in that order.
 
     Both ends come first, so that a size which falls is seen. A value of unknown size says nothing
     of those above it, so once the values below it are settled, some above it are tried too.
     """
-    tried: dict[int, Outcome] = {}
+    tried: dict[int, Tried] = {}
     strays = 0
 
     def with_verdict(verdict: Verdict) -> list[int]:
-        return [at for at, outcome in tried.items() if outcome.verdict is verdict]
+        return [at for at, one in tried.items() if one.trial.verdict is verdict]
 
-    def in_order() -> list[Outcome]:
+    def in_order() -> list[Tried]:
         return [tried[at] for at in sorted(tried)]
 
     for at in sorted({0, length - 1}):
         tried[at] = attempt(at)
-    while strays < _MOST_STRAY_TRIALS and not verdicts.shrinks(in_order()):
-        low = max(with_verdict(Verdict.FITS), default=-1)
-        high = min(with_verdict(Verdict.TOO_LARGE), default=length)
+    while strays < _MOST_STRAY_TRIALS and not answers.shrinks(in_order()):
+        low = max(with_verdict(Verdict.HELD), default=-1)
+        high = min(with_verdict(Verdict.BROKEN), default=length)
         posts = [low, *sorted(at for at in tried if low < at < high), high]
         gaps = [(below, above) for below, above in itertools.pairwise(posts) if above - below > 1]
         if not gaps:
@@ -37,5 +38,5 @@ def search(length: int, attempt: Callable[[int], Outcome]) -> list[Outcome]:
         below, above = gaps[0]
         middle = (below + above) // 2
         tried[middle] = attempt(middle)
-        strays += below != low and tried[middle].verdict is Verdict.UNKNOWN
+        strays += below != low and tried[middle].trial.verdict is Verdict.UNKNOWN
     return in_order()

@@ -30,7 +30,7 @@ Varied = dict[str, Sequence[Value] | range]
 
 
 def of_texts(texts: Iterable[str]) -> dict[str, str]:
-    """Splits each KEY=VALUES of the command."""
+    """Returns the text of each key's values, from the command's KEY=VALUES."""
     vary: dict[str, str] = {}
     for text in texts:
         key, has_values, values = text.partition("=")
@@ -43,7 +43,7 @@ def of_texts(texts: Iterable[str]) -> dict[str, str]:
 
 
 def varied(vary: object) -> Varied:
-    """Takes a mapping from each key to its values: a list, a `range`, or the command's text."""
+    """Returns each key's values, which are given as a list, a `range`, or the command's text."""
     if not isinstance(vary, Mapping):
         raise WrongKindError(
             f'vary must be a dict such as {{"rank": [4, 8]}}, not {type_name(vary)}'
@@ -62,12 +62,12 @@ def varied(vary: object) -> Varied:
 
 
 def length(values: Sequence[object]) -> int:
-    """Is `len`, for a range of any length too."""
+    """Returns `len(values)`, also for a range that is too long for `len`."""
     return values.index(values[-1]) + 1 if isinstance(values, range) else len(values)
 
 
 def combinations(vary: Varied) -> Iterator[Settings]:
-    """Yields each one, with the last key changing fastest."""
+    """Yields each combination, with the last key changing fastest."""
     if (count := math.prod(map(length, vary.values()))) > limits.COMBINATIONS.most:
         raise FedcountError(
             f"{count:,} combinations are {limits.COMBINATIONS.error()}; list fewer values, or"

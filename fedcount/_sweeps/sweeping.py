@@ -4,10 +4,12 @@ import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from fedcount._comparing.comparison import Comparison, parsed_scale
-from fedcount._comparing.trials import SizeLimit, Trial
-from fedcount._core.errors import FedcountError, WrongKindError, type_name
-from fedcount._sweeps import search, settings, targets, verdicts
+from fedcount._comparing.comparison import Comparison
+from fedcount._comparing.trials import Trial
+from fedcount._core.errors import FedcountError
+from fedcount._core.traffic import Scale
+from fedcount._sweeps import answers, judging, search, settings, targets
+from fedcount._sweeps.answers import Tried
 from fedcount._sweeps.settings import Settings, Varied
 
 # Is called with what is being tried, in words, and the share of the trials that is done.
@@ -21,6 +23,13 @@ def sweep(
     max_up: int | str | None = None,
     max_down: int | str | None = None,
     max_total: int | str | None = None,
+    max_client_total: int | str | None = None,
+    max_up_elements: int | None = None,
+    max_down_elements: int | None = None,
+    max_tensor: int | str | None = None,
+    max_server_holds: int | str | None = None,
+    max_parameters: int | None = None,
+    max_bytes: int | str | None = None,
     **options: Any,
 ) -> Comparison:
     """Compares one source under many settings, or finds the largest setting that fits a limit.
@@ -31,16 +40,15 @@ def sweep(
         {'size': 12}
 
     Args:
-      source: A Flower program, as `rehearse` takes it. Or a function, live or as
+      source: A program, as `rehearse` takes it. Or a function, live or as
         "file.py:name", that builds what `payload` or `compare` takes.
       vary: A dict from each key to its values. A key is one of an app's run config, `{KEY}` in
         a script's `args` or `client`, or a keyword argument of the function. Every combination
         is tried, except that with a limit a `range` is searched by bisection.
-      max_up, max_down: Limits on one client's round, in bytes or as text such as "2 MB".
-      max_total: A limit on the whole run.
-      **options: Those of `rehearse` for a program, and those of `payload` for a function, with
-        `include` and `exclude`. Also `clients`, `rounds`, `uplink` and `downlink` as for
-        `compare`, and `packed=True` to hold packed bytes to the limits.
+      max_up, max_down, max_total, max_client_total, max_up_elements, max_down_elements,
+        max_tensor, max_server_holds, max_parameters, max_bytes: Limits, as in a budget.
+      **options: Those of `rehearse` for a program, and those of `payload` for a function. Also
+        `uplink` and `downlink` as for `compare`, and a budget's `packed` and `wire`.
 
     Returns:
       A `Comparison` with `settings`, `fits` and `largest`. A setting that fails doesn't raise,
@@ -49,30 +57,24 @@ def sweep(
     Raises:
       FedcountError: If nothing uses a key, or there are more than 1,000 combinations.
     """
-    limits = {"max_up": max_up, "max_down": max_down, "max_total": max_total}
-    return run(source, vary, limits, options, lambda text, share: None)
+    limits = {key: value for key, value in locals().items() if key in judging.OPTIONS}
+    return run(source, vary, limits | options, lambda text, share: None)
 
 
 def run(
-    source: Any,
-    vary: Mapping[str, Any],
-    given_limits: Mapping[str, object],
-    given_options: Mapping[str, Any],
-    progress: Progress,
+    source: Any, vary: Mapping[str, Any], given: Mapping[str, Any], progress: Progress
 ) -> Comparison:
-    """Is `sweep`. What can be refused without a trial is, as one may take minutes."""
-    varied, options = settings.varied(vary), dict(given_options)
-    is_function = targets.is_function(source)
-    if not isinstance(packed := options.pop("packed", False), bool):
-        raise WrongKindError(f"packed must be True or False, not {type_name(packed)}")
-    limits = verdicts.limits_of(given_limits, packed)
-    # A program has its own clients and rounds.
-    of_scale = ("clients", "rounds", "uplink", "downlink")[0 if is_function else 2 :]
-    scaled = {key: options.pop(key, None) for key in of_scale}
-    scale = parsed_scale(**{"clients": None, "rounds": None} | scaled)
-    if "clients" in options:
-        raise FedcountError("a Flower program has its own clients; give their number as nodes")
-    searched = _searched_key(varied, limits)
+    """Does `sweep`, and tells `progress`. It checks what it can before the first trial."""
+    varied, is_function = settings.varied(vary), targets.is_function(source)
+    if given.get("clients") is not None and not is_function:
+        raise FedcountError("a program has its own clients; give their number as nodes")
+    # A program's rounds are those of its rehearsal, and multiply nothing.
+    of_scale = ("clients", "uplink", "downlink", *(["rounds"] if is_function else []))
+    scale: dict[str, Any] = {key: given.get(key) for key in of_scale}
+    Scale.of(**scale)
+    judge = judging.Judging(given)
+    options = {key: value for key, value in given.items() if key not in (*scale, *judging.OPTIONS)}
+    searched = _searched_key(varied) if judge.limits else None
     listed = [] if searched else list(settings.combinations(varied))
     expected = (settings.length(varied[searched]) - 1).bit_length() + 2 if searched else len(listed)
     namer = settings.Namer()
@@ -83,41 +85,44 @@ def run(
         text = f"{started[-1]}, {len(started):,} of {'about ' if searched else ''}{count:,}{stage}"
         progress(text, (len(started) - 1) / count)
 
-    def attempt(chosen: Settings) -> verdicts.Outcome:
+    def show_round(number: int, messages: int) -> None:
+        show(f", round {number:,}" if number else "")
+
+    def attempt(chosen: Settings) -> Tried:
         trial = Trial(namer.name(chosen), {key: one.value for key, one in chosen.items()})
         started.append(trial.name)
         show()
         try:
-            return verdicts.judged(trial, value_of(chosen), limits, scale)
+            return judge.judged(trial, value_of(chosen))
         except targets.Failure as failure:
-            return verdicts.judged(trial._replace(error=str(failure)), None, limits, scale)
+            return judge.failed(trial._replace(error=str(failure), details=failure.details))
 
-    def attempt_place(at: int) -> verdicts.Outcome:
+    def attempt_place(at: int) -> Tried:
         places = {key: values[at if key == searched else 0] for key, values in varied.items()}
         return attempt({key: settings.as_value(value) for key, value in places.items()})
 
+    to_planned = judge.budget.is_on_whole_run
     with (
         contextlib.nullcontext(targets.of_function(source, varied, options))
         if is_function
-        else targets.of_program(
-            source, varied, options, lambda number, _: show(f", round {number:,}" if number else "")
-        )
+        else targets.of_program(source, varied, options, show_round, to_planned=to_planned)
     ) as value_of:
         if searched:
-            outcomes = search.search(settings.length(varied[searched]), attempt_place)
-            swept = verdicts.of_search(outcomes, limits, searched)
+            tried = search.search(settings.length(varied[searched]), attempt_place)
+            swept = answers.of_search(tried, judge.limits, searched)
         else:
-            outcomes = list(map(attempt, listed))
-            swept = verdicts.of_list(outcomes, limits)
-    entries = {one.trial.name: one.value for one in outcomes if one.value is not None}
-    return Comparison(entries, **scaled, _swept=swept)
+            tried = list(map(attempt, listed))
+            swept = answers.of_list(tried, judge.limits)
+    swept = swept._replace(warnings=(*judge.check_globs(), *swept.warnings))
+    entries = {one.trial.name: one.value for one in tried if one.value is not None}
+    return Comparison(entries, **scale, packed=judge.budget.packed, _swept=swept)
 
 
-def _searched_key(varied: Varied, limits: tuple[SizeLimit, ...]) -> str | None:
+def _searched_key(varied: Varied) -> str | None:
     """Returns the key whose range is searched, and puts that range in rising order."""
     several = [key for key, values in varied.items() if settings.length(values) > 1]
     ranges = [key for key in several if isinstance(varied[key], range)]
-    if not (limits and ranges):
+    if not ranges:
         return None
     if len(several) > 1:
         raise FedcountError(

@@ -1,29 +1,17 @@
-"""What can be swept: a Flower program, or a function that builds a source."""
+"""What can be swept: a program, or a function that builds a source."""
 
 import contextlib
-import functools
 import inspect
 import os
 import re
 import shlex
 from collections.abc import Callable, Collection, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from fedcount._comparing.figures import Compared
-from fedcount._core import assumptions, selection
-from fedcount._core.errors import (
-    FedcountError,
-    WrongKindError,
-    excerpt,
-    naming,
-    suggestion,
-    type_name,
-)
-from fedcount._core.payload import Payload
-from fedcount._core.sources import Source
-from fedcount._frameworks import objects
-from fedcount._sources import models, references, resolve, value_types
+from fedcount._core.errors import FedcountError, WrongKindError, excerpt, suggestion, type_name
+from fedcount._sources import builders, models, references, resolve, value_types
+from fedcount._sweeps import judging
 from fedcount._sweeps.settings import Settings
 
 # Gives the value of one setting. It raises `Failure` where that setting fails, and any other
@@ -31,76 +19,79 @@ from fedcount._sweeps.settings import Settings
 Target = Callable[[Settings], Compared]
 Progress = Callable[[int, int], None]
 
-OF_FUNCTIONS = ("value_type", "args", "model", "assume", "include", "exclude")
+OF_FUNCTIONS = ("value_type", "args", "model", "python")
 _NOT_OPTIONS = {"app", "folder", "settings", "to_planned", "progress", "launch"}
 
 
 class Failure(Exception):
-    """One setting failed, and the others may not."""
+    """One setting failed, and the others may not.
+
+    Its message may be stored. `details` may hold the program's arguments and its output.
+    """
+
+    def __init__(self, message: str, details: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.details = details
 
 
 def is_function(source: object) -> bool:
+    """Whether the target is a function, and not a program. It raises if it is neither."""
     if isinstance(source, str):
         return references.is_reference(source) and not os.path.exists(source)
     if not (callable(source) or isinstance(source, os.PathLike)):
         raise WrongKindError(
-            "sweep takes the path of a Flower program, or a function with keyword arguments, live"
+            "sweep takes the path of a program, or a function with keyword arguments, live"
             f" or as file.py:name, not {type_name(source)}"
         )
     return callable(source)
 
 
 def of_function(source: Any, keys: Collection[str], options: Mapping[str, Any]) -> Target:
-    """Each setting is one call, in this process."""
+    """Returns the target that calls the function once for each setting."""
     _check_options(options, OF_FUNCTIONS, "a function")
-
-    def run(use: Callable[[Any], Any]) -> Any:
-        return references.load(source, Path(), use) if isinstance(source, str) else use(source)
-
-    def build(settings: Settings, function: Any) -> Source:
-        call = functools.partial(function, **{key: one.value for key, one in settings.items()})
-        arguments = options.get("args")
-        return resolve.sending(call if arguments is None else call(), arguments)
+    python = resolve.interpreter(options.get("python"))
+    build = builders.of(source, keys, options.get("args"), python)
+    value_type, model = (resolve.option_in(python, options.get(k)) for k in ("value_type", "model"))
 
     def value_of(settings: Settings) -> Compared:
         with _as_failure():
-            found = run(functools.partial(build, settings))
-        if found.needs_value_type == (options.get("value_type") is None):
-            value_types.round_of(found, options.get("value_type"))  # It raises, and says which.
+            found = build({key: one.value for key, one in settings.items()})
+        if found.needs_value_type == (value_type is None):
+            value_types.round_of(found, value_type)  # It raises, and says which of them is wrong.
         with _as_failure():
-            value = value_types.applied(found, options.get("value_type")).value()
-            if not isinstance(value, Payload):
-                return value
-            value = models.labelled(value, options.get("model"))
-            value = assumptions.assuming(value, options.get("assume"))
-            return selection.split(value, *(_texts(options.get(key)) for key in OF_FUNCTIONS[-2:]))[
-                0
-            ]
+            return models.labelled(value_types.applied(found, value_type).value(), model)
 
-    with naming(source) if isinstance(source, str) else contextlib.nullcontext():
-        run(functools.partial(_check_keywords, keys))
     return value_of
 
 
 @contextlib.contextmanager
 def of_program(
-    source: Any, keys: Collection[str], options: Mapping[str, Any], progress: Progress
+    source: Any,
+    keys: Collection[str],
+    options: Mapping[str, Any],
+    progress: Progress,
+    *,
+    to_planned: bool,
 ) -> Iterator[Target]:
-    """Each setting is a rehearsal. On the way out, no process of them is left."""
-    from fedcount._rehearsal import launching, programs, rehearsing
+    """Yields the target that rehearses each setting. On the way out, no process of them is left.
+
+    With `to_planned`, a run that is stopped early is projected to the program's own length.
+    """
+    from fedcount._rehearsal import failures, launching, programs, rehearsing
     from fedcount._rehearsal.fork_server import ForkServer
     from fedcount._sources.programs import rehearse as rehearse_program
 
     known = set(inspect.signature(rehearsing.rehearse).parameters)
-    _check_options(options, (known | {"model"}) - _NOT_OPTIONS, "a Flower program")
+    _check_options(options, (known | {"model"}) - _NOT_OPTIONS, "a program")
     python = options.get("python")
-    kind = programs.kind_of(os.fspath(source), os.getcwd(), python and os.fspath(python))
-    has_config = kind in ("app", None)  # A rehearsal says what is wrong with a target of no kind.
+    has_config = programs.takes_settings(
+        os.fspath(source), os.getcwd(), python and os.fspath(python)
+    )
     if not has_config:
         _check_placeholders(keys, options)
 
     def value_of(settings: Settings) -> Compared:
-        given = dict(options)
+        given = dict(options, to_planned=to_planned)
         if has_config:
             given["settings"] = {key: one.value for key, one in settings.items()}
         else:
@@ -119,10 +110,9 @@ def of_program(
         except FedcountError as error:
             if not launched:  # It is about the target or the options.
                 raise
-            message = str(error).removeprefix(f"{os.fspath(source)}: ")
-            for line in getattr(error, "__notes__", ())[-1:]:
-                message += f"; its output ends with: {line.strip()}"
-            raise Failure(message) from error
+            details = (str(error), *getattr(error, "__notes__", ()))
+            message = failures.storable(error).removeprefix(f"{os.fspath(source)}: ")
+            raise Failure(message, details) from error
 
     with contextlib.closing(ForkServer()) as server:
         yield value_of
@@ -131,29 +121,8 @@ def of_program(
 def _check_options(options: Collection[str], known: Collection[str], what: str) -> None:
     for option in options:
         if option not in known:
-            advice = suggestion(option, known) or f"; it takes {', '.join(sorted(known))}"
+            advice = suggestion(option, [*known, *judging.OPTIONS])
             raise WrongKindError(f"{option} is no option for a sweep of {what}{advice}")
-
-
-def _check_keywords(keys: Collection[str], function: Any) -> None:
-    if not callable(function) or objects.is_source(function):
-        raise WrongKindError(f"expected a function that builds a source, not {type_name(function)}")
-    try:
-        signature = inspect.signature(function)
-    except ValueError:
-        raise WrongKindError("the function doesn't say what arguments it takes") from None
-    for key in keys:
-        try:
-            signature.bind_partial(**{key: None})
-        except TypeError:
-            raise FedcountError(
-                f"the function has no keyword argument {excerpt(key)}"
-                + suggestion(key, signature.parameters)
-            ) from None
-    try:
-        signature.bind(**dict.fromkeys(keys))
-    except TypeError as error:
-        raise FedcountError(f"the function is {error}; give that one a value too") from None
 
 
 @contextlib.contextmanager

@@ -68,12 +68,16 @@ fedavg  max_down            1.00 kB      2.00 kB   1.00 kB  ok
 fedavg  max_up          2,000,004 B  2,000,000 B      -4 B  BROKEN
 model   max_parameters          100          150        50  ok
 
-fedavg: max_up: up per client and round is 2,000,004 B, over the limit of 2,000,000 B by 4 B; \
-the heaviest:
-tensor    type                size
+fedavg: max_up: up per client and round is 2,000,004 B, over the limit of
+2,000,000 B by 4 B.
+
+fedavg: the heaviest
+tensor    type              max_up
 ----------------------------------
 update/w  float32[500000]  2.00 MB
 update/n  float32              4 B
+----------------------------------
+total                      2.00 MB
 
 1 of 3 limits broken. Up and down are per client and round.
 """,

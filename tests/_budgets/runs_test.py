@@ -44,7 +44,7 @@ class Fixture(base.TestCase):
     def assert_verdicts(self, expected, words="2 nodes"):
         ran = self.run_command("check", "--markdown")
         rows = [line.split(" | ") for line in ran.out.splitlines() if line.startswith("| run")]
-        self.assertEqual({row[1]: row[-1].rstrip(" |") for row in rows}, expected, ran.err)
+        self.assertEqual({row[1]: row[-1].split()[0] for row in rows}, expected, ran.err)
         self.assertEqual(ran.code, set(expected.values()) != {"ok"})
         self.assertRegex(ran.out, words)
 
@@ -75,7 +75,7 @@ class RunsTest(Fixture):
         ("within_the_limit", 101, "", "UNKNOWN", "UNKNOWN"),
         ("compressed", message(arrays__zip=1500), "", "UNKNOWN", "UNKNOWN"),
         ("as_before", 100, "", "ok", "ok"),
-        ("a_longer_number", message(arrays__w=100, config__n=1), "", "ok", "ok"),
+        ("a_new_tensor", message(arrays__w=100, config__n=1), "", "UNKNOWN", "UNKNOWN"),
         ("excluded", message(arrays__w=100, config__log=8000), 'exclude = "*/log"', "ok", "ok"),
     )
     def test_a_round_that_was_seen_to_open(self, opening, globs, down, others):
@@ -83,11 +83,11 @@ class RunsTest(Fixture):
         self.store(run, f'max_down = "2 kB"\nmax_up = 10\nmax_total = {HUGE}\n{globs}')
         self.assert_verdicts({"max_down": down, "max_up": others, "max_total": others})
 
-    def test_a_heavy_round_that_comes_again_only_puts_the_total_in_doubt(self):
+    def test_a_heavy_round_that_comes_again_is_unsteady(self):
         heavy = {0: (900, 10)}
         run = played(heavy, BOTH, heavy, stopped=True, length=9)
         self.store(run, f"max_down = 900\nmax_total = {HUGE}")
-        self.assert_verdicts({"max_down": "ok", "max_total": "UNKNOWN"}, "round 3 was not")
+        self.assert_verdicts({"max_down": "UNKNOWN", "max_total": "UNKNOWN"}, "later rounds are")
 
     @parameterized.named_parameters(
         ("alike", {}, {}, "ok", "3 rounds"),
@@ -129,13 +129,14 @@ class RunsTest(Fixture):
     def test_every_form_says_what_the_figures_rest_on(self):
         options = {"plans": {1: 9}, "source": "default", "data": False, "to_planned": True}
         self.store(played(BOTH, BOTH, clients=5, stopped=True, **options), "max_total = 2000")
-        for form in ([], ["--markdown"], ["--latex"]):
+        self.assertRegex(self.output("check", "--latex"), "(?m)^[^%]*predicted")
+        for form in ([], ["--markdown"]):
             self.assertContainsInOrder(
                 [
                     "1.98 kB",
                     "5 nodes (only the default), of which only 2 took part",
                     "9 rounds (as the program plans), projected (≈) from the first 1",
-                    "without data",
+                    "predicted",
                     "nothing says how many nodes",
                 ],
                 " ".join(self.output("check", *form).split()),
@@ -196,10 +197,13 @@ class UpdateTest(Fixture):
 
     def test_it_writes_what_the_commands_would(self):
         self.write("a.pb", wire.one_round(wire.tensor(), wire.tensor(9)))
-        self.write("model.json", self.output("count", "int8", "--json") + "<<<<<<< ours")
-        self.budgets(("a.pb", "new/a.json"), ("int8[5]", "model.json"), ("a.pb", "a.pb"))
+        first, *rest = self.output("count", "int8", "--json").splitlines(keepends=True)
+        conflict = ["<<<<<<< ours\n", *rest[:4], "=======\n", *rest[:4], ">>>>>>> theirs\n"]
+        self.write("model.json", "".join([first, *conflict, *rest[4:]]))
+        self.budgets(("a.pb", "new/a.json"), ("int8[5]", "model.json"), ("a.pb", "b.pb"))
+        self.write("b.pb", wire.one_round(wire.tensor(), wire.tensor(9)))
         self.assert_refused("new/a.json: no such file; .*--update", "check")
-        self.assertRegex(self.output("check", "--update"), "(?s)a.json was written.*a.pb was left")
+        self.assertRegex(self.output("check", "--update"), "(?s)a.json was written.*b.pb was left")
         for name, command in {"new/a": ("payload", "a.pb"), "model": ("count", "int8[5]")}.items():
             self.assertEqual(
                 (self.folder / f"{name}.json").read_text(), self.output(*command, "--json")
@@ -210,14 +214,21 @@ class UpdateTest(Fixture):
         ([("int8", "new.json"), ("int8", "config.json")], "is not a JSON report"),
         ([("int8", "new.json"), ("int16", "./new.json")], "has the same baseline"),
         ([("int8", "new.json"), ("gone.pb", "other.json")], "no such file"),
+        ([("int8", "new.json"), ("int8", "own.json")], "is not a JSON report"),
+        ([("int8", "new.json"), ("int8", "sweep.json")], "is not a JSON report"),
+        ([("int8", "new.json"), ("int8", "run.json")], "is not a JSON report of a model"),
         ([("int8", "int8")], "nothing to update"),
     )
     def test_nothing_is_written_after_an_error(self, pairs, message):
         self.write("config.json", '{"hidden": 3}')
+        self.write("own.json", '{"schema": 1, "kind": "inventory", "apples": 3}')
+        self.write("run.json", json.dumps(played(BOTH).to_dict()))
+        swept = fedcount.sweep(lambda n: played(BOTH), {"n": [1]})
+        self.write("sweep.json", json.dumps(swept.to_dict()))
         self.budgets(*pairs)
-        before = self.listing()
+        before = {path: path.read_bytes() for path in self.folder.iterdir()}
         self.assert_refused(message, "check", "--update")
-        self.assertEqual(self.listing(), before)
+        self.assertEqual({path: path.read_bytes() for path in self.folder.iterdir()}, before)
 
     def test_a_baseline_is_not_replaced_by_unknown_figures(self):
         self.store(played({0: (100, ERROR)}), "", played(BOTH))

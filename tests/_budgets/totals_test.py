@@ -1,6 +1,7 @@
 """Limits on a whole run, on growth and on what is assumed, and what globs leave out."""
 
 import json
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -33,7 +34,6 @@ class TotalsTest(base.TestCase):
         up = wire.struct_type({"w": wire.tensor(1000), "n": wire.tensor(500)})
         self.write("round.pb", wire.one_round(wire.tensor(250), up))
         self.write("run.json", json.dumps(uneven().to_dict()))
-        self.write("stopped.json", json.dumps(uneven(stopped=True).to_dict()))
 
     def checked(self, settings, *options):
         self.write("fedcount.toml", f"[[budget]]\n{settings}\n")
@@ -43,7 +43,9 @@ class TotalsTest(base.TestCase):
         return json.loads(self.checked(settings, "--json").out)["budgets"][0]["limits"]
 
     def assert_figure(self, source, key, figure, **options):
-        testing.assert_payload(source, **{key: figure}, **options)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* on the wire")
+            testing.assert_payload(source, **{key: figure}, **options)
         with self.assertRaisesRegex(AssertionError, f"{key}: .* by 1 B"):
             testing.assert_payload(source, **{key: figure - 1}, **options)
 
@@ -57,11 +59,19 @@ class TotalsTest(base.TestCase):
             self.assert_figure(run, "max_up", 30)
             self.assert_figure(run, "max_tensor", 100)
             self.assert_figure(run, "max_total", 360)
-        self.assertIsInstance(testing.assert_payload("run.json", max_up=30), fedcount.Run)
+        self.assertIsInstance(testing.assert_payload("run.json", max_up=100), fedcount.Run)
 
     def test_a_projected_run(self):
-        with self.assertRaisesRegex(AssertionError, "is 490 B, over"):
-            testing.assert_payload(uneven(rounds=3, stopped=True), max_total=489)
+        rounds = (exchange(number, 0, "int8[100]", "int8[30]") for number in (1, 2))
+        with self.assertRaisesRegex(AssertionError, "is 390 B, over"):
+            testing.assert_payload(
+                run_of(*rounds, clients=1, rounds=3, stopped=True), max_total=389
+            )
+
+    def test_a_stopped_run_of_no_given_length_has_no_total(self):
+        run = run_of(exchange(1, 0, "int8[100]", "int8[30]"), stopped=True)
+        with self.assertRaisesRegex(AssertionError, "unprovable: .* give the length of the run"):
+            testing.assert_payload(run, max_total="1 TB")
 
     def test_globs_choose_before_the_heaviest_client_is_found(self):
         run = run_of(
@@ -87,9 +97,12 @@ class TotalsTest(base.TestCase):
         ('source="round.pb"\nmax_total=1\nclients=0\nrounds=1', "clients: must be 1 or more"),
         ('source="int8"\nmax_total=1', "max_total doesn't apply to a model"),
         ('source="run.json"\nmax_total=1\nclients=3', "clients is 3, but the run has 2"),
-        ('source="stopped.json"\nmax_total=1', "needs the length of the run"),
-        ('source="run.json"\nmax_up=1\nassume={"*"=1}', "only to a round"),
-        ('source="round.pb"\nmax_up=1\nnodes=2', "nodes is only for a Flower app"),
+        ('source="round.pb"\nmax_client_total=1', "needs rounds"),
+        (
+            'source="run.json"\nmax_up=1\nassume={"*"=1}',
+            "matches no tensor with an unknown dimension",
+        ),
+        ('source="round.pb"\nmax_up=1\nnodes=2', "nodes is only for a program"),
         ('source="round.pb"\napp="."\nmax_up=1', "both a source and an app"),
         ('app="."\nmax_total=1\nclients=2', "set nodes"),
         ('app="."\nmax_up=1\ntimeout=nan', "timeout must be more than 0"),
@@ -131,7 +144,7 @@ class TotalsTest(base.TestCase):
         settings = 'source="open.pb"\nassume={"update/*"=7}\nbaseline="base.json"\nmax_growth="0%"'
         up = self.limits(settings)[1]
         self.assertEqual((up["figure"], up["limit"], up["passed"]), (40, 40, True))
-        self.assertIn("assume that update/1 has the shape [7]", self.checked(settings).err)
+        self.assertIn("assume that update/1 has the shape [7]", self.checked(settings).out)
 
     def test_a_model_names_the_heaviest_tensors(self):
         self.write("two.pb", layers(30, 5))

@@ -23,9 +23,9 @@ import fedcount
 def sends(up, down=5, **ignored):
     if up == 13:
         raise ValueError("unlucky")
-    sizes = {"down": down, "up": up}
+    sizes, secure = {"down": down, "up": up}, {"bits": 4, "secure": True}
     return fedcount.Payload(tuple(
-        fedcount.Transfer(way, "sum", 1, [fedcount.Tensor("w", (size,), "int8", bits=4)])
+        fedcount.Transfer(way, "sum", 1, [fedcount.Tensor("w", (size,), "int8", **secure)])
         for way, size in sizes.items()
     ))
 
@@ -190,7 +190,7 @@ class CommandTest(base.TestCase):
         ("sends --vary up=1..9 --vary down=1,2 --max-up 5", "each other key takes one value"),
         ("sends --vary up=1..9 --max-up 5Mb", "--max-up: .*ambiguous"),
         ("sends --vary up=1..9 --max-total 5", "needs clients and rounds"),
-        ("sends --vary up=1 --no-data", "--no-data is for a Flower program"),
+        ("sends --vary up=1 --no-data", "--no-data is for a program"),
         ("sends --vary up=1 --value-type int8", "only for an aggregator factory"),
         ("model --vary width=1,2 --max-up 5", "fedcount.Meter"),
     )

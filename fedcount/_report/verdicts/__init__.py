@@ -1,0 +1,1 @@
+"""How judged limits are told: in the report of `check`, an assertion's message, and a sweep."""
