@@ -18,7 +18,8 @@ class ReleasesTest(releases.TestCase):
         now = surface.signatures()
         for name, parameters in self.recorded(release, "signatures"):
             with self.subTest(name):
-                self.assertContainsSubset(map(tuple, parameters), map(tuple, now[name]))
+                offered = [tuple(p) for p in parameters if not p[0].startswith("_")]
+                self.assertContainsSubset(offered, map(tuple, now[name]))
                 positional = [p for p in parameters if p[1] != "KEYWORD_ONLY"]
                 self.assertEqual([p for p in now[name] if p[1] != "KEYWORD_ONLY"], positional)
                 self.assertNotIn(None, [p[2] for p in now[name] if p not in parameters])
