@@ -45,15 +45,15 @@ class Labeller:
         name = operand.name
         is_lone = len(tensors) == 1 and tensors[0].path == name.path
         words = self._of_lone(operand, tensors[0]) if is_lone else None
-        sources = self._sources(operand.value, operand.type, name, len(tensors))
         if name.basis not in _CAVEATS:
+            sources = self._sources(operand.value, operand.type, name, len(tensors))
             words = words or self._relayed(operand)
-            has_arrays = any(tensor.shape != () for tensor in tensors)
-            made_of = self._made_of(operand) if name.steps and has_arrays and not words else None
-            return [
-                words or source or (made_of if tensor.shape != () else None)
-                for tensor, source in zip(tensors, sources, strict=True)
-            ]
+            is_derived = name.steps and any(tensor.shape != () for tensor in tensors)
+            made_of = self._made_of(operand) if is_derived and not words else None
+            if made_of is None:
+                return [words or source for source in sources]
+            pairs = zip(tensors, sources, strict=True)
+            return [source or (None if t.shape == () else made_of) for t, source in pairs]
         below = (tensor.path[len(name.path) :].replace("/", "") for tensor in tensors)
         have_names = [bool(steps) and not steps.isdecimal() for steps in below]
         if not all(have_names):

@@ -70,7 +70,7 @@ class Name(NamedTuple):
 
 
 def join(*parts: str) -> str:
-    return "/".join([part for part in parts if part])
+    return "/".join(filter(None, parts))
 
 
 class Namer:
@@ -133,6 +133,8 @@ class Namer:
 
     def _spot(self, value: Value) -> _Spot:
         spots, chain = self._spots, []
+        if value in spots:
+            return spots[value]
         while value not in spots and type(value) is Part:
             chain.append(value)
             value = value.after[0]

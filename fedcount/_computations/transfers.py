@@ -190,7 +190,7 @@ class _Lister:
 
 
 def _as_transfers(sent: list[_Sent]) -> tuple[Transfer, ...]:
-    unique = unique_each_way((s.direction, tensor) for s in sent for tensor in s.tensors)
+    unique = unique_each_way([(s.direction, tensor) for s in sent for tensor in s.tensors])
     return tuple(
         Transfer(
             s.direction,

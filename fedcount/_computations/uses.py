@@ -22,6 +22,7 @@ class Uses:
     def __init__(self, types: Types, takers: list[Value]) -> None:
         self._types = types
         self._takers = takers
+        self._names: dict[Value, str | None] = {}
 
     @functools.cached_property
     def _taken_by(self) -> dict[Value, list[tuple[Value, int]]]:
@@ -37,6 +38,11 @@ class Uses:
 
     def name_of(self, value: Value) -> str | None:
         """Returns the name of a field or parameter that is `value` itself."""
+        if value not in self._names:
+            self._names[value] = self._first_name(value)
+        return self._names[value]
+
+    def _first_name(self, value: Value) -> str | None:
         for taker, place in self._uses(value):
             name = ""
             if type(taker) is Struct:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -63,8 +64,8 @@ def phase_and_uploads(direction: Direction, uploads: int) -> tuple[int, int]:
 def unique_each_way(tensors: Iterable[tuple[Direction, Tensor]]) -> Iterator[Tensor]:
     """Makes each path unique in its direction, and so the same in a transfer and in the total."""
     sent = list(tensors)
-    unique = {way: iter(made_unique(t for to, t in sent if to == way)) for way in DIRECTIONS}
-    return (next(unique[direction]) for direction, _ in sent)
+    unique = {way: iter(made_unique([t for to, t in sent if to == way])) for way in DIRECTIONS}
+    return iter([next(unique[direction]) for direction, _ in sent])
 
 
 class Assumption(NamedTuple):
@@ -161,8 +162,8 @@ class Payload(Displayed):
         return max((t.phase for t in self.transfers if t.direction == "up"), default=0)
 
     def _going(self, direction: Direction) -> Inventory:
-        going = (t.tensors for t in self.transfers if t.direction == direction)
-        return Inventory(tensor for tensors in going for tensor in tensors)
+        going = [t.tensors for t in self.transfers if t.direction == direction]
+        return Inventory(itertools.chain.from_iterable(going))
 
     def to_dict(self) -> dict[str, Any]:
         """Returns what `fedcount payload --json` prints."""

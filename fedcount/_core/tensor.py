@@ -133,7 +133,7 @@ class Tensor:
         _SET_LABEL(self, label)
         _SET_ASSUMED(self, assumed)
         _SET_ELEMENTS(self, elements)
-        _SET_BYTES(self, whole_bytes(elements, width))
+        _SET_BYTES(self, None if elements is None or width is None else (elements * width + 7) // 8)
 
 
 # A slot's own setter takes half the time of `object.__setattr__`.
