@@ -7,8 +7,9 @@ from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fedcount._comparing.comparison import Comparison, check_names, parsed_scale
-from fedcount._core import disk
+from fedcount._comparing.comparison import Comparison, check_names
+from fedcount._comparing.scores import scoring
+from fedcount._core import adjusting, disk
 from fedcount._core.adjustments import Adjustments
 from fedcount._core.errors import FedcountError, WrongKindError, naming, type_name
 from fedcount._core.inventory import Inventory, origin_of, part_of
@@ -205,6 +206,17 @@ def compare(
     rounds: int | None = None,
     uplink: str | None = None,
     downlink: str | None = None,
+    packed: bool = False,
+    scores: Mapping[str, scoring.GivenScores] | None = None,
+    score: scoring.ColumnNames | None = None,
+    round_column: scoring.ColumnNames | None = None,
+    target: float | str | None = None,
+    include: Globs = (),
+    exclude: Globs = (),
+    assume: Assume | None = None,
+    bits: Bits | None = None,
+    model: Any = None,
+    python: _Path | None = None,
 ) -> Comparison:
     """Sets rounds and runs, or models, side by side. The first is the baseline.
 
@@ -220,21 +232,46 @@ def compare(
       rounds: The length of the run. A `Run` has its own.
       uplink: A client's uplink, such as "10Mbit/s".
       downlink: A client's downlink.
+      packed: Whether to use packed bytes, even if no width was declared.
+      scores: By an entry's name, the path of a CSV log or a dict such as `{1: 0.4, 2: 0.7}`.
+        A run that has none here uses its own.
+      score: Which score, such as "accuracy"; or a dict of those, by an entry's name.
+      round_column: A log's column of rounds, as "step+1" if its first round is 0; or a dict.
+      target: The score to reach, such as 0.9, or "<=0.3" for a loss.
+      include, exclude, assume, bits, model: As for `payload`, and for every entry. A glob
+        needs to match in only one.
+      python: The interpreter that builds each entry that is a "file.py:name".
 
     Raises:
-      FedcountError: If there are fewer than two, or rounds are mixed with models.
+      FedcountError: If there are fewer than two entries, if rounds are mixed with models, or
+        if a score is missing, in doubt, or past the end of its run.
     """
+    from fedcount._sources import models
+
     # Building an entry may take a minute, so what can be refused at once is.
     check_names(entries)
-    parsed_scale(clients, rounds, uplink, downlink)
+    Scale.of(clients=clients, rounds=rounds, uplink=uplink, downlink=downlink, packed=packed)
+    adjustments = Adjustments.of(include=include, exclude=exclude, assume=assume, bits=bits)
+    request = scoring.request(list(entries), scores, score, target, round_column)
+    interpreter = resolve.interpreter(python)
     values = {}
     for name, entry in entries.items():
         try:
             with naming(name):
-                values[name] = resolve.compared(entry).value()
+                values[name] = resolve.compared(resolve.option_in(interpreter, entry)).value()
         except WrongKindError as error:
             raise WrongKindError(f"{name}: {error}") from None
-    return Comparison(values, clients=clients, rounds=rounds, uplink=uplink, downlink=downlink)
+    values = models.labelled_each(values, resolve.option_in(interpreter, model))
+    values = adjusting.applied_to_each(values, adjustments)
+    return Comparison(
+        values,
+        clients=clients,
+        rounds=rounds,
+        uplink=uplink,
+        downlink=downlink,
+        packed=packed,
+        _scoring=request.scoring(values, rounds),
+    )
 
 
 def save_computation(source: Any, path: _Path, value_type: Any = None) -> None:

@@ -191,5 +191,5 @@ def top(rows: str) -> Callable[[_Command], _Command]:
 
 def chart() -> Callable[[_Command], _Command]:
     return click.option(
-        "--output", "chart", type=FILE, metavar="FILE", help="Draw a chart, as .png or .svg."
+        "--output", "chart", type=FILE, metavar="FILE", help="Draw a chart, as .pdf, .png or .svg."
     )

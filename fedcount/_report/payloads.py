@@ -29,7 +29,6 @@ SCOPES = {
 
 def tables(
     payload: Payload,
-    scale: Scale | None = None,
     top: int | None = None,
     *,
     depth: int | None = None,

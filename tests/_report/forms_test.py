@@ -115,7 +115,7 @@ class LayoutTest(base.TestCase):
             self.assertLess(repr(value).count("\n"), 50)
         self.assertGreater(str(sent.up).count("\n"), 1000)
 
-    def test_charts_are_png_or_svg(self):
+    def test_a_chart_has_the_format_of_its_name(self):
         self.write(
             "r.pb", wire.one_round(wire.tensor(1000), wire.tensor(500, dtype=wire.INT32), bits=8)
         )
@@ -127,7 +127,7 @@ class LayoutTest(base.TestCase):
             ["kB per client and round", "4.00 kB", "2.00 kB", "500 B"], labels
         )
         self.assert_refused(
-            "must end in .png or .svg", "compare", "r.pb", "r.pb", "--output", "c.gif"
+            "must end in .pdf, .png, .svg or", "compare", "r.pb", "r.pb", "--output", "c.docx"
         )
 
 

@@ -13,7 +13,7 @@ import collections
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from fedcount._core.iterables import reach
@@ -24,6 +24,7 @@ from fedcount._frameworks.jax.drjax.values import Crossing, Value
 _STEP = re.compile(r"""\[(?:'(.*?)'|"(.*?)"|<flat index (\d+)>|([^\]]*))\]|\.?([^.\[]+)""")
 # Names are a help, not a figure: past this many values, one takes a plainer name.
 _MOST_VISITS = 2_000
+_MOST_NAMES = 4
 
 
 def argument_paths(jaxpr: Any) -> list[str]:
@@ -75,9 +76,22 @@ class Namer:
             or "/".join([*self._part_fed(last), last.intrinsic])
         )
 
+    def label(self, first: Crossing, name: str, of_clients: Container[str]) -> str | None:
+        """Corrects a `name` that is a client's argument, where more than that is sent."""
+        if name not in of_clients or first.operand in self.arguments:
+            return None
+        if first.direction == "down":
+            return "computed from the result of a reduction"
+        sources = list(itertools.islice(self._sources(first), _MOST_NAMES))
+        return f"computed from {' and '.join(sources)}" if len(sources) > 1 else None
+
     def _made_from(self, crossing: Crossing) -> str | None:
+        return next(self._sources(crossing), None)
+
+    def _sources(self, crossing: Crossing) -> Iterator[str]:
+        """Yields the arguments of its size that what is sent is made from, the nearest first."""
         sources = _alike(crossing.operand, crossing, lambda value: value.after)
-        return next((self.arguments[v] for v in sources if v in self.arguments), None)
+        return (self.arguments[value] for value in sources if value in self.arguments)
 
     def _feeds(self, start: Value, crossing: Crossing) -> str | None:
         """Takes the farthest result: an update feeds the momentum, and that the weights."""

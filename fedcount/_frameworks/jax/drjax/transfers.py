@@ -42,6 +42,8 @@ def payload_of(jaxpr: Any) -> Payload:
         return Payload((), warnings=(_NO_TRANSFER,))
     placements, namer = Placements(flow.crossings), Namer(unwrap(jaxpr), flow, users)
     has_several = len({crossing.placement for crossing in live}) > 1
+    held, unsent = held_by(namer.arguments, live, users, placements)
+    of_clients = {tensor.path for tensor in held if tensor.placement == "clients"}
     once: dict[tuple[int, ...], Tensor] = {}
     for site, runs in grouped(live, lambda crossing: crossing.site).items():
         last, name = runs[-1], namer.name(runs)
@@ -52,6 +54,7 @@ def payload_of(jaxpr: Any) -> Payload:
             leaf.dtype,
             placement="server" if last.direction == "down" else "clients",
             role=leaf.role,
+            label=namer.label(runs[0], name, of_clients),
         )
     certain = _settle_branches([_Row(crossing, once[crossing.site]) for crossing in live])
     rows = _one_for_each_site(certain)
@@ -68,7 +71,6 @@ def payload_of(jaxpr: Any) -> Payload:
         *(_by_placement(rows) if has_several else []),
         *placements.warnings(users, namer.arguments),
     ]
-    held, unsent = held_by(namer.arguments, live, users, placements)
     return Payload(transfers, warnings=tuple(warnings), held=held, _unsent=unsent)
 
 
