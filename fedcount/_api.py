@@ -15,7 +15,7 @@ from fedcount._core.errors import FedcountError, WrongKindError, naming, type_na
 from fedcount._core.inventory import Inventory, origin_of, part_of
 from fedcount._core.payload import Payload
 from fedcount._core.run import Run
-from fedcount._core.sources import Holder, Listed, Reported, Round
+from fedcount._core.sources import Holder, Listed, Reported, Round, Source
 from fedcount._core.traffic import Scale, scaled
 from fedcount._core.user_values import Assume, Bits, Globs
 from fedcount._sources import resolve, value_types
@@ -53,8 +53,16 @@ def describe(source: object, *, python: _Path | None = None) -> Inventory:
     if isinstance(source, os.PathLike):
         raise WrongKindError("describe takes no path; for a file, use `fedcount.read`")
     found = resolve.holding(resolve.source_in(resolve.interpreter(python), source))
-    held = found.inventory()
-    return part_of(held, held, _STATE_TWICE) if isinstance(found, Round) and held else held
+    return _inventory_of(found)
+
+
+def _inventory_of(source: Source) -> Inventory:
+    """Returns what `source` holds, with a warning if that has the server's state twice."""
+    tensors = source.inventory()
+    if not isinstance(source, Round):
+        return tensors
+    halves = {t.path.partition("/")[0] for t in tensors if t.placement == "server"}
+    return part_of(tensors, tensors, _STATE_TWICE) if len(halves) > 1 else tensors
 
 
 def parameter_count_from_model(model: Any) -> OrderedDict[str, int]:
@@ -105,7 +113,7 @@ def read(path: _Path) -> Inventory:
       FedcountError: If the file is missing, damaged, or of a format that isn't read.
     """
     with naming(resolve.as_path(path)):
-        return resolve.file(path).inventory()
+        return _inventory_of(resolve.file(path))
 
 
 def load(path: _Path) -> Inventory | Payload | Run:

@@ -11,7 +11,7 @@ from fedcount._comparing.comparison import extent
 from fedcount._core import disk
 from fedcount._core.adjustments import Adjustments
 from fedcount._core.errors import FedcountError
-from fedcount._core.run import Run, grounds
+from fedcount._core.run import Run, provenance
 from fedcount._core.sources import Rehearsed
 from fedcount._core.traffic import Scale, scaled
 from fedcount._core.user_values import Assume, Bits
@@ -112,7 +112,9 @@ def command(
 
 def _why_no_multiple(run: Run) -> str:
     advice = (
-        "" if grounds(run).metered else "; for another total, rehearse it with --nodes and --rounds"
+        ""
+        if provenance(run).metered
+        else "; for another total, rehearse it with --nodes and --rounds"
     )
     return (
         "--clients and --rounds multiply one round, but a run's clients and rounds may differ. This"

@@ -1,13 +1,12 @@
 """Gives a tensor the sizes, dtype or width that the user assumes, and puts that into words."""
 
 import dataclasses
-import importlib
 import re
 import shlex
 from collections.abc import Iterable
-from typing import Any, cast
+from typing import Any
 
-from fedcount._core import dtypes, records, units, user_values, widths
+from fedcount._core import dtypes, records, units, widths
 from fedcount._core.errors import FedcountError, some
 from fedcount._core.payload import (
     DIRECTIONS,
@@ -240,17 +239,3 @@ def stored_in(report: dict[str, Any], payload: Payload) -> Payload:
 
     payload = with_tensors(payload, marked)
     return dataclasses.replace(payload, assumed=made_in(everything_in(payload)))
-
-
-# These three go once budgets and sweeps use `Adjustments`.
-parse = user_values.parse_assume
-
-
-def checked(assume: Any) -> Any:
-    user_values.checked_assume(assume)
-    return assume
-
-
-def assuming(payload: Payload, assume: Any) -> Payload:
-    adjustments = importlib.import_module("fedcount._core.adjustments").Adjustments
-    return cast(Payload, adjustments.of(assume=assume).apply_to_round(payload))

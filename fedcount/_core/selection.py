@@ -26,18 +26,3 @@ def in_words(left_out: Payload) -> str:
         f"{units.count(down.bytes, down.exact)} bytes down and {units.count(up.bytes, up.exact)}"
         f" bytes up, in {units.plural(len(down) + len(up), 'tensor')}"
     )
-
-
-def split(
-    whole: Payload, include: Iterable[str], exclude: Iterable[str]
-) -> tuple[Payload, Payload | None]:
-    """Goes once its callers use `Adjustments`."""
-    from fedcount._core import paths
-
-    include, exclude = list(include), list(exclude)
-    if not (include or exclude):
-        return whole, None
-    keeps = paths.selector(include, exclude)
-    notes = paths.unmatched([*include, *exclude], [*whole.down, *whole.up])
-    kept = kept_part(whole, lambda _, tensor: keeps(tensor), notes)
-    return kept, kept.left_out

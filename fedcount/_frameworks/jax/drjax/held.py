@@ -30,11 +30,12 @@ def held_by(
     ups = [crossing for crossing in live if crossing.direction == "up"]
     # A later step of a loop sends the same variable as its first step did.
     sent = [runs[0].operand for runs in grouped(downs, lambda crossing: crossing.site).values()]
-    at_clients = _computed_from((crossing.result for crossing in downs), users)
+    received = {crossing.result for crossing in downs}
+    at_clients = _computed_from(received, users)
     at_clients |= {value for value in users if value.depth} | {up.result for up in ups}
     entering = [
         source
-        for value in at_clients
+        for value in at_clients - received
         for source in value.after
         if source not in at_clients and not source.crossing and source.aval is not None
     ]
