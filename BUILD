@@ -69,7 +69,7 @@ TAGS = {
     "_flower_oldest_test.py": "current",
     "_flower_test.py": "current",
     "_language_test.py": "language",
-    "_limit_test.py": "tff",
+    "custom_aggregator_test.py": "tff",
     "_tff_test.py": "tff",
     "aggregators_tff_test.py": "slow",
     "algorithms_tff_test.py": "slow",
