@@ -11,12 +11,14 @@ import pickle
 import random
 import tracemalloc
 import weakref
+from unittest import mock
 
 import numpy as np
 from absl.testing import absltest, parameterized
 
 import fedcount
 import fedcount.testing
+from fedcount._core import run_totals
 from tests.support import base
 from tests.support.meters import sent, total
 
@@ -117,6 +119,50 @@ class RunTest(base.TestCase):
         sizes = {key: one.down.bytes + one.up.bytes for key, one in meter.recorded.payloads.items()}
         self.assertEqual(sizes, {(1, 0): 0, (2, 0): 9, (2, 1): 1, (3, 0): 2, (4, 2): 3})
 
+    def test_names_and_scores_are_kept_and_stored(self):
+        meter = fedcount.Meter()
+        meter.score(round="start", accuracy=np.float32(0.25))
+        for number in (10, 20):
+            meter.score(round=number, loss=float("nan") if number == 10 else 1)
+            for client in ("ann", ("bo", np.int64(2))):
+                meter.up(
+                    meter.down(bytes(number), round=number, client=client) * 2,
+                    round=number,
+                    client=client,
+                )
+            meter.score(round=number, accuracy=number / 40)
+        run = meter.recorded
+        self.assertEqual((run.client_names, run.round_names), (("ann", ("bo", 2)), (10, 20)))
+        keys = "round name clients down_bytes up_bytes cumulative_bytes scores".split()
+        self.assertEqual(
+            [[row[key] for key in keys] for row in run.series()],
+            [
+                [0, None, 0, 0, 0, 0, {"accuracy": 0.25}],
+                [1, 10, 2, 20, 40, 60, {"accuracy": 0.25}],
+                [2, 20, 2, 40, 80, 180, {"loss": 1, "accuracy": 0.5}],
+            ],
+        )
+        self.write("run.json", json.dumps(run.to_dict(), allow_nan=False))
+        self.assertEqual(fedcount.load("run.json"), run)
+
+    @parameterized.parameters(({},), ({"accuracy": "0.9"},), ({"accuracy": np.ones(2)},))
+    def test_bad_scores(self, scores):
+        with self.assertRaisesRegex((TypeError, ValueError), "accuracy"):
+            fedcount.Meter().score(round=1, **scores)
+
+    def test_reading_the_total_adds_up_each_message_once(self):
+        meter, plus, added = fedcount.Meter(), run_totals.plus, []
+
+        def counting(total, messages):
+            added.extend(messages := list(messages))
+            return plus(total, messages)
+
+        with mock.patch.object(run_totals, "plus", counting):
+            for number in range(1, 101):
+                meter.up(bytes(number), round=number, client=0)
+                self.assertEqual(meter.recorded.total.up.bytes, number * (number + 1) // 2)
+        self.assertLen(added, 100)
+
     @parameterized.parameters(range(5))
     def test_messages_may_come_in_any_order(self, seed):
         chance, meter, expected = random.Random(seed), fedcount.Meter(), {}
@@ -128,6 +174,7 @@ class RunTest(base.TestCase):
             expected[number + 1, client] = expected.get((number + 1, client), 0) + size
             sizes = {key: one.up.bytes for key, one in meter.recorded.payloads.items()}
             self.assertEqual(sizes, expected)
+            self.assertEqual(meter.recorded.total.up.bytes, sum(expected.values()))
 
     def test_a_download_after_an_upload_opens_a_phase(self):
         meter = fedcount.Meter()
