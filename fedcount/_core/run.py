@@ -7,15 +7,16 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
-from fedcount._core import assumptions, run_spans, run_steadiness, run_totals
+from fedcount._core import assumptions, run_sampling, run_spans, run_steadiness, run_totals
 from fedcount._core.basis import Basis
 from fedcount._core.display import Displayed
 from fedcount._core.errors import FedcountError, check_all
 from fedcount._core.inventory import SCHEMA, Inventory, has_exact_bytes
 from fedcount._core.payload import DIRECTIONS, Assumption, Direction, Payload, Transfer
 from fedcount._core.provenance import Provenance
+from fedcount._core.run_sampling import Bounds
 from fedcount._core.run_spans import Span
-from fedcount._core.run_totals import Bounds, Size, Total
+from fedcount._core.run_totals import Amount, Size, Total
 from fedcount._core.tensor import Tensor, as_count
 from fedcount._core.traffic import Scope
 
@@ -183,14 +184,6 @@ class Run(Displayed):
         return Basis.of(t.tensors for payload in payloads for t in payload.transfers)
 
 
-class Amount(NamedTuple):
-    """A figure, which is a lower bound unless `exact`."""
-
-    amount: int
-    exact: bool
-    projected: bool
-
-
 def spans(run: Run) -> tuple[Span, ...]:
     """Returns the whole run.
 
@@ -323,11 +316,7 @@ def cumulative(
 
     A sum is exact if all bytes up to there are known, in the direction `way` or else in both.
     """
-
-    def unknown(payload: Payload) -> int:
-        transfers = run_totals.going(payload, way) if way else payload.transfers
-        return sum(not (t.tensors.exact or has_exact_bytes(t.tensors)) for t in transfers)
-
+    unknown = functools.partial(run_totals.unknown_messages, direction=way)
     rounds = list(rounds)
     sums, unknowns = (run_totals.up_to(run._spans, one, rounds) for one in (size, unknown))
     return {
@@ -340,19 +329,13 @@ def add_up(run: Run, size: Size, scope: Scope = "server_per_run") -> int:
     """Adds up `size` over the whole run, its heaviest round, or its heaviest client.
 
     For the heaviest client, the size of a payload must be the sum of its transfers' sizes. In
-    projected rounds, sampled clients are taken to be picked equally often; `bounds` isn't so bold.
+    projected rounds, sampled clients are taken to be picked equally often.
     """
     if scope == "server_per_round":
         return max(run_totals.per_round(run._spans, size), default=0)
     if scope == "server_per_run":
         return run_totals.by_client(run._spans, size).total()
-    sums = run_totals.by_client(run._rehearsed, size)
-    for turns in _projected_turns(run, size):
-        times = (run.rounds - run.rehearsed_rounds) * len(turns.last)
-        among = len(turns.latest) if turns.is_repeated else run.clients
-        for client, amount in turns.latest.items():
-            sums[client] += amount * times // among
-    return max(sums.values(), default=0)
+    return run_sampling.expected_of_a_client(_projection(run), size)
 
 
 def bounds(run: Run, size: Size, scope: Literal["client_per_run", "server_per_run"]) -> Bounds:
@@ -361,28 +344,11 @@ def bounds(run: Run, size: Size, scope: Literal["client_per_run", "server_per_ru
     The size of a payload must be the sum of its transfers' sizes. A size that is unknown in a
     rehearsed round counts as `size` gives it.
     """
-    later = run.rounds - run.rehearsed_rounds
-    least = run_totals.by_client(run._rehearsed, size)
-    most = collections.Counter(least)
-    least_in_all = most_in_all = least.total()
-    for turns in _projected_turns(run, size):
-        # A Meter knows only the clients that it has seen, so it takes two rounds to tell.
-        has_everyone = len(turns.last) == run.clients and (
-            turns.is_repeated or not run._provenance.metered
-        )
-        for client in range(run.clients):
-            most[client] += later * turns.last.get(client, turns.heaviest)
-        if has_everyone:
-            least.update({client: later * amount for client, amount in turns.last.items()})
-            least_in_all += later * sum(turns.last.values())
-            most_in_all += later * sum(turns.last.values())
-        else:
-            least_in_all += later * len(turns.last) * min(turns.latest.values())
-            most_in_all += later * len(turns.last) * turns.heaviest
-    found = Bounds(least_in_all, most_in_all)
     if scope == "client_per_run":
-        found = Bounds(max(least.values(), default=0), max(most.values(), default=0))
-    is_open = not run.complete or (later and why_unsteady(run))
+        found = run_sampling.bounds_of_a_client(_projection(run), size)
+    else:
+        found = run_sampling.bounds_of_all(_projection(run), size)
+    is_open = not run.complete or (is_projected(run) and why_unsteady(run))
     return found._replace(most=None) if is_open else found
 
 
@@ -426,9 +392,10 @@ def _repeats_a_round(run: Run) -> bool:
     return bool(has_last_round) and is_projected(run)
 
 
-def _projected_turns(run: Run, size: Size) -> Iterable[run_totals.Turns]:
+def _projection(run: Run) -> run_sampling.Projection:
     is_known = _repeats_a_round(run) and not why_unsteady(run)
-    return run_totals.turns(run._rehearsed, size) if is_known else ()
+    later = run.rounds - run.rehearsed_rounds if is_known else 0
+    return run_sampling.Projection(run._rehearsed, later, run.clients, not run._provenance.metered)
 
 
 def _qualified(run: Run, total: Total) -> Total:
@@ -442,7 +409,3 @@ def _qualified(run: Run, total: Total) -> Total:
 
 
 grounds = provenance
-
-
-def total(run: Run, direction: Direction) -> dict[str, Any]:
-    return dict(getattr(run.total, direction).to_dict())

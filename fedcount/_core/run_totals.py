@@ -54,11 +54,12 @@ class Total(NamedTuple):
     up: Traffic = Traffic()
 
 
-class Bounds(NamedTuple):
-    """The least and the most that a figure can be. `most` is `None` if it has no known bound."""
+class Amount(NamedTuple):
+    """A figure, which is a lower bound unless `exact`."""
 
-    least: int
-    most: int | None
+    amount: int
+    exact: bool
+    projected: bool
 
 
 def plus(total: Total, messages: Iterable[tuple[Transfer, int]]) -> Total:
@@ -108,6 +109,12 @@ def up_to(spans: Sequence[Span], size: Size, rounds: Iterable[int]) -> Iterator[
         yield before[at] + (each[at] * (number - spans[at].first + 1) if is_inside else 0)
 
 
+def unknown_messages(payload: Payload, direction: Direction | None = None) -> int:
+    """Returns how many messages have bytes that aren't known, in `direction` or else in both."""
+    transfers = going(payload, direction) if direction else payload.transfers
+    return sum(not (t.tensors.exact or has_exact_bytes(t.tensors)) for t in transfers)
+
+
 def by_client(spans: Sequence[Span], size: Size) -> collections.Counter[int]:
     """Returns the sum of `size` for each client."""
     sizes = {id(payload): size(payload) for payload in distinct_payloads(spans)}
@@ -116,45 +123,6 @@ def by_client(spans: Sequence[Span], size: Size) -> collections.Counter[int]:
         for client, payload in span.payloads:
             sums[client] += sizes[id(payload)] * span.length
     return sums
-
-
-class Turns(NamedTuple):
-    """Who got one type of message in the rehearsed rounds, and at what size.
-
-    Attributes:
-      last: The size for each client of the last round.
-      latest: The size for each client that ever got it, the last time that it did.
-      heaviest: The greatest size for any client in any round.
-      is_repeated: Whether it went to the same clients in each of two or more rounds.
-    """
-
-    last: dict[int, int]
-    latest: dict[int, int]
-    heaviest: int
-    is_repeated: bool
-
-
-def turns(spans: Sequence[Span], size: Size) -> Iterator[Turns]:
-    """Yields the turns of each type of message that the last round has.
-
-    The size of a payload must be the sum of its transfers' sizes.
-    """
-    payloads = distinct_payloads(spans)
-    for name in {t.intrinsic for _, sent in spans[-1].payloads for t in sent.transfers}:
-        sizes = {
-            id(sent): size(Payload(transfers))
-            for sent in payloads
-            if (transfers := tuple(t for t in sent.transfers if t.intrinsic == name))
-        }
-        rounds: list[dict[int, int]] = []
-        for span in spans:
-            got = {client: sizes[id(sent)] for client, sent in span.payloads if id(sent) in sizes}
-            if got and span.first:
-                rounds += [got] * min(span.length, 2)
-        latest = {client: amount for got in rounds for client, amount in got.items()}
-        heaviest = max(max(got.values()) for got in rounds)
-        is_repeated = len(rounds) > 1 and all(len(got) == len(latest) for got in rounds)
-        yield Turns(rounds[-1], latest, heaviest, is_repeated)
 
 
 def going(payload: Payload, direction: Direction) -> list[Transfer]:

@@ -25,7 +25,7 @@ def applied(run, **options):
 class OptionsTest(absltest.TestCase):
     def test_the_table_gives_the_assume_that_settles_it(self):
         run = with_unknown_upload()
-        self.assertEqual(" ".join(str(run).split()).count("--assume train/arrays/w=N"), 1)
+        self.assertEqual(" ".join(str(run).split()).count("--assume 'train/arrays/w=N'"), 1)
         settled = applied(run, assume={"train/arrays/w": 3})
         self.assertEqual((settled.total.up.bytes, settled.total.up.exact), (10 * 120, True))
         self.assertNotRegex(str(settled), "--assume|≥|app.py")

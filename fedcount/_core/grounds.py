@@ -1,5 +1,0 @@
-"""The former name of `provenance`."""
-
-from fedcount._core.provenance import ClientsFrom
-
-__all__ = ["ClientsFrom"]
