@@ -61,6 +61,9 @@ class MeterTest(parameterized.TestCase):
             message = {"w": convert(np.eye(3, 5, dtype="float32"))}
         for up in (sent(message), sent(message, sparse=True)):
             self.assertEqual((up.bytes, up.parameters, up.exact), (size, 3, True))
+        # The dense tensor has 15 elements, so an index has 4 bits.
+        self.assertEqual(sent(message, sparse="packed").bytes, 3 * 4 + 2)
+        self.assertEqual(sent(message, sparse="bitmask", bits="entropy").packed_bytes, 2)
 
     def test_nonzeros_of_each_library(self):
         mask = np.array([0, 1, 0, 1], "float32")
@@ -70,6 +73,20 @@ class MeterTest(parameterized.TestCase):
         self.assertEqual(sent(jax.numpy.array(mask), sparse=True).bytes, 16)
         # Its bias starts at zero.
         self.assertEqual(sent(nnx.Linear(2, 3, rngs=nnx.Rngs(0)), sparse=True).bytes, 6 * 8)
+
+    def test_the_entropy_of_each_library(self):
+        values = np.arange(16, dtype="float32") % 4
+        narrow = torch.tensor(values).bfloat16().requires_grad_()
+        for array in (narrow, jax.numpy.array(values, "bfloat16"), torch.tensor(values).long()):
+            self.assertEqual(sent(array, bits="entropy").packed_bytes, 16 * 2 // 8)
+        self.assertFalse(sent(torch.ones(3, device="meta"), bits="entropy").exact)
+
+    def test_a_tie_is_seen_in_a_message_that_is_otherwise_like_the_last(self):
+        one, other = torch.ones(4, 4), torch.ones(4, 4)
+        for _ in range(2):
+            self.assertEqual(sent({"a.weight": one, "b.weight": other}).parameters, 32)
+        self.assertEqual(sent({"a.weight": one, "b.weight": one.detach()}).parameters, 16)
+        self.assertEqual(sent({"a.weight": one, "b.weight": other.to_sparse()}).bytes, 64 + 320)
 
     def test_unknown_sizes(self):
         self.assertFalse(sent(torch.ones(3, device="meta"), sparse=True).exact)

@@ -235,13 +235,13 @@ class RunTest(base.TestCase):
             meter.up(np.ones(100, "float32"), round=number, client=client, name="update", bits=4)
         run = meter.recorded
         self.assertNotRegex(str(run), r"\?|Flower|wire|rehears|node")
-        fedcount.testing.assert_payload(run, max_up=400, max_total=4800)
+        fedcount.testing.assert_payload(run, max_up=50, max_total=2700)
         with self.assertRaisesRegex(AssertionError, "update/value"):
-            fedcount.testing.assert_payload(run, max_up=399)
+            fedcount.testing.assert_payload(run, max_up=49)
         self.write("run.json", json.dumps(run.to_dict()))
         compared = fedcount.compare({"live": run, "stored": "run.json"})
         self.assertEqual(compared.entries["stored"].to_dict(), run.to_dict())
-        self.assertRegex(str(compared), r"stored +400 B +400 B +800 B +1.00× +50 B +2 +3 +4.80 kB")
+        self.assertRegex(str(compared), r"stored +400 B +50 B .* 2\.70 kB")
 
     def test_errors_about_a_model_point_to_it(self):
         with self.assertRaisesRegex(TypeError, "fedcount.Meter"):

@@ -1,17 +1,16 @@
 """What every client received and sent in every round of a run, and the figures of that."""
 
-import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from fedcount._core import assumptions, run_sampling, run_spans, run_steadiness, run_totals
 from fedcount._core.basis import Basis
 from fedcount._core.display import Displayed
 from fedcount._core.errors import FedcountError, check_all
-from fedcount._core.inventory import SCHEMA, Inventory, has_exact_bytes
+from fedcount._core.inventory import SCHEMA, Inventory
 from fedcount._core.payload import DIRECTIONS, Assumption, Direction, Payload, Transfer
 from fedcount._core.provenance import Provenance
 from fedcount._core.run_sampling import Bounds

@@ -64,6 +64,8 @@ class _Message(nests.Nest):
       plain: The paths of the numbers, texts and bytes.
     """
 
+    is_message = True
+
     def __init__(self) -> None:
         super().__init__()
         self.arrays: dict[str, Any] = {}

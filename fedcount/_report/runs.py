@@ -140,6 +140,9 @@ def _totals(run: Run, basis: Basis) -> list[list[str]]:
 
     whole = f"{units.plural(run.rounds, 'round')}, {units.plural(run.clients, 'client')}"
     if runs.is_projected(run):
+        is_sampled = any(len(span.payloads) < run.clients for span in runs.spans(run))
+        if is_sampled and runs.provenance(run).metered:  # Later rounds may bring others.
+            whole += " seen"
         whole += f" ({run.rehearsed_rounds:,} known)" if runs.why_unsteady(run) else " (projected)"
     elif run.stopped:
         whole += " (stopped early)"

@@ -9,8 +9,9 @@ from fedcount._core.errors import FedcountError, WrongKindError, excerpt
 from fedcount._core.inventory import Inventory
 from fedcount._core.shapes import shape_of
 from fedcount._core.tensor import Shape, Tensor, as_width, changed, whole_bytes, with_recorded_size
-from fedcount._frameworks import messages, sparse
+from fedcount._frameworks import sparse
 from fedcount._frameworks.messages import Live
+from fedcount._runs import plain_messages
 
 Bits = float | Literal["entropy"] | None
 Sparse = bool | Literal["bitmask", "packed"]
@@ -30,7 +31,7 @@ def tensors_of(message: object, name: str, bits: Any, coding: Any) -> Inventory:
     """
     bits = _checked_bits(bits)
     _check_coding(coding)
-    listed, warnings = messages.listed(message)
+    listed, warnings = plain_messages.listed(message)
     parts = [part for live in listed for part in _parts(live, coding)]
     if bits == "entropy":
         tensors = list(map(_at_its_entropy, parts))
