@@ -142,8 +142,8 @@ def whoever_is_picked(figure: Figure, run: Run, limit: Limit) -> Figure:
         return widened
     return widened._replace(
         most=most,
-        doubt=f"it is up to {units.size(most)}, by which clients are picked in the rounds that"
-        " weren't rehearsed; rehearse every round",
+        doubt=f"it is up to {units.size(most)}, depending on which clients the later rounds pick;"
+        " rehearse every round",
     )
 
 

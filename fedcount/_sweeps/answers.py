@@ -111,8 +111,11 @@ def _why_unknown(tried: Sequence[Tried]) -> Iterator[str]:
         f"The size of {some([one.trial.name for one in unknown], 3)} is not known well enough, and"
         " an unknown size never fits."
     )
-    doubts = {result.doubt: result.key for result in unknown[0].results if result.doubt}
-    yield from (f"For {unknown[0].trial.name}, {key}: {doubt}." for doubt, key in doubts.items())
+    first = unknown[0]
+    warned = () if first.value is None else first.value.warnings
+    for doubt, key in {result.doubt: result.key for result in first.results}.items():
+        if doubt and doubt not in warned:
+            yield f"For {first.trial.name}, {key} is unprovable, as {doubt}."
 
 
 def _no_effect(tried: Sequence[Tried]) -> tuple[str, ...]:

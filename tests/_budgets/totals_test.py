@@ -63,7 +63,7 @@ class TotalsTest(base.TestCase):
 
     def test_a_projected_run(self):
         rounds = (exchange(number, 0, "int8[100]", "int8[30]") for number in (1, 2))
-        with self.assertRaisesRegex(AssertionError, "is 390 B, over"):
+        with self.assertRaisesRegex(AssertionError, "is ≈ 390 B, over"):
             testing.assert_payload(
                 run_of(*rounds, clients=1, rounds=3, stopped=True), max_total=389
             )

@@ -51,8 +51,6 @@ def once_each(remarks: Iterable[tuple[str, str]]) -> list[str]:
 
 def _row(outcome: Outcome, result: Result) -> list[str]:
     figure, bound = words.figure_and_bound(result)
-    if result.figure.projected and result.figure.exact:
-        figure = f"≈ {figure}"
     check = ", ".join(filter(None, (result.key, result.figure.measure.qualifier)))
     word = "ok (over on the wire)" if result.is_broken_on_the_wire else _WORDS[result.verdict]
     return [outcome.name, check, figure, bound, _headroom(result), word]
@@ -73,10 +71,14 @@ def _notes(outcome: Outcome) -> list[str]:
 
 
 def _failures(outcome: Outcome) -> Iterator[Table]:
-    """Yields a sentence for each limit that fails, each doubt once, and one table of tensors."""
+    """Yields why the limits fail, with each doubt once, and one table of tensors."""
     failed = [result for result in outcome.results if not result.passed]
-    lines = [words.headline(result) for result in failed]
-    lines += once_each((result.key, result.doubt) for result in failed if result.doubt)
+    doubted = [result for result in failed if result.verdict is Verdict.UNKNOWN and result.doubt]
+    lines = [words.headline(result) for result in failed if result not in doubted]
+    lines += once_each((result.key, f"unprovable, as {result.doubt}") for result in doubted)
+    lines += [
+        f"{one.key}: {one.objection}" for one in failed if one.objection and one not in doubted
+    ]
     yield Table("", notes=[f"{outcome.name}: {line}." for line in lines])
     listing = tensors.listing(failed)
     if listing.rows:

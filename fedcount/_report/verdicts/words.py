@@ -25,12 +25,13 @@ def figure_and_bound(result: Result) -> tuple[str, str]:
         return "?", amount(result, bound)
     # Of a figure that has two bounds, the upper one is what holds a limit.
     is_upper = result.passed and not figure.exact
-    number = figure.most or 0 if is_upper else figure.least
+    number = (figure.most or 0) if is_upper else figure.least
     is_exact = figure.exact or is_upper
     texts = amount(result, number, is_exact), amount(result, bound)
     if number != bound and amount(result, number) == texts[1]:
         texts = f"{units.count(number, is_exact)} B", f"{bound:,} B"
-    return f"{'≤ ' if is_upper else ''}{texts[0]}", texts[1]
+    mark = "≤ " if is_upper else "≈ " if figure.projected and figure.exact else ""
+    return mark + texts[0], texts[1]
 
 
 def headline(result: Result) -> str:
