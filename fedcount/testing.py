@@ -4,16 +4,20 @@ import math
 import numbers
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fedcount import _api
 from fedcount._budgets import checks, scalars
-from fedcount._core import adjusting
+from fedcount._core import adjusting, assumptions
+from fedcount._core.sources import Round
 from fedcount._core.user_values import Assume, Bits
 from fedcount._limits import budget
 from fedcount._limits.results import Verdict
 from fedcount._report.verdicts import words
 from fedcount._sources import models, resolve, value_types
+
+if TYPE_CHECKING:
+    from fedcount._sources.interpreters import Interpreter
 
 __all__ = ["assert_aggregated_scalar_count", "assert_payload"]
 
@@ -23,7 +27,13 @@ __tracebackhide__ = True
 
 
 def assert_aggregated_scalar_count(
-    source: Any, max_scalars: float, min_scalars: float = 0, *, value_type: Any = None
+    source: Any,
+    max_scalars: float,
+    min_scalars: float = 0,
+    *,
+    value_type: Any = None,
+    args: Any = None,
+    python: str | os.PathLike[str] | None = None,
 ) -> Any:
     """Asserts `min_scalars <= n < max_scalars`, for the `n` scalars that one client contributes.
 
@@ -31,7 +41,7 @@ def assert_aggregated_scalar_count(
         ...     tff.learning.robust_aggregator(), 60_600, 60_000, value_type="float32[200,300]")
 
     Where TFF compiles the round to a `MapReduceForm`, `n` is its `aggregated_scalar_count`. Of any
-    other round, `n` is the elements that go up. `source` and `value_type` are as for `payload`.
+    other round, `n` is the elements that go up. The other arguments are as for `payload`.
 
     Returns:
       The `MapReduceForm`, for further assertions, or `None` where there is none.
@@ -41,7 +51,9 @@ def assert_aggregated_scalar_count(
     """
     if not all(isinstance(bound, numbers.Real) for bound in (max_scalars, min_scalars)):
         raise TypeError("max_scalars and min_scalars must be numbers")
-    count, form, warnings = scalars.counted(value_types.round_of(source, value_type))
+    count, form, warnings = scalars.counted(
+        _round_of(source, value_type, args, resolve.interpreter(python))
+    )
     verdict = count.verdict(low=min_scalars, high=math.nextafter(max_scalars, -math.inf))
     if verdict is not Verdict.HELD:
         raise AssertionError(words.of_scalars(count, verdict, min_scalars, max_scalars))
@@ -83,8 +95,8 @@ def assert_payload(
         >>> sent = fedcount.testing.assert_payload(
         ...     factory, value_type="float32[200,300]", max_up="70 kB", max_down=16)
 
-    Limits are inclusive. A size is bytes, or text such as "2 MB". If all hold, what the figures
-    assume or leave out goes to Python's `warnings`.
+    Limits are inclusive. A size is bytes, or text such as "2 MB". If all hold, the source's own
+    warnings go to Python's `warnings`.
 
     Args:
       source: Anything that `fedcount.payload` takes, a `Payload`, or a `Run`. In a run, a limit on
@@ -113,10 +125,9 @@ def assert_payload(
     """
     limits = budget.parse_to_check(locals())  # Each of a budget's keys is an argument.
     interpreter = resolve.interpreter(python)
-    built = resolve.source_in(interpreter, source)
-    sent = value_types.round_of(built, resolve.option_in(interpreter, value_type), args).value()
-    sent = models.labelled(sent, resolve.option_in(interpreter, model))
-    sent = adjusting.applied(sent, limits.assumptions)
+    given = _round_of(source, value_type, args, interpreter).value()
+    labelled = models.labelled(given, resolve.option_in(interpreter, model))
+    sent = adjusting.applied(labelled, limits.assumptions)
     before, is_own = None, False
     if baseline is not None:
         before = value_types.round_of(resolve.option_in(interpreter, baseline), None).value()
@@ -124,6 +135,14 @@ def assert_payload(
     outcome = checks.check(sent, limits, before, is_own_baseline=is_own)
     if not outcome.passed:
         raise AssertionError(words.failure_text(outcome))
-    said = (*outcome.warnings, *outcome.notes, *words.on_the_wire(outcome.results))
-    _api.warn(tuple(dict.fromkeys(said)))
+    said = [*outcome.warnings, *outcome.notes, *words.on_the_wire(outcome.results)]
+    if limits.assumptions and not adjusting.assumed_in(given):  # The caller has just said it all.
+        own = assumptions.in_words(adjusting.assumed_in(sent))
+        said = [warning for warning in said if not warning.endswith(own)]
+    _api.warn(dict.fromkeys(said))
     return sent
+
+
+def _round_of(source: Any, value_type: Any, args: Any, python: "Interpreter | None") -> Round:
+    built = resolve.source_in(python, source)
+    return value_types.round_of(built, resolve.option_in(python, value_type), args)

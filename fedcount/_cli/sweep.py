@@ -14,7 +14,7 @@ from fedcount._core.errors import naming, some
 from fedcount._core.text import visible
 from fedcount._core.traffic import Scale
 from fedcount._limits.table import LIMITS, MAXIMA
-from fedcount._sources import resolve
+from fedcount._sources import references, resolve
 from fedcount._sweeps import judging, settings, sweeping, targets
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -130,8 +130,8 @@ def _keywords(context: click.Context, values: dict[str, Any], is_function: bool)
                 raise click.UsageError(f"{flag} is for a function, as file.py:name{advice}")
     if given.pop("no_data", False):
         given["data"] = False
-    if is_function:
-        python = resolve.interpreter(given.get("python"))
-        for key in given.keys() & {"value_type", "model"}:
-            given[key] = resolve.command_line(given[key], python=python)
+    for key in given.keys() & {"value_type", "model"} if is_function else ():
+        # The sweep's one other interpreter builds what is named as file.py:name.
+        if not ("python" in given and references.is_reference(given[key])):
+            given[key] = resolve.command_line(given[key])
     return given

@@ -83,17 +83,15 @@ def _of_round(subject: Subject, limit: Limit, measure: Measure) -> Figure:
 def _that_count_for_a_minimum(subject: Subject, limit: Limit) -> list[ClientRound]:
     """Returns the clients' rounds from round 1 on, but for those that the globs leave out whole."""
     (direction,) = limit.directions
-    rounds = [one for one in subject.rounds if one.round != 0 and not one.is_opening]
-    if not subject.budget.globs:
-        return rounds
-    whole = subject.whole
-    return [
-        one
-        for one in rounds
-        if getattr(one.payload, direction)
-        or not isinstance(whole, Run)
-        or not getattr(whole.payloads[one.round or 0, one.client or 0], direction)
-    ]
+    if subject.run is None:
+        return subject.rounds
+    counted = []
+    for whole, number, client in subject.whole_rounds:
+        if number and client is not None:
+            kept = subject.run.payloads[number, client]
+            if getattr(kept, direction) or not getattr(whole, direction):
+                counted.append(ClientRound(kept, number, client))
+    return counted
 
 
 def _of_whole_run(subject: Subject, limit: Limit, measure: Measure) -> Figure:

@@ -156,6 +156,12 @@ class FiguresTest(Fixture):
         self.assert_figure("round.pb", "max_up", 200 + 20, bits={"*/w": 1.6})
         self.assertIn("assume that update/w goes up at 1.6 bits", self.run_command("check").out)
 
+    def test_a_pass_warns_only_of_assumptions_that_the_call_did_not_make(self):
+        warnings.simplefilter("error")
+        sent = testing.assert_payload("open.pb", max_up=8, assume={"update": 2})
+        with self.assertWarnsRegex(UserWarning, "assume that update has the shape"):
+            testing.assert_payload(sent, max_up=8)
+
     def test_a_wider_declared_width_is_growth(self):
         stored = fedcount.payload("round.pb", bits={"*/w": 1})
         options = {"max_growth": "5%", "bits": {"*/w": 2}}

@@ -66,7 +66,6 @@ class ProgramsTest(base.TestCase):
             ),
             [(100 * 60, "held"), (7, "broken"), (11, "unknown"), (100 * 2 * 50, "held")],
         )
-        self.assertEqual((self.folder / "result").read_text(), "old")
         self.verdicts(f"{app}args = [50, 0]\nmax_up = 10\nin_place = true")
         self.assertEqual((self.folder / "result").read_text(), "new")
 

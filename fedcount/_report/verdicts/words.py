@@ -80,8 +80,8 @@ def of_scalars(count: Figure, verdict: Verdict, low: float, high: float) -> str:
         return f"{number} scalars are aggregated, which is {side}: {wanted}"
     unknown = [tensor.path for tensor, share in count.shares().items() if share is None]
     reason = count.doubt or (
-        f"the size of {some(unknown) or 'the rest'} is unknown; `assert_payload` takes `assume`"
-        " and `max_up_elements`"
+        f"the size of {some(unknown) or 'the rest'} is unknown; to give it, let the source be"
+        " `fedcount.payload(source, assume=...)`"
     )
     return f"{wanted}, which is unprovable: there are at least {count.least:,}, and {reason}"
 
