@@ -6,6 +6,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+_LOADERS = (importlib.machinery.SourceFileLoader, importlib.machinery.ExtensionFileLoader)
+
 
 def call(is_wanted: Callable[[str], bool], change: Callable[[ModuleType], None]) -> None:
     """Calls `change` on each module whose name is wanted: now, or before its importer gets it."""
@@ -27,7 +29,7 @@ class _Finder:
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
         loader: Any = spec and spec.loader
-        if isinstance(loader, importlib.machinery.SourceFileLoader):
+        if isinstance(loader, _LOADERS):
             execute = loader.exec_module
 
             def execute_and_change(module: ModuleType) -> None:

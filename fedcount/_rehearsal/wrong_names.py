@@ -41,6 +41,8 @@ def _installed_package(module: object, files: AppFiles) -> str | None:
     """Returns the top package of a module, if it is loaded and is a third party's."""
     package = str(module).partition(".")[0]
     file = vars(sys.modules.get(package, sys)).get("__file__")
+    if package == "fedcount":
+        return None
     if not isinstance(file, str) or package in sys.stdlib_module_names or files.is_own(file):
         return None
     return package

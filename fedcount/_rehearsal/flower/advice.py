@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from fedcount._rehearsal import sources
-from fedcount._rehearsal.flower import apps, suggestions
+from fedcount._rehearsal import open_files, sources
+from fedcount._rehearsal.flower import apps, connections, suggestions
 from fedcount._rehearsal.hints import packages
 from fedcount._rehearsal.interfaces import Advice, Situation
 
@@ -34,6 +34,8 @@ def about(situation: Situation) -> Advice | None:
     failure, request, command = situation.failure, situation.request, situation.command
     if failure.kind == "unstarted" and failure.missing_module:
         return _about_absent_flower(situation)
+    if failure.kind == "unstarted" and failure.error.startswith(connections.TOO_FEW_FILES):
+        return _about_open_files(situation)
     if failure.kind == "unconnected" and failure.client is None:
         return Advice("if another command starts them, name that with --client")
     if failure.kind == "unconnected":
@@ -67,6 +69,15 @@ def _about_absent_flower(situation: Situation) -> Advice:
     if not any(module.mentions("flwr") for module in modules):
         text += "; a loop with no framework needs no Flower, but a fedcount.Meter"
     return Advice(text, packages.to_install(situation, "flwr"))
+
+
+def _about_open_files(situation: Situation) -> Advice:
+    command, most = situation.command, open_files.most() or 0
+    fitting = max((most - connections.FILES_OF_THE_SERVER) // connections.FILES_FOR_A_CLIENT, 1)
+    return Advice(
+        "raise the hard limit that `ulimit -Hn` shows, or rehearse fewer clients",
+        [command.but(nodes=fitting)] if len(command.client) == 1 else [],
+    )
 
 
 def _change_since_0_x(situation: Situation) -> str | None:

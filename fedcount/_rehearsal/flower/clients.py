@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from fedcount._rehearsal.flower.instructions import Method
+from fedcount._rehearsal.flower.transfers import Method
 from fedcount._rehearsal.session import Session
 
 # The newest first. Before 1.7 a client has no context.
@@ -36,16 +36,14 @@ class Node:
         # Flower's own function answers for a client that lacks the method.
         ask = getattr(sys.modules[flower.Client.__module__], f"maybe_call_{method}", None)
         reply = ask(client, ins) if ask else getattr(client, method)(ins)
-        if not hasattr(reply, "status"):
-            raise TypeError(f"the client answered {method!r} with {type(reply).__name__}")
         return session.sending(reply)
 
     def _takes_context(self, client_fn: Callable[[Any], Any]) -> bool:
-        """Since 1.10 it does, unless its parameter is called `cid` or is a `str`."""
+        """Whether `client_fn` gets a Context: from 1.10 on, unless it names a `cid` or a `str`."""
         if not hasattr(self._context, "node_config"):
             return False
         first = next(iter(inspect.signature(client_fn).parameters.values()), None)
-        return first is None or (first.name != "cid" and first.annotation not in (str, "str"))
+        return first is None or (first.name != "cid" and first.annotation is not str)
 
 
 def new_context(node_id: int, node_config: dict[str, Any]) -> Any:

@@ -13,10 +13,10 @@ from typing import Any
 from fedcount._core import units
 from fedcount._core.errors import FedcountError
 from fedcount._rehearsal import after_import, main_module, seeds
-from fedcount._rehearsal.flower import entry_names, no_ray, proxies, releases, simulation
-from fedcount._rehearsal.flower.clients import Node, new_context
+from fedcount._rehearsal.flower import declarations, entry_names, no_ray, proxies, releases, simulation
+from fedcount._rehearsal.flower.clients import new_context
 from fedcount._rehearsal.flower.connections import Connections
-from fedcount._rehearsal.flower.instructions import Method
+from fedcount._rehearsal.flower.simulated_clients import SimulatedClients
 from fedcount._rehearsal.flower.waiting import NodeWatch
 from fedcount._rehearsal.fresh_state import FreshState
 from fedcount._rehearsal.session import Session
@@ -63,26 +63,20 @@ class Entries:
             sys.modules[spec.name] = vars(sys.modules["flwr"])["simulation"] = package
 
     def start_simulation(
-        self,
-        *,
-        client_fn: Callable[[Any], Any],
-        num_clients: int | None = None,
-        clients_ids: Any = None,
-        **given: Any,
+        self, *, client_fn: Any, num_clients: Any, clients_ids: Any, **given: Any
     ) -> Any:
-        if num_clients is None and clients_ids is None:
-            raise TypeError("start_simulation needs num_clients")
+        _check_clients_ids(num_clients, clients_ids)
         with self._run() as session:
             count = session.count(num_clients if clients_ids is None else clients_ids, "clients")
             no_ray.assign(given.get("client_resources"))
-            cids = range(count) if clients_ids is None else clients_ids
-            clients = _SimulatedClients(session, client_fn, list(map(str, cids)))
-            _check_own_clients(session, len(clients.cids))
-            transport = proxies.Transport(clients.cids, clients.ask)
+            names = list(map(str, range(count) if clients_ids is None else clients_ids))
+            _check_own_clients(session, len(names))
+            clients = SimulatedClients(session, client_fn, names)
+            transport = clients.transport(has_node_ids=declarations.simulation_has_node_ids())
             return proxies.run_server(session, self._watch, transport, **given)
 
     def run_simulation(
-        self, server_app: Any, client_app: Any, num_supernodes: int, *_: Any, **given: Any
+        self, *, server_app: Any, client_app: Any, num_supernodes: int, **given: Any
     ) -> None:
         with self._run() as session:
             nodes = session.count(num_supernodes, "clients")
@@ -92,9 +86,9 @@ class Entries:
             is_old = releases.is_before(releases.OLDEST)
             if is_old and (parts := releases.older_parts(server_app, client_app)):
                 server_fn, client_fn = parts
-                clients = _SimulatedClients(session, client_fn, list(map(str, range(nodes))), int)
+                clients = SimulatedClients(session, client_fn, list(map(str, range(nodes))), int)
                 components = vars(server_fn(new_context(0, {})))
-                transport = proxies.Transport(clients.cids, clients.ask)
+                transport = clients.transport(has_node_ids=True)
                 proxies.run_server(session, self._watch, transport, **components)
                 return
             simulation.check_release("`run_simulation` with mods or with messages of its own")
@@ -108,29 +102,31 @@ class Entries:
             apps = server_app, fresh_client_app
             simulation.simulate(*apps, session, self._watch, nodes=nodes, **configs)
 
-    def start_server(self, **given: Any) -> Any:
+    def start_server(self, *, grpc_max_message_length: Any, **given: Any) -> Any:
         with self._run() as session:
-            transport = self.connections.gather()
+            transport = self.connections.gather(session.count(grpc_max_message_length, "bytes"))
             session.channel.emit(events.ClientsChosen(session.request.clients_from))
             history = proxies.run_server(session, self._watch, transport, **given)
         self.connections.disconnect()
         return history
 
-    def start_client(self, *, client: Any = None, client_fn: Any = None, **_: Any) -> None:
+    def start_client(self, *, client: Any, client_fn: Any = None, **given: Any) -> None:
         if (client is None) == (client_fn is None):
             raise ValueError("a client is started with either `client` or `client_fn`")
-        self.connections.serve(client_fn or (lambda cid: client))
+        cap = self._session.count(given["grpc_max_message_length"], "bytes")
+        self.connections.serve(client_fn or (lambda cid: client), cap)
 
     start_numpy_client = start_client
 
     def _stand_in(self, name: str) -> Callable[..., Any]:
         def stand_in(*args: Any, **kwargs: Any) -> Any:
             try:
-                return getattr(self, name)(*args, **kwargs)
+                return getattr(self, name)(**declarations.arguments_of(name, args, kwargs))
             except FedcountError as error:  # The script might catch it.
                 self._session.channel.exit(events.Refused(str(error)))
 
         stand_in.__name__ = stand_in.__qualname__ = name
+        stand_in.__module__ = "flwr"
         return stand_in
 
     @contextlib.contextmanager
@@ -181,36 +177,14 @@ class _UnloadedPackage(types.ModuleType):
             super().__setattr__(name, value)
 
 
-class _SimulatedClients:
-    """As under Ray, each call gets a fresh `client_fn`, and only a client's context lasts.
-
-    `number` is the type of the node config's values, which are texts under `start_simulation`.
-    """
-
-    def __init__(
-        self, session: Session, client_fn: Any, cids: list[str], number: type = str
-    ) -> None:
-        self.cids, self._session, self._number = cids, session, number
-        self._state = FreshState(client_fn, session.hooks and session.hooks.copied)
-        self._turns = [0] * len(cids)
-        self._node = functools.cache(self._new_node)
-
-    def _new_node(self, index: int) -> Node:
-        numbers = {"partition-id": self.cids[index], "num-partitions": len(self.cids)}
-        node_config = {key: self._number(value) for key, value in numbers.items()}
-        return Node(self.cids[index], index, node_config)
-
-    def ask(self, index: int, method: Method, ins: Any, marks: Any) -> tuple[Any, Any]:
-        session, received = self._session, copy.deepcopy(ins)
-        self._turns[index] += 1
-        try:
-            with seeds.of_client(index, self._turns[index]), session.turn(index):
-                session.receiving(received, marks)
-                with self._state.copied() as client_fn:
-                    reply, marks = self._node(index).answer(session, client_fn, method, received)
-            return copy.deepcopy(reply), marks
-        except BaseException as error:
-            session.channel.raised("client", error, index)
+def _check_clients_ids(num_clients: Any, clients_ids: Any) -> None:
+    """Raises where Flower would log an error and exit."""
+    if clients_ids is not None and declarations.simulation_has_node_ids():
+        raise TypeError("start_simulation() takes no clients_ids in this release, and would exit")
+    if num_clients is None and clients_ids is None:
+        raise ValueError("start_simulation needs num_clients")
+    if clients_ids is not None and num_clients not in (None, len(clients_ids)):
+        raise ValueError("start_simulation needs as many clients_ids as num_clients")
 
 
 def _check_own_clients(session: Session, count: int) -> None:

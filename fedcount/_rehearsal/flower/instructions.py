@@ -3,20 +3,19 @@
 An app's grid carries the same things as records, so they get the paths that those records have.
 """
 
-import importlib
+import dataclasses
 import numbers
 from collections.abc import Iterator, Mapping, MutableSequence
-from typing import Any, Literal
+from typing import Any
 
 from fedcount._core import dtypes
 from fedcount._core.errors import excerpt
 from fedcount._core.loaded import is_a
 from fedcount._core.tensor import Tensor
 from fedcount._frameworks import flower_messages
+from fedcount._rehearsal.flower import transfers
+from fedcount._rehearsal.flower.transfers import Method, Side
 from fedcount._runs.exchanges import Measured
-
-Method = Literal["get_properties", "get_parameters", "fit", "evaluate"]
-Side = Literal["ins", "res"]
 
 MESSAGE_TYPES: dict[Method, str] = {
     "get_properties": "get_properties",
@@ -40,16 +39,19 @@ _FRAMING_BYTES = 5 + 9
 _DEEPEST = 32
 
 
-def measured(sent: Any, method: Method, side: Side, *, has_values: bool) -> Measured:
-    """With `has_values` false, what rests on the arrays' values is left out."""
+def measured(sent: Any, method: Method, side: Side, *, has_values: bool, is_object: bool) -> Measured:
+    """Returns all that a message holds.
+
+    Args:
+      has_values: If false, what rests on the arrays' values is left out.
+      is_object: Whether it is passed as it is, with any attributes that the program gave it.
+    """
     name = method.replace("_", "") + side
-    tensors = tuple(
-        tensor
-        for field in _FIELDS[name]
-        for tensor in _field_tensors(f"{name}.{field}", field, getattr(sent, field))
-    )
-    has_failed = name == "fitres" and sent.status.code.value
-    error = excerpt(sent.status.message) if has_failed else None
+    further = [one for one in getattr(sent, "__dict__", ()) if one not in _FIELDS[name]]
+    further = further if is_object else []
+    tensors = tuple(_message_tensors(name, sent, further))
+    status = getattr(sent, "status", None)
+    error = excerpt(status.message) if name == "fitres" and status and status.code.value else None
     if not has_values:
         return Measured(tensors, error=error)
     listed = getattr(getattr(sent, "parameters", None), "tensors", ())
@@ -58,19 +60,23 @@ def measured(sent: Any, method: Method, side: Side, *, has_values: bool) -> Meas
         for index, data in enumerate(listed)
         if isinstance(data, bytes)
     )
+    return Measured(tensors, None if further else _wire_bytes(sent, method, side), arrays, error)
+
+
+def _wire_bytes(sent: Any, method: Method, side: Side) -> int | None:
+    """Returns the size on `start_server`'s socket, or None for an object that it can't carry."""
     try:
-        wire_bytes = grpc_bytes(sent, method, side)
-    except Exception:  # An old release's simulation passes any object, which no wire could.
-        wire_bytes = None
-    return Measured(tensors, wire_bytes, arrays, error)
+        return int(transfers.to_proto(sent, method, side).ByteSize()) + _FRAMING_BYTES
+    except Exception:
+        return None
 
 
-def grpc_bytes(sent: Any, method: Method, side: Side) -> int:
-    """Returns the size of the message that `start_server` would put on its socket."""
-    serde = importlib.import_module("flwr.common.serde")
-    envelope = serde.ServerMessage if side == "ins" else serde.ClientMessage
-    content = getattr(serde, f"{method}_{side}_to_proto")(sent)
-    return int(envelope(**{f"{method}_{side}": content}).ByteSize()) + _FRAMING_BYTES
+def _message_tensors(name: str, sent: Any, further: list[str]) -> Iterator[Tensor]:
+    if not all(hasattr(sent, field) for field in _FIELDS[name]):
+        yield from _tensors(name, sent, is_model=True)
+        return
+    for field in (*_FIELDS[name], *further):
+        yield from _field_tensors(f"{name}.{field}", field, getattr(sent, field))
 
 
 def _field_tensors(record: str, field: str, value: Any) -> Iterator[Tensor]:
@@ -92,13 +98,19 @@ def _tensors(path: str, value: Any, *, is_model: bool = False, depth: int = 0) -
         value, is_model = list(value.tensors), True
     elif is_a(value, "torch.nn", "Module"):
         value = value.state_dict()
+    elif type(value).__module__.startswith("flwr.") and dataclasses.is_dataclass(value):
+        for field, part in vars(value).items():  # Such as a FitRes in a tuple.
+            is_plain = field in ("loss", "num_examples")
+            inner = f"{path}/{field}"
+            yield from _tensors(inner, part) if is_plain else _field_tensors(inner, field, part)
+        return
     elif isinstance(value, bytearray):
         value = bytes(value)
     elif isinstance(value, MutableSequence):  # Such as a list in Hydra's config.
         value = list(value)
     if is_model and isinstance(value, bytes):
         yield flower_messages.array_tensor(path, value)
-    elif _fits_a_record(value) and not (is_model and isinstance(value, list)):
+    elif _fits_a_record(value) and not (is_model and _is_a_list_of_arrays(value)):
         yield from flower_messages.entry_tensors(path, value)
     elif isinstance(value, Mapping | list | tuple) and depth < _DEEPEST:
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
@@ -110,6 +122,10 @@ def _tensors(path: str, value: Any, *, is_model: bool = False, depth: int = 0) -
             yield Tensor(path, tuple(value.shape), dtype, role=role)
         else:
             yield Tensor(path, None, "uint8", role=role)
+
+
+def _is_a_list_of_arrays(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, bytes) for item in value)
 
 
 def _fits_a_record(value: Any) -> bool:

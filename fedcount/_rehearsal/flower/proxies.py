@@ -7,8 +7,9 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from fedcount._rehearsal.flower import instructions, message_counter, simulation
-from fedcount._rehearsal.flower.instructions import Method
+from fedcount._rehearsal.flower import instructions, message_counter, plans, simulation
+from fedcount._rehearsal.flower.scores import ScoreReader
+from fedcount._rehearsal.flower.transfers import Method
 from fedcount._rehearsal.flower.waiting import NodeWatch
 from fedcount._rehearsal.session import Session
 from fedcount._runs import events
@@ -23,10 +24,14 @@ class Transport(NamedTuple):
       cids: What the server calls each client.
       ask: Takes a client's index, the method, what is sent and its marks. Returns a reply that
         shares nothing with the client, and its marks.
+      attributes: Takes a client's index, and returns what else Flower's proxy tells of it.
+      passes_objects: Whether a message may be any object, and arrives with all its attributes.
     """
 
     cids: Sequence[str]
     ask: Callable[[int, Method, Any, Any], tuple[Any, Any]]
+    attributes: Callable[[int], dict[str, int]] = lambda index: {}
+    passes_objects: bool = False
 
 
 def run_server(session: Session, watch: NodeWatch, transport: Transport, **given: Any) -> Any:
@@ -43,7 +48,9 @@ def run_server(session: Session, watch: NodeWatch, transport: Transport, **given
     session.channel.emit(events.Planned(rounds))
     exchanges = _Exchanges(session, watch, transport)
     for index, cid in enumerate(transport.cids):
-        server.client_manager().register(_proxy_class()(cid, index, exchanges))
+        proxy = _proxy_class()(cid, index, exchanges)
+        vars(proxy).update(transport.attributes(index))
+        server.client_manager().register(proxy)
     watch.nodes = len(transport.cids)
     with (
         simulation.reporting_logged_errors(session),
@@ -51,6 +58,7 @@ def run_server(session: Session, watch: NodeWatch, transport: Transport, **given
         exchanges.following(getattr(server, "strategy", None)),
     ):
         outcome = server.fit(num_rounds=rounds, timeout=config.round_timeout)
+    exchanges.scores.report()
     return outcome[0] if isinstance(outcome, tuple) else outcome
 
 
@@ -63,6 +71,8 @@ class _Exchanges:
         self._counter.meet(range(len(transport.cids)))
         self._lock = threading.Lock()
         self._configured_round: object = None
+        self._round = 0
+        self.scores = ScoreReader(session.channel.emit)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "_Exchanges":
         return self
@@ -99,14 +109,22 @@ class _Exchanges:
 
     def _exchange(self, proxy: Any, method: Method, ins: Any, group_id: object) -> Any:
         session, counter = self._session, self._counter
-        client, message_type = int(proxy.partition_id), instructions.MESSAGE_TYPES[method]
-        measured = functools.partial(instructions.measured, has_values=session.hooks is None)
+        client, message_type = proxy._index, instructions.MESSAGE_TYPES[method]
+        measured = functools.partial(
+            instructions.measured,
+            has_values=session.hooks is None,
+            is_object=self._transport.passes_objects,
+        )
         self._watch.sent()
         outgoing, marks = session.sending(ins, to=proxy)
         label = self._label(method, outgoing, group_id)
         batch = counter.begin(Batch(label, message_type, frozenset([client])))
         exchange = counter.down(batch, client, message_type, measured(outgoing, method, "ins"))
+        if counter.round != self._round and not session.hooks and (loop := plans.running_loop()):
+            self.scores.see(loop.outcome, label, counter.round)
+        self._round = counter.round
         if session.is_past_the_last(counter.round):
+            self.scores.report()
             session.channel.exit(events.Stopped(counter.round))
         reply, marks = self._transport.ask(client, method, outgoing, marks)
         counter.up(exchange, measured(reply, method, "res"))
@@ -117,8 +135,10 @@ class _Exchanges:
         # A server may ask for its first weights under any number, and no round starts with that.
         said = [] if method == "get_parameters" and not self._counter.round else [group_id]
         if method in ("fit", "evaluate"):
-            said += [self._configured_round, message_counter.round_in(ins.config or {})]
-        return next((int(number) for number in said if isinstance(number, int)), None)
+            config = getattr(ins, "config", None) or {}
+            said += [self._configured_round, message_counter.round_in(config)]
+        numbers = (int(number) for number in said if isinstance(number, int))
+        return plans.round_of_the_server(next(numbers, None))
 
 
 @functools.cache
@@ -137,8 +157,7 @@ def _proxy_class() -> Any:
 
         def __init__(self, cid: str, index: int, exchanges: _Exchanges) -> None:
             super().__init__(cid)
-            self.node_id = self.partition_id = index
-            self._exchanges = exchanges
+            self._index, self._exchanges = index, exchanges
 
         def reconnect(self, ins: Any, timeout: Any = None, group_id: Any = None) -> Any:
             return importlib.import_module("flwr.common").DisconnectRes(reason="")
