@@ -64,11 +64,6 @@ def run(session: Session) -> None:
     kind.run(session, framework)
 
 
-def kind_of(target: str, folder: str, python: str | None = None) -> str | None:
-    kind, _ = _claimed(Request(target, folder, python=python))
-    return kind.noun if kind else None
-
-
 def takes_settings(target: str, folder: str, python: str | None = None) -> bool:
     """Whether a sweep's settings go to the program's config, and not into its arguments.
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from fedcount._rehearsal import open_files, sources
-from fedcount._rehearsal.flower import apps, connections, suggestions
+from fedcount._rehearsal.flower import apps, connections, entry_names, releases, suggestions
 from fedcount._rehearsal.hints import packages
 from fedcount._rehearsal.interfaces import Advice, Situation
 
@@ -28,6 +28,9 @@ _SINCE_1_0 = {
     r"keyword argument 'server_round'": "a strategy's rnd is server_round",
     r"start_(server|client|numpy_client)\(\).* positional": "it takes only keywords",
 }
+_OF_AN_ENTRY = re.compile(
+    rf"TypeError: ({'|'.join(entry_names.ALL)})\(\) (got|takes)|.*'dict' object .* 'num_rounds'"
+)
 
 
 def about(situation: Situation) -> Advice | None:
@@ -43,13 +46,8 @@ def about(situation: Situation) -> Advice | None:
             "it connects by calling start_client or start_numpy_client; check its arguments, and"
             " that it waits for no open port"
         )
-    if change := _change_since_0_x(situation):
-        return Advice(
-            f"the program was written for flwr 0.x, which fedcount doesn't support; port it to"
-            f" flwr 1.0 or later, where {change}"
-        )
-    if failure.library == "flwr":
-        return packages.other_release(situation, "flwr", "Flower")
+    if failure.library == "flwr" or _OF_AN_ENTRY.match(failure.error):
+        return _about_another_release(situation)
     if situation.kind is not apps.KIND:
         return None
     folder = Path(request.folder)
@@ -80,8 +78,10 @@ def _about_open_files(situation: Situation) -> Advice:
     )
 
 
-def _change_since_0_x(situation: Situation) -> str | None:
-    if situation.failure.library != "flwr" and "num_rounds" not in situation.failure.error:
-        return None
+def _about_another_release(situation: Situation) -> Advice:
     error = situation.failure.error
-    return next((text for sign, text in _SINCE_1_0.items() if re.search(sign, error)), None)
+    if change := next((text for sign, text in _SINCE_1_0.items() if re.search(sign, error)), None):
+        return Advice(f"{releases.WRITTEN_FOR_0_X}, where {change}")
+    if re.match(r"[=~^]*0\.", packages.pin_of(situation, "flwr") or ""):
+        return Advice(releases.WRITTEN_FOR_0_X)
+    return packages.other_release(situation, "flwr", "Flower")

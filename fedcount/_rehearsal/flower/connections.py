@@ -24,8 +24,8 @@ from fedcount._core.errors import FedcountError
 from fedcount._rehearsal import open_files, seeds, sources
 from fedcount._rehearsal.flower import declarations, entry_names, transfers
 from fedcount._rehearsal.flower.clients import Node
-from fedcount._rehearsal.flower.transfers import Method, Side
 from fedcount._rehearsal.flower.proxies import Transport
+from fedcount._rehearsal.flower.transfers import Method, Side
 from fedcount._rehearsal.session import Session
 from fedcount._runs import events
 

@@ -1,8 +1,6 @@
 """Takes the place of the five functions with which a script starts Flower."""
 
 import contextlib
-import copy
-import functools
 import os
 import sys
 import types
@@ -12,8 +10,15 @@ from typing import Any
 
 from fedcount._core import units
 from fedcount._core.errors import FedcountError
-from fedcount._rehearsal import after_import, main_module, seeds
-from fedcount._rehearsal.flower import declarations, entry_names, no_ray, proxies, releases, simulation
+from fedcount._rehearsal import after_import, main_module
+from fedcount._rehearsal.flower import (
+    declarations,
+    entry_names,
+    no_ray,
+    proxies,
+    releases,
+    simulation,
+)
 from fedcount._rehearsal.flower.clients import new_context
 from fedcount._rehearsal.flower.connections import Connections
 from fedcount._rehearsal.flower.simulated_clients import SimulatedClients
@@ -126,7 +131,6 @@ class Entries:
                 self._session.channel.exit(events.Refused(str(error)))
 
         stand_in.__name__ = stand_in.__qualname__ = name
-        stand_in.__module__ = "flwr"
         return stand_in
 
     @contextlib.contextmanager

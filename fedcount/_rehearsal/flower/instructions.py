@@ -39,7 +39,9 @@ _FRAMING_BYTES = 5 + 9
 _DEEPEST = 32
 
 
-def measured(sent: Any, method: Method, side: Side, *, has_values: bool, is_object: bool) -> Measured:
+def measured(
+    sent: Any, method: Method, side: Side, *, has_values: bool, is_object: bool
+) -> Measured:
     """Returns all that a message holds.
 
     Args:

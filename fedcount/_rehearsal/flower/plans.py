@@ -67,7 +67,9 @@ def _is_method_of(frame: FrameType, class_name: str) -> bool:
 
 def _extends(value: object, *class_names: str) -> bool:
     classes = type(value).__mro__
-    return any(one.__name__ in class_names and one.__module__.startswith("flwr.") for one in classes)
+    return any(
+        one.__name__ in class_names and one.__module__.startswith("flwr.") for one in classes
+    )
 
 
 def _loop_in(frame: FrameType) -> RunningLoop | None:
@@ -88,4 +90,6 @@ def _loop_in(frame: FrameType) -> RunningLoop | None:
     current = names.get(_COUNTER)
     plan = Loop(key, int(rounds), current if type(current) is int and current > 0 else 1)
     held = (*names.values(), getattr(context, "history", None))
-    return RunningLoop(plan, next((one for one in held if _extends(one, "Result", "History")), None))
+    return RunningLoop(
+        plan, next((one for one in held if _extends(one, "Result", "History")), None)
+    )

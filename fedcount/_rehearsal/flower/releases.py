@@ -16,6 +16,10 @@ from fedcount._core.errors import FedcountError
 
 OLDEST, NEWEST = (1, 22), (1, 42)
 OLDEST_FOR_SCRIPTS, FIRST_WITH_APPS = (1, 0), (1, 8)
+WRITTEN_FOR_0_X = (
+    "the program was written for flwr 0.x, which fedcount doesn't support; port it to flwr 1.0 or"
+    " later"
+)
 SERVER_NODE_ID = RUN_ID = TASK_ID = 1
 
 # Each name's homes, the newest first.
@@ -60,6 +64,8 @@ def is_before(release: tuple[int, int]) -> bool:
 
 
 def check_is_at_least(oldest: tuple[int, int], program: str) -> None:
+    if is_before(OLDEST_FOR_SCRIPTS):
+        raise FedcountError(f"flwr {version()} is too old: {WRITTEN_FOR_0_X}")
     if is_before(oldest):
         raise FedcountError(
             f"flwr {version()} is too old: {program} is rehearsed on flwr {oldest[0]}.{oldest[1]}"
