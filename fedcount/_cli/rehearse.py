@@ -14,6 +14,7 @@ from fedcount._sources import programs
 @click.command("rehearse")
 @click.argument("app", metavar="TARGET")
 @rehearsal_options.all_of_them
+@options.adjustments()
 @options.links()
 @options.top("tensors each way")
 @options.forms()
@@ -42,7 +43,7 @@ def command(
     advice: list[str] = []
     with rehearsal_progress.shown() as progress:
         run = programs.rehearse(
-            app, data=not no_data, progress=progress, advise=advice.append, **given
+            app, data=not no_data, progress=progress, advise=advice.append, dashes="--", **given
         )
     if not run.complete and not run.heaviest.down.bytes + run.heaviest.up.bytes:
         error = FedcountError(
