@@ -16,6 +16,7 @@ from typing import NoReturn
 from fedcount._core.app_files import AppFiles
 from fedcount._rehearsal import wrong_names
 from fedcount._runs.events import End, Event, Failed, FailureKind, Noted
+from fedcount._runs.prediction_events import Note
 
 _MOST_CHARACTERS = 1000
 
@@ -33,7 +34,7 @@ class Channel:
 
     def for_failures_only(self) -> "Channel":
         def emit(event: Event) -> None:
-            if isinstance(event, End | Noted):
+            if isinstance(event, End | Noted | Note):
                 self.emit(event)
 
         quiet = copy.copy(self)

@@ -13,6 +13,7 @@ from typing import Any
 from fedcount._core.app_files import AppFiles
 from fedcount._rehearsal.channel import Channel
 from fedcount._rehearsal.request import Request
+from fedcount._runs.prediction_events import Verdict
 
 
 @dataclasses.dataclass
@@ -78,3 +79,9 @@ class Session:
     def turn(self, client: int) -> contextlib.AbstractContextManager[None]:
         """Tells the hooks that a client is at work."""
         return self.hooks.turn(client) if self.hooks else contextlib.nullcontext()
+
+
+def verdict_of(marks: Any) -> Verdict:
+    """Returns what is unknown about a message, given the marks that `sending` returned for it."""
+    verdict = getattr(marks, "verdict", None)
+    return verdict if isinstance(verdict, Verdict) else Verdict()

@@ -9,9 +9,7 @@ from fedcount._core import adjusting
 from fedcount._core.adjustments import Adjustments
 from fedcount._core.errors import naming
 from fedcount._core.run import Run
-from fedcount._core.user_values import Assume, Bits, Globs
 from fedcount._rehearsal import rehearsing
-
 
 _ADJUSTMENTS = ("include", "exclude", "assume", "bits")
 

@@ -26,7 +26,7 @@ from fedcount._rehearsal.flower import declarations, entry_names, transfers
 from fedcount._rehearsal.flower.clients import Node
 from fedcount._rehearsal.flower.proxies import Transport
 from fedcount._rehearsal.flower.transfers import Method, Side
-from fedcount._rehearsal.session import Session
+from fedcount._rehearsal.session import Session, verdict_of
 from fedcount._runs import events
 
 # The sockets that the server holds for each client, and the files that it has open anyway.
@@ -189,7 +189,7 @@ class Connections:
         self, sent: Any, marks: Any, method: Method, side: Side, caps: dict[str, int]
     ) -> None:
         """Raises where gRPC couldn't carry a message. A made-up length is held to no cap."""
-        is_made_up = marks is not None and bool(getattr(marks, "verdict", marks).sizes)
+        is_made_up = bool(verdict_of(marks).sizes)
         try:
             transfers.check_grpc_takes(sent, method, side, {} if is_made_up else caps)
         except FedcountError as error:

@@ -190,8 +190,8 @@ class LocalGrid(_Grid):  # type: ignore[misc]
         self._watch.sent()
         index = self._counter.begin([message for message, _ in batch])
         if self._session.is_past_the_last(self._counter.exchanges.round):
-            for message, _ in batch:
-                self._counter.down(message, index)
+            for message, marks in batch:
+                self._counter.down(message, index, marks)
             self.report_scores()
             self._channel.exit(Stopped(self._counter.exchanges.round))
         message_ids = []
@@ -199,7 +199,7 @@ class LocalGrid(_Grid):  # type: ignore[misc]
             started, left = time.time(), self._seconds_left(message)
             message_id = next(self._message_ids)
             releases.stamp(message, message_id, releases.SERVER_NODE_ID)
-            exchange = self._counter.down(message, index)
+            exchange = self._counter.down(message, index, marks)
             received = self._delivered(message, marks)
             received.metadata.created_at = time.time() + left - message.metadata.ttl
             self._calls.put((received, exchange))
@@ -225,7 +225,7 @@ class LocalGrid(_Grid):  # type: ignore[misc]
                 self._counter.up(reply, exchange)
                 return reply
             releases.stamp(reply, next(self._message_ids), node_id)
-            self._counter.up(reply, exchange)
+            self._counter.up(reply, exchange, marks)
             return self._delivered(reply, marks)
         except BaseException as error:
             self._channel.raised("client", error, client)

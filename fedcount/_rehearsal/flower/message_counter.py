@@ -8,6 +8,7 @@ from fedcount._core.errors import excerpt
 from fedcount._frameworks import flower_messages
 from fedcount._rehearsal.flower import plans, releases
 from fedcount._rehearsal.flower.scores import ScoreReader
+from fedcount._rehearsal.session import verdict_of
 from fedcount._runs.events import Event, Meaning
 from fedcount._runs.exchanges import Exchange, ExchangeCounter, Measured
 from fedcount._runs.rounds import Batch, Purpose
@@ -49,21 +50,23 @@ class MessageCounter:
         self._last_step = step
         return index
 
-    def down(self, message: Any, batch: int) -> Exchange:
+    def down(self, message: Any, batch: int, marks: Any = None) -> Exchange:
         self._secure_bits = flower_messages.secure_bits(message) or self._secure_bits
         node, message_type = message.metadata.dst_node_id, message.metadata.message_type
-        return self.exchanges.down(batch, node, message_type, self._measured(message))
+        return self.exchanges.down(batch, node, message_type, self._measured(message, marks))
 
-    def up(self, reply: Any, exchange: Exchange, *, was_received: bool = True) -> None:
+    def up(
+        self, reply: Any, exchange: Exchange, marks: Any = None, *, was_received: bool = True
+    ) -> None:
         """With `was_received` false, it isn't known that a node got the message."""
-        self.exchanges.up(exchange, self._measured(reply), was_received=was_received)
+        self.exchanges.up(exchange, self._measured(reply, marks), was_received=was_received)
 
-    def _measured(self, message: Any) -> Measured:
+    def _measured(self, message: Any, marks: Any) -> Measured:
         tensors = tuple(flower_messages.content_tensors(message, self._secure_bits))
         failure = flower_messages.failure_in(message)
         error = None if failure is None else excerpt(failure)
         if not self._has_values:
-            return Measured(tensors, error=error)
+            return Measured(tensors, error=error, verdict=verdict_of(marks))
         arrays = tuple(
             (f"{name}/{key}", hash((key, releases.fingerprint(array))))
             for name, record in releases.records(message, "ArrayRecord").items()

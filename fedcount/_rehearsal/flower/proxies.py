@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from fedcount._rehearsal.flower import instructions, message_counter, plans, simulation
 from fedcount._rehearsal.flower.scores import ScoreReader
-from fedcount._rehearsal.flower.transfers import Method
+from fedcount._rehearsal.flower.transfers import Method, Side
 from fedcount._rehearsal.flower.waiting import NodeWatch
-from fedcount._rehearsal.session import Session
+from fedcount._rehearsal.session import Session, verdict_of
 from fedcount._runs import events
-from fedcount._runs.exchanges import ExchangeCounter
+from fedcount._runs.exchanges import ExchangeCounter, Measured
 from fedcount._runs.rounds import Batch
 
 
@@ -110,16 +110,13 @@ class _Exchanges:
     def _exchange(self, proxy: Any, method: Method, ins: Any, group_id: object) -> Any:
         session, counter = self._session, self._counter
         client, message_type = proxy._index, instructions.MESSAGE_TYPES[method]
-        measured = functools.partial(
-            instructions.measured,
-            has_values=session.hooks is None,
-            is_object=self._transport.passes_objects,
-        )
         self._watch.sent()
         outgoing, marks = session.sending(ins, to=proxy)
         label = self._label(method, outgoing, group_id)
         batch = counter.begin(Batch(label, message_type, frozenset([client])))
-        exchange = counter.down(batch, client, message_type, measured(outgoing, method, "ins"))
+        exchange = counter.down(
+            batch, client, message_type, self._measured(outgoing, marks, method, "ins")
+        )
         if counter.round != self._round and not session.hooks and (loop := plans.running_loop()):
             self.scores.see(loop.outcome, label, counter.round)
         self._round = counter.round
@@ -127,9 +124,16 @@ class _Exchanges:
             self.scores.report()
             session.channel.exit(events.Stopped(counter.round))
         reply, marks = self._transport.ask(client, method, outgoing, marks)
-        counter.up(exchange, measured(reply, method, "res"))
+        counter.up(exchange, self._measured(reply, marks, method, "res"))
         session.receiving(reply, marks)
         return reply
+
+    def _measured(self, sent: Any, marks: Any, method: Method, side: Side) -> Measured:
+        has_values, is_object = self._session.hooks is None, self._transport.passes_objects
+        found = instructions.measured(
+            sent, method, side, has_values=has_values, is_object=is_object
+        )
+        return found._replace(verdict=verdict_of(marks))
 
     def _label(self, method: Method, ins: Any, group_id: object) -> int | None:
         # A server may ask for its first weights under any number, and no round starts with that.

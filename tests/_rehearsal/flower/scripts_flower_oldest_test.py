@@ -281,9 +281,8 @@ class ServerTest(flower_scripts.TestCase):
         self.assert_fails(r"(?s)own clients ended .*no such file", script)
 
     def test_what_is_missing_is_named(self):
-        self.write(
-            "client.py", "import flwr, sys\nflwr.client.start_numpy_client(client=sys.argv[1])"
-        )
+        client = "flwr.client.start_numpy_client(server_address='', client=sys.argv[1])"
+        self.write("client.py", f"import flwr, sys\n{client}")
         self.write("server.py", "import flwr\nflwr.server.start_server()")
         self.write("run.py", "import os, flwr\nos.system('python server.py &')")
         command = r"try `fedcount rehearse server.py --client 'client.py \{i\}' --nodes 2 --python "

@@ -45,7 +45,9 @@ class AdviceTest(flower_scripts.TestCase):
 
     def total_up(self, command):
         """Runs a command as a user would paste it."""
-        command = command.replace("fedcount rehearse", f"{sys.executable} -m fedcount rehearse --json")
+        command = command.replace(
+            "fedcount rehearse", f"{sys.executable} -m fedcount rehearse --json"
+        )
         command = command.replace("PYTHONPATH=", "PYTHONPATH=$PYTHONPATH:")
         ran = self.spawn("sh", "-c", command)
         self.assertEqual(ran.code, 0, ran.err)
@@ -128,7 +130,9 @@ class AdviceTest(flower_scripts.TestCase):
         self.script("raise ValueError(f'bad key {sys.argv[1][6:]} in {sys.argv[2]}')", "client.py")
         with self.assertRaisesRegex(fedcount.FedcountError, "s3cr3t-0") as raised:
             self.rehearse("main.py", client="client.py --key=s3cr3t-{i} 12", nodes=2)
-        self.assertRegex(failures.storable(raised.exception), r"^client 0 failed.*key \.\.\. in 12$")
+        self.assertRegex(
+            failures.storable(raised.exception), r"^client 0 failed.*key \.\.\. in 12$"
+        )
 
 
 class CommandsTest(base.TestCase):
