@@ -20,7 +20,16 @@ Target = Callable[[Settings], Compared]
 Progress = Callable[[int, int], None]
 
 OF_FUNCTIONS = ("value_type", "args", "model", "python")
-_NOT_OPTIONS = {"app", "folder", "settings", "to_planned", "progress", "launch"}
+_NOT_OPTIONS = {
+    "app",
+    "folder",
+    "settings",
+    "to_planned",
+    "progress",
+    "launch",
+    "other_options",
+    "advise",
+}
 
 
 class Failure(Exception):
