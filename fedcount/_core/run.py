@@ -57,7 +57,10 @@ class Run(Displayed):
     _provenance: Provenance = Provenance()  # noqa: RUF009
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "_rehearsed", check_all("the rounds", self._rehearsed, Span))
+        if not isinstance(self._rehearsed, tuple):
+            object.__setattr__(self, "_rehearsed", check_all("the rounds", self._rehearsed, Span))
+        # A Meter makes a run after every round, and checking all its spans would be quadratic.
+        check_all("the rounds", self._rehearsed[-1:], Span)
         object.__setattr__(self, "warnings", check_all("warnings", self.warnings, str))
         for name in ("rounds", "rehearsed_rounds", "clients"):
             object.__setattr__(self, name, as_count(name, getattr(self, name)))
@@ -405,6 +408,3 @@ def _qualified(run: Run, total: Total) -> Total:
     if not run.complete:
         unknown |= {"exact": False, "exact_bytes": False}
     return Total(*(dataclasses.replace(traffic, **unknown) for traffic in total))
-
-
-grounds = provenance

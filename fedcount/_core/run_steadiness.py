@@ -75,7 +75,7 @@ def why_unsteady(
         return _other_messages(slots, spans, round_text)
     changes.sort(key=lambda change: -change.bytes)
     first, paths = changes[0], list(dict.fromkeys(change.path for change in changes))
-    words = f"{first.path} goes {first.direction} {_in_words(first, round_text)}"
+    words = f"{first.path} {_in_words(first, round_text)}"
     if len(paths) > 1:
         words += f", and {some(paths[1:], 2)} {'change' if len(paths) > 2 else 'changes'} too"
     remedy = f"{_REHEARSE}, or exclude {'them' if len(paths) > 1 else 'it'}"
@@ -239,16 +239,22 @@ def _heaviest_path(tensors: Iterable[Tensor]) -> str:
 
 
 def _in_words(change: _Change, round_text: RoundText) -> str:
+    """Writes "goes up as int8[5] in round 1 and as int8[6] in round 2", or the like."""
+
     def as_seen(sighting: _Sighting) -> str:
-        tensor, place = sighting.tensor, f"in {round_text(sighting.round)}"
-        if sighting.client is None:
-            place = f"at the start of {round_text(sighting.round)}"
+        tensor, when = sighting.tensor, "at the start of" if sighting.client is None else "in"
+        place = f"{when} {round_text(sighting.round)}"
         if tensor is None:
-            return f"not at all {place}"
+            return place
         if tensor.bytes is None:
             return f"with an unknown size {place}"
         return f"as {type_text(tensor)} {place}"
 
-    words = f"{as_seen(change.before)} and {as_seen(change.after)}"
-    clients = change.before.client, change.after.client
-    return words if None in clients or clients[0] == clients[1] else f"{words}, for other clients"
+    before, after = change.before, change.after
+    if before.tensor is None:
+        words = f"{as_seen(after)} but not {as_seen(before)}"
+    else:
+        words = f"{as_seen(before)} {'but not' if after.tensor is None else 'and'} {as_seen(after)}"
+    if None not in (before.client, after.client) and before.client != after.client:
+        words += ", for other clients"
+    return f"goes {change.direction} {words}"

@@ -72,7 +72,7 @@ class _Message(nests.Nest):
         self.plain: set[str] = set()
 
     def holder(self, value: object) -> Holder | None:
-        """Returns `None` for what isn't a message itself, such as a type or a function."""
+        """Returns `value` as a source, or `None` if it is no message, but a type or a function."""
         if isinstance(value, Inventory):
             return Holder(lambda: _sent_part(value), type_name(value))
         if isinstance(value, Displayed):
@@ -140,7 +140,7 @@ class _Message(nests.Nest):
 
 @functools.lru_cache(maxsize=256)
 def _has_own_rule(kind: type) -> bool:
-    """Says by its class whether `_own_node` may take an object, which spares tensors the tests."""
+    """Whether `_own_node` may size an object of this class. Asking first is faster."""
     plain = (*_TEXTS, *(number for number, _ in _NUMBERS), list, tuple)
     numpys = (getattr(sys.modules.get("numpy"), name, ()) for name in ("generic", "ndarray"))
     return issubclass(kind, (*plain, *numpys, *_COLLECTIONS, Inventory, Iterator))

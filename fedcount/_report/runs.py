@@ -143,7 +143,8 @@ def _totals(run: Run, basis: Basis) -> list[list[str]]:
         is_sampled = any(len(span.payloads) < run.clients for span in runs.spans(run))
         if is_sampled and runs.provenance(run).metered:  # Later rounds may bring others.
             whole += " seen"
-        whole += f" ({run.rehearsed_rounds:,} known)" if runs.why_unsteady(run) else " (projected)"
+        known = units.plural(run.rehearsed_rounds, "round")
+        whole += f" ({known} known)" if runs.why_unsteady(run) else " (projected)"
     elif run.stopped:
         whole += " (stopped early)"
     totals = [

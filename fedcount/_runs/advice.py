@@ -21,7 +21,7 @@ class _Alike(NamedTuple):
 
 
 def about(run: Run, log: Sequence[LoggedMessage]) -> list[str]:
-    """Returns a warning for each surprise."""
+    """Returns a warning for each cost that the program's author may not expect."""
     found: dict[tuple[object, ...], _Alike] = {}
     for sent in log:
         key = id(sent.tensors), sent.direction, sent.message_type, sent.unchanged
@@ -38,7 +38,7 @@ def about(run: Run, log: Sequence[LoggedMessage]) -> list[str]:
 
 
 def repeats(run: Run, sent: LoggedMessage) -> int:
-    """Returns how often a message counts: one of the last round stands for the projected too."""
+    """Returns how often a message counts. One of the last round counts in each projected one."""
     is_repeated = sent.round == run.rehearsed_rounds > 0 and not why_unsteady(run)
     return 1 + run.rounds - run.rehearsed_rounds if is_repeated else 1
 
@@ -56,7 +56,7 @@ def _going(messages: list[_Alike], direction: Direction) -> list[_Alike]:
 
 
 def _identity(tensor: Tensor, sent: LoggedMessage) -> tuple[object, ...]:
-    """Returns what is the same for one array in messages of any type."""
+    """Returns a key by which one array is known in messages of any type."""
     record, _, key = tensor.path.partition("/")[2].partition("/")
     return "" if record == sent.meaning.unnamed_record else record, key, tensor.shape
 
@@ -79,7 +79,10 @@ def _widened(run: Run, messages: list[_Alike], direction: Direction) -> Iterator
 
 
 def _wider_than_at_first(messages: list[_Alike]) -> Iterator[tuple[Tensor, Tensor, _Alike]]:
-    """Clients that differ from the start are no surprise, so their widest is the measure."""
+    """Yields (as it first was, as it is, its message) for each array that has grown.
+
+    Clients that differ from the start are no surprise, so "first" is the widest of them.
+    """
     first: dict[tuple[object, ...], tuple[Tensor, tuple[int, int]]] = {}
     for alike in sorted(messages, key=lambda alike: (alike.sent.round, alike.sent.phase)):
         now = alike.sent.round, alike.sent.phase
@@ -129,7 +132,7 @@ def _unchanged(run: Run, messages: list[_Alike]) -> Iterator[str]:
 
 
 def _in_the_clear(run: Run, messages: list[_Alike]) -> Iterator[str]:
-    """Names just what `secure = true` would refuse, in a run that has a secure sum."""
+    """Warns of what goes up beside a secure sum, and `secure = true` would refuse."""
     replies = _going(messages, "up")
     if not any(t.secure and t.role == "model" for sent, _ in replies for t in sent.tensors):
         return

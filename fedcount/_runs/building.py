@@ -69,7 +69,10 @@ def build_run(
 
 
 def _planned_rounds(log: MessageLog, rehearsed: int) -> int | None:
-    """A program that was stopped in its second loop, or past its first, may start any number."""
+    """Returns how many rounds the program has, or `None` if that isn't known.
+
+    One that was stopped in its second loop, or past its first, may start any number of loops.
+    """
     if not log.plans:
         return None
     is_open_ended = log.stopped is not None and (len(log.plans) > 1 or log.plans[-1] <= rehearsed)

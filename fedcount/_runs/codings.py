@@ -145,7 +145,7 @@ def _as_numpy(array: Any) -> Any:
 
 
 def _count_nonzero(array: Any, elements: int | None) -> int | None:
-    """Returns `None` for what has no values, such as a type or a tensor on the meta device."""
+    """Counts the nonzero values. A type or a tensor on the meta device gives `None`."""
     import numpy as np
 
     try:

@@ -18,6 +18,8 @@ FailureKind = Literal["client", "server", "import", "nodes", "unconnected", "uns
 
 
 class ClientsMet(NamedTuple):
+    """How many clients the server has seen so far."""
+
     clients: int
 
 
@@ -34,7 +36,10 @@ class Planned(NamedTuple):
 
 
 class RoundsFound(NamedTuple):
-    """Only the first round's start and the last's can change from one batch to the next."""
+    """How many rounds there are so far, and the batches that start the `first` and the `last`.
+
+    Each is empty or has one index. No other round's start can change from one batch to the next.
+    """
 
     rounds: int
     first: tuple[int, ...]
@@ -71,6 +76,8 @@ class Content(NamedTuple):
 
 
 class Down(NamedTuple):
+    """A message of the server's, which awaits a reply. `content` is a `Content`'s number."""
+
     batch: int
     client: int
     message_type: str
@@ -195,7 +202,7 @@ def encode(event: Event) -> bytes:
 
 
 def decode(line: bytes) -> Event | None:
-    """Returns None for a line that is cut short, or is no event."""
+    """Returns the event in a line, or `None` if the line is cut short or holds none."""
     _, start, rest = line.partition(_START)
     if not start or not rest.endswith(b"\n"):
         return None

@@ -97,7 +97,7 @@ class LogBuilder:
                 self._notes.append(event)
 
     def log(self, *, awaits_replies: bool = False) -> MessageLog:
-        """With `awaits_replies`, a reply that hasn't come is logged with an unknown size."""
+        """Returns the log so far. With `awaits_replies`, a missing reply has an unknown size."""
         if isinstance(self.end, events.Refused):
             raise FedcountError(self.end.message)
         messages = [*self._exchanged(awaits_replies), *self._metered()]

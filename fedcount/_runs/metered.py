@@ -4,6 +4,7 @@ import bisect
 import collections
 import dataclasses
 import functools
+import operator
 from collections.abc import Hashable, Iterator
 from typing import Literal, TypeVar
 
@@ -27,6 +28,12 @@ _Phase = _Repeats[int]
 # One client's round: the phases that are over, and the one that is open.
 _Turn = tuple[_Repeats[_Phase], _Phase]
 
+_SIZES = ("shape", "bytes", "bits")
+_size_of = operator.attrgetter(*_SIZES)
+_kind_of = operator.attrgetter(
+    *(field.name for field in dataclasses.fields(Tensor) if field.name not in (*_SIZES, "elements"))
+)
+
 
 @dataclasses.dataclass
 class _Rounds:
@@ -43,14 +50,15 @@ class _Messages:
     def __init__(self) -> None:
         self.transfers: list[Transfer] = []
         self._numbers: dict[tuple[object, ...], int] = {}
-        # By the message's name: each tensor's number among `_named`.
-        self._tensors: dict[str, dict[Tensor, int]] = collections.defaultdict(dict)
         self._named: list[Tensor] = []
+        # Each tensor's place in `_named`, by its message's name and its kind, and then its size.
+        self._places: dict[object, dict[object, int]] = collections.defaultdict(dict)
 
     def number(self, direction: Direction, name: str, tensors: Inventory) -> int:
-        known, numbers = self._tensors[name], []
+        numbers = []
         for tensor in tensors:
-            numbers.append(known.setdefault(tensor, len(self._named)))
+            of_its_kind = self._places[name, _kind_of(tensor)]
+            numbers.append(of_its_kind.setdefault(_size_of(tensor), len(self._named)))
             if numbers[-1] == len(self._named):
                 self._named.append(changed(tensor, path=f"{name}/{tensor.path}"))
         number = self._numbers.setdefault((direction, name, *numbers), len(self.transfers))

@@ -80,7 +80,12 @@ class SteadinessTest(parameterized.TestCase):
         ("opens_heavier", ups({0: 5}, {0: 5}), 80, r"down .* int8\[80\] at the start of round 3"),
         ("opens_lighter", ups({0: 5}, {0: 5}), 4, r"int8\[4\] at the start"),
         ("opens_unknown", alone((F32, 1)), "w=float32[?]", "with an unknown size at the start"),
-        ("a_new_tensor", alone((8, F32), (8, f"{F32},c=int8")), None, "c goes up not at all"),
+        (
+            "a_new_tensor",
+            alone((8, F32), (8, f"{F32},c=int8")),
+            None,
+            "c goes up .* but not in round 1",
+        ),
         ("widens_last", alone((8, F32), (8, F64)), 8, "raise --stop-after"),
         ("widens_in_the_opening", alone((F32, 1)), F64, "raise --stop-after"),
         ("widens_twice", alone((8, F16), (8, F32), (8, F64), (8, F64)), None, "float16"),
@@ -100,7 +105,9 @@ class SteadinessTest(parameterized.TestCase):
         self.assertFalse(run.heaviest.down.exact or run.heaviest.up.exact)
         self.assertEqual([row["exact"] for row in run.series()].count(True), len(rounds))
         self.assertIsNone(runs.bounds(run, lambda sent: sent.up.bytes, "client_per_run").most)
-        self.assertRegex(str(run), rf"(?s)\({len(rounds)} known\) +≥.*-{LENGTH} are unknown")
+        self.assertRegex(
+            str(run), rf"(?s)\({len(rounds)} rounds? known\) +≥.*-{LENGTH} are unknown"
+        )
 
     def test_a_message_that_only_some_rounds_have(self):
         train = [exchange(n, 0, "int8[4]", "int8[4]") for n in (1, 2, 3)]
