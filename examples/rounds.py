@@ -1,4 +1,4 @@
-"""FedAvg on McMahan's CNN, three ways. Each function is a SOURCE for the command:
+"""FedAvg on McMahan's CNN, four ways. Each function is a SOURCE for the command:
 
 fedcount payload examples/rounds.py:compressed
 """
@@ -20,6 +20,10 @@ def model_fn():
 def plain(**options):
     optimizer = tff.learning.optimizers.build_sgdm(0.1)
     return tff.learning.algorithms.build_weighted_fed_avg(model_fn, optimizer, **options)
+
+
+def adam():
+    return plain(server_optimizer_fn=tff.learning.optimizers.build_adam(0.01))
 
 
 def compressed():

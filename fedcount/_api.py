@@ -429,6 +429,6 @@ def record(grid: Any) -> Any:
 
 
 def warn(notes: Iterable[str]) -> None:
-    """For the functions whose result has no place for warnings."""
+    """Passes `notes` to Python's `warnings`, for a result that has no place for them."""
     for note in notes:
         warnings.warn(note, stacklevel=3)

@@ -1,4 +1,4 @@
-"""Writes the tables in docs/rounds.md, and the README's chart. Run by `make docs`."""
+"""Writes the tables in docs/reference/rounds.md, and the README's chart. Run by `make docs`."""
 
 import functools
 import re
@@ -10,7 +10,7 @@ import tensorflow as tf
 import tensorflow_federated as tff
 
 import fedcount
-from fedcount._report import charts, payloads
+from fedcount._report import payloads
 from tests.support import keras_models, learning
 
 _DOCS = Path("docs")
@@ -45,11 +45,13 @@ def factories() -> dict[str, object]:
 
 
 def table(title: str, rounds: Mapping[str, fedcount.Payload]) -> str:
-    lines = [f"| {title} | down | up | packed up | secure |", "|---|--:|--:|--:|--:|"]
+    lines = [f"| {title} | down | up |", "|---|--:|--:|"]
     for name, sent in rounds.items():
         assert sent.down.exact and sent.up.exact, name
-        sizes = (f"{size:,}" for size in (sent.down.bytes, sent.up.bytes, sent.up.packed_bytes))
-        lines.append(f"| `{name}` | {' | '.join(sizes)} | {payloads.secure_share(sent.up)} |")
+        up = f"{sent.up.bytes:,}"
+        if sent.up.secure_elements:
+            up += f" ({sent.up.packed_bytes:,} packed, {payloads.secure_share(sent.up)} secure)"
+        lines.append(f"| `{name}` | {sent.down.bytes:,} | {up} |")
     return "\n".join(lines)
 
 
@@ -64,20 +66,16 @@ def main() -> None:
             "aggregator", {name: fedcount.payload(one, _CNN) for name, one in factories().items()}
         ),
     ]
-    page = _DOCS / "rounds.md"
+    page = _DOCS / "reference/rounds.md"
     written = "\n\n".join(["", *tables, ""])
     page.write_text(
         re.sub(r"(?s)(?<=<!-- make docs -->).*(?=<!-- end -->)", written, page.read_text())
     )
 
     sys.path.insert(0, "examples")
-    import rounds
+    import accuracy_against_bytes
 
-    sent = {
-        name: fedcount.payload(getattr(rounds, name)())
-        for name in ("plain", "compressed", "secure")
-    }
-    charts.draw_comparison(_DOCS / "fedavg.svg", fedcount.compare(sent))
+    accuracy_against_bytes.comparison().plot().savefig(_DOCS / "accuracy.svg")
 
 
 if __name__ == "__main__":

@@ -121,7 +121,7 @@ def _node_name(tensor_name: str) -> str:
 
 
 def _output_number(tensor_name: str) -> int:
-    """A graph names a tensor NODE or NODE:N, and a function NODE:OUTPUT:N."""
+    """Returns the N of NODE:N, as a graph names a tensor, or of NODE:OUTPUT:N in a function."""
     number = tensor_name.partition(":")[2].rpartition(":")[2]
     return int(number[:9]) if number.isdecimal() else 0
 

@@ -97,7 +97,7 @@ class Labeller:
         return f"the result of {root.node.intrinsic.uri}"
 
     def _made_of(self, operand: Operand) -> str | None:
-        """Corrects a path that names an argument, where the value is made of more than that."""
+        """Returns a label for a value that is made of more than the argument in its path."""
         steps = operand.name.steps
         uploads = [s for s in steps if type(s) is Crossing and s.rule.action == "upload"]
         if uploads:
@@ -109,7 +109,10 @@ class Labeller:
         return f"computed from {' and '.join(shown)}"
 
     def _called(self, operand: Operand, may_follow: bool = False) -> str | None:
-        """With `may_follow`, an upload may take the name of what is computed from it."""
+        """Returns the label "used as NAME" or "goes into NAME", if the computation has a name.
+
+        With `may_follow`, an upload may take the name of what is computed from it.
+        """
         uses, arrival = self._uses, operand.arrival
         called = arrival and uses.name_of(arrival)
         if operand.crossing.rule.action == "broadcast":
@@ -122,7 +125,10 @@ class Labeller:
         return f"{verb} {called}" if is_news else None
 
     def _sources(self, value: Value, type_: Any, name: Name, count: int) -> list[str | None]:
-        """A function that regroups named fields into lists loses their names. This finds them."""
+        """Returns the label "computed from FIELD" for each tensor, where that field is known.
+
+        A function that regroups named fields into lists loses their names. This finds them.
+        """
         if name.maker is None or not type_.HasField("struct") or not self._has_fields(name.maker):
             return [None for _ in range(count)]
         places = list(self._places(type_))

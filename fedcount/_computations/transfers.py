@@ -48,7 +48,7 @@ def payload_of(computation: Any) -> Payload:
 
 
 def _holds_a_function(result: Value) -> bool:
-    """A function that only computed the result, as in `sequence_map`, is no part of it."""
+    """Whether the result has a function in it. One that only computed it doesn't count."""
     if type(result) is not Struct:
         return type(result) is Function
     structs = values.needed_by([result], lambda value: type(value) is Struct)
@@ -102,7 +102,7 @@ class _Lister:
     def _operand(
         self, crossing: Crossing, at: int, type_: Any, keeps_shape: bool
     ) -> Iterator[Tensor]:
-        """Goes down a zipped value, since each of its items has a name of its own."""
+        """Yields the tensors of operand `at`. Each item of a zipped value has its own name."""
         rule = crossing.rule
         sender: Placement = "server" if rule.action == "broadcast" else "clients"
         width = crossing.operands[1] if rule.width else None

@@ -14,7 +14,7 @@ _MOST_FUNCTIONS = 2
 
 
 class Uses:
-    """Takes every struct and local call that the interpreter met, dead code included.
+    """Finds a value's names in every struct and local call of a round, dead code included.
 
     A process that drops the measurements of an inner one has still named them.
     """

@@ -3,11 +3,12 @@
 import dataclasses
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from fedcount._core import dtypes, records, units, widths
 from fedcount._core.errors import FedcountError, some
+from fedcount._core.iterables import grouped
 from fedcount._core.payload import (
     DIRECTIONS,
     Assumption,
@@ -181,10 +182,25 @@ def made_in(messages: Iterable[tuple[Location, Iterable[Tensor]]]) -> tuple[Assu
 
 def in_words(assumed: Iterable[Assumption]) -> str:
     """Lists assumptions, as "update has the shape [20,50], sign goes up at 1 bit an element"."""
-    return some(list(dict.fromkeys(f"{one.path} {' and '.join(_claims(one))}" for one in assumed)))
+    return some(
+        [
+            f"{'each of ' if len(paths) > 1 else ''}{some(paths, 2)} {claim}"
+            for claim, paths in paths_by_claim(assumed, _claim).items()
+        ]
+    )
 
 
-def _claims(one: Assumption) -> list[str]:
+def paths_by_claim(
+    assumed: Iterable[Assumption], claim: Callable[[Assumption], str]
+) -> dict[str, list[str]]:
+    """Returns the paths of which the same is assumed, by the words that `claim` has for that."""
+    groups = grouped(assumed, claim)
+    return {
+        words: list(dict.fromkeys(one.path for one in group)) for words, group in groups.items()
+    }
+
+
+def _claim(one: Assumption) -> str:
     claims = []
     if one.shape != one.declared:
         claims.append(f"has the shape {shape_text(one.shape)}")
@@ -196,7 +212,7 @@ def _claims(one: Assumption) -> list[str]:
     if one.bits is not None:
         verb = "is sent" if one.direction == "held" else f"goes {one.direction}"
         claims.append(f"{verb} at {units.width(one.bits)} an element")
-    return claims
+    return " and ".join(claims)
 
 
 def restate(

@@ -4,7 +4,7 @@ import enum
 from collections.abc import Iterable
 
 from fedcount._core.inventory import Inventory, has_declared_width
-from fedcount._core.tensor import Tensor, weight, whole_bytes
+from fedcount._core.tensor import Tensor, size_sort_key, whole_bytes
 from fedcount._core.widths import packed_bits
 
 # What a table, a chart or a verdict says where `Basis.of` chose packed bytes by itself.
@@ -40,7 +40,7 @@ class Basis(enum.Enum):
 
     def heaviest(self, tensors: Iterable[Tensor]) -> list[Tensor]:
         """Sorts by size. An unknown size comes first, as it may be the largest."""
-        return sorted(tensors, key=lambda tensor: -weight(self.size(tensor)))
+        return sorted(tensors, key=lambda tensor: -size_sort_key(self.size(tensor)))
 
     def marked(self, words: str, pattern: str = "packed {}") -> str:
         """Says that a figure is packed, where it is."""

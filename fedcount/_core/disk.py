@@ -25,7 +25,7 @@ def check_regular(path: Path) -> None:
 
 
 def inside(folder: Path, name: object) -> Path:
-    """Resolves a name found in a file. Links in the folder are its owner's, and stay."""
+    """Returns the path in `folder` of a name found in a file. It doesn't follow links."""
     if isinstance(name, str) and name.isprintable():
         parsed = PureWindowsPath(name)
         if parsed.parts and not parsed.anchor and ".." not in parsed.parts:
@@ -41,7 +41,7 @@ class FileKind(NamedTuple):
 
 
 def check_can_write(path: Path, kind: FileKind) -> None:
-    """A slip in a name must not destroy a model, so only a file of the same kind is replaced."""
+    """Raises unless `path` is free, empty or of `kind`, so that a slip can't destroy a model."""
     with naming(path):
         if str(path) == "-":
             raise FedcountError(f"{kind.name} is written to a file, never to stdout; name one")

@@ -10,7 +10,7 @@ def report() -> ModuleType:
 
 
 class Displayed:
-    """`print` gives the whole table; a prompt and a notebook give a short one."""
+    """A value that shows itself: `print` gives the whole table, and a prompt a short one."""
 
     __slots__ = ()
 

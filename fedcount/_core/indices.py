@@ -34,7 +34,7 @@ def _is_wide_int(tensor: Tensor) -> bool:
 
 
 def _may_be_indices(tensor: Tensor) -> bool:
-    """A secure sum adds its tensor up, which would make no sense of indices."""
+    """Whether it is a list of wide integers or of coordinates, and in no secure sum."""
     coordinates = (tensor.shape or ())[1:]
     is_list = len(coordinates) <= 1 and all((n or 0) <= _MOST_COORDINATES for n in coordinates)
     return is_list and _is_wide_int(tensor) and not tensor.secure

@@ -181,7 +181,7 @@ class Inventory(Displayed, Sequence[Tensor]):
 
 
 def has_exact_bytes(tensors: Iterable[Tensor]) -> bool:
-    """Unlike `exact`, this holds for weights that are packed in an unknown way too."""
+    """Whether the bytes of every tensor are known, even if its elements are not."""
     return all(tensor.bytes is not None for tensor in tensors)
 
 
@@ -205,7 +205,10 @@ def with_origin(inventory: Inventory, origin: Origin | None, is_module: bool = F
 
 
 def part_of(whole: Inventory, kept: Iterable[Tensor], *warnings: str) -> Inventory:
-    """A part of a model, such as its optimizer, may be no model."""
+    """Returns `kept` as an inventory, with the warnings of `whole` and these.
+
+    It is marked as a model only if nothing was left out, as a model's optimizer is no model.
+    """
     part = Inventory(kept, warnings=(*whole.warnings, *warnings))
     if whole._origin == "values" or len(part) == len(whole):
         object.__setattr__(part, "_origin", whole._origin)
@@ -214,7 +217,10 @@ def part_of(whole: Inventory, kept: Iterable[Tensor], *warnings: str) -> Invento
 
 
 def knows_trainable(inventory: Inventory) -> bool:
-    """That an optimizer's state isn't trainable says nothing of the model beside it."""
+    """Whether the source says which of the model's weights are trainable.
+
+    That an optimizer's state isn't trainable says nothing of the model beside it.
+    """
     model = [tensor for tensor in inventory if tensor.role == "model"]
     return any(tensor.trainable is not None for tensor in model or inventory)
 

@@ -28,7 +28,10 @@ _OTHERS = {"b1": "bool", "V1": "void8", "V2": "bfloat16", "f1": "float8_e5m2"}
 
 
 class Header(NamedTuple):
-    """`dtype` is a number's, or "object", "str", or "other" for records and dates."""
+    """What an npy file says of its array.
+
+    `dtype` is a number's, or "object", "str", or "other" for records and dates.
+    """
 
     shape: tuple[int, ...]
     dtype: str
@@ -49,7 +52,7 @@ def length(start: bytes) -> int:
 
 @functools.lru_cache(maxsize=4096)
 def parse(header: bytes) -> Header:
-    """Takes the file's first `length` bytes."""
+    """Returns the header, given the file's first `length` bytes."""
     text = header[_text_at(header) :].decode("latin-1")
     if usual := _AS_NUMPY_WRITES.fullmatch(text):
         descr, shape = usual[1], tuple(map(int, usual[2].replace(",", " ").split()))
@@ -100,7 +103,7 @@ def _dtype(descr: str) -> str:
 
 
 def _dtype_of_alias(descr: str) -> str:
-    """NumPy loads spellings that it never writes, such as "float32" and "<d"."""
+    """Returns the dtype of a spelling that NumPy loads but never writes, such as "<d"."""
     name = descr.lstrip("<>|=")
     name = {"?": "bool", "F": "complex64", "D": "complex128"}.get(name, name)
     if re.fullmatch("[bhilqBHILQefd]", name):

@@ -80,7 +80,7 @@ def transfer_of(row: dict[str, Any]) -> Transfer:
 
 
 def check_totals(report: dict[str, Any], key: str, inventory: Inventory) -> None:
-    """Catches a report that was edited, or lost rows in a merge."""
+    """Raises if a report's totals differ from its rows, as after an edit or a bad merge."""
     stated, found = field(report, key, of_type(dict), {}), totals(inventory)
     for figure in ("tensors", "elements", "bytes"):
         if stated.get(figure, found[figure]) != found[figure]:

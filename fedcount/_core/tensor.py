@@ -183,12 +183,12 @@ def with_recorded_size(tensor: Tensor, size: int | None, bits: float | None) -> 
 
 
 def changed(tensor: Tensor, **fields: Any) -> Tensor:
-    """Changes what doesn't bear on a size, such as the path. A recorded size stays."""
+    """Returns `tensor` with other `fields`, which mustn't bear on its size."""
     return with_recorded_size(dataclasses.replace(tensor, **fields), tensor.bytes, tensor.bits)
 
 
 def renamed(tensor: Tensor, path: str) -> Tensor:
-    """Does what `changed` does for a path, in a fraction of the time."""
+    """Returns `tensor` with another path. It is several times as fast as `changed`."""
     copy = _copy(tensor)
     _SET_PATH(copy, path)
     return copy
@@ -213,7 +213,7 @@ def with_a_byte_each(tensor: Tensor) -> Tensor:
 
 
 def with_label(tensor: Tensor, label: str | None) -> Tensor:
-    """Does what `changed` does for a label, in a fraction of the time. `None` changes nothing."""
+    """Returns `tensor` with `label`, or as it is if that is `None`."""
     if label is None:
         return tensor
     copy = _copy(tensor)
@@ -236,7 +236,7 @@ def _check_texts(**fields: object) -> None:
 
 
 def as_count(name: str, value: Any) -> int:
-    """Takes any library's integer that is 0 or more."""
+    """Returns any library's integer as an int, or raises if it is none or is negative."""
     try:
         number = operator.index(None if isinstance(value, bool) else value)  # type: ignore[arg-type]
     except TypeError:
@@ -285,9 +285,12 @@ def whole_bytes(elements: int | None, bits: int | None) -> int | None:
     return None if elements is None or bits is None else (elements * bits + 7) // 8
 
 
-def weight(size: int | None) -> float:
-    """For sorting: an unknown size may be the largest."""
+def size_sort_key(size: int | None) -> float:
+    """Returns a key that sorts an unknown size last, as it may be the largest."""
     return math.inf if size is None else size
+
+
+weight = size_sort_key  # Goes once its callers use the other name.
 
 
 def shape_text(shape: Shape) -> str:

@@ -20,7 +20,10 @@ _IN_A_LAYER = ("kernel", "recurrent_kernel", "gamma", "beta", "moving_mean", "mo
 
 
 class Weight(NamedTuple):
-    """Weights lie in the order of their `rank`. Among those of one rank, the order is unknown."""
+    """One of a model's tensors, with its place in the model's order.
+
+    Weights lie in the order of their `rank`. Among those of one rank, the order is unknown.
+    """
 
     tensor: Tensor
     rank: Rank = ()
@@ -38,7 +41,7 @@ class Misfit(NamedTuple):
 
 
 def parts_of(path: str) -> tuple[str, ...]:
-    """Splits at "." too, as PyTorch joins its names with that."""
+    """Splits a path at "/", and at the "." with which PyTorch joins names."""
     return tuple(re.split(r"[/.]", path))
 
 
@@ -56,7 +59,7 @@ def arranged(shapes: Sequence[Shape], weights: Sequence[Weight]) -> list[Weight 
 
 
 def by_shape(shapes: Sequence[Shape], weights: Sequence[Weight]) -> list[Weight | None] | Misfit:
-    """As `arranged`, where not even the weights of one layer need be together."""
+    """Returns the weight at each position, judging by shape alone, in any order."""
     return _misfit(shapes, weights) or _by_shape(shapes, weights)
 
 
@@ -77,7 +80,10 @@ def _by_shape(shapes: Sequence[Shape], weights: Sequence[Weight]) -> list[Weight
 
 
 def _by_layer(shapes: Sequence[Shape], weights: Sequence[Weight]) -> list[Weight | None]:
-    """A layer's weights lie side by side, so a kernel of a shape of its own places its bias."""
+    """Returns the weight at each position, placing each layer's weights together.
+
+    A layer's weights lie side by side, so a kernel of a shape of its own places its bias.
+    """
     certain = _by_shape(shapes, weights)
     layers = grouped(weights, lambda weight: weight.parts[:-1]).values()
     # Layers that have the same shapes can be told from the others, but not from each other.

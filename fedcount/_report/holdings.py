@@ -41,8 +41,8 @@ def _row(name: str, tensors: Inventory, basis: Basis = Basis.BYTES) -> list[str]
 
 
 def _notes(payload: Payload, held: Inventory) -> Iterator[str]:
-    if unknown := [tensor.path for tensor in held if tensor.bytes is None]:
+    if unknown := sum(tensor.bytes is None for tensor in held):
         hint = assumptions.hint(held, prefix="held:", brief=True)
-        yield f"The round doesn't fix the size of {some(unknown, 2)}{hint}."
+        yield f"The size of {units.plural(unknown, 'held tensor')} is unknown{hint}."
     if in_doubt := [t.path for t in payload.never_sent or () if t.label == MAY_BE_SENT]:
         yield f"The round doesn't show whether {some(in_doubt, 2)} leaves the server."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from fedcount._core import secure_protocol, selection, traffic, units
+from fedcount._core import assumptions, secure_protocol, selection, traffic, units
 from fedcount._core.basis import DECLARED_WIDTH, PREDICTED, Basis
 from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory, has_declared_width
@@ -40,7 +40,8 @@ def tables(
     if not payload.data:
         summary.notes.append(Footnote(PREDICTED))
     if payload.assumed:
-        assumed = some([_assumed(one) for one in payload.assumed])
+        alike = assumptions.paths_by_claim(payload.assumed, _claim)
+        assumed = some([f"{some(paths, 2)} {claim}" for claim, paths in alike.items()])
         summary.notes.append(Footnote(f"The figures rest on assumed sizes: {assumed}."))
     if left_out and (left_out.down or left_out.up):
         summary.title = "Only the tensors that the globs keep"
@@ -53,9 +54,9 @@ def tables(
     return shown
 
 
-def _assumed(one: Assumption) -> str:
-    """Writes an assumption briefly, as "update [?,50] as [20,50] at 2 bits"."""
-    words = [one.path]
+def _claim(one: Assumption) -> str:
+    """Writes what is assumed briefly, as "[?,50] as [20,50]" or "up at 2 bits"."""
+    words = []
     if one.shape != one.declared:
         words.append(f"{shape_text(one.declared)} as {shape_text(one.shape)}")
     if one.dtype is not None:
@@ -81,7 +82,10 @@ def scope_label(scope: str, scale: Scale) -> str:
 
 
 def secure_share(up: Inventory) -> str:
-    """By elements. With an unknown size among them, only all or none can be told."""
+    """Writes the share of the elements that are securely summed.
+
+    By elements. With an unknown size among them, only all or none can be told.
+    """
     secure = [tensor.secure for tensor in up]
     if up and (all(secure) or not any(secure)):
         return "100%" if secure[0] else "0%"

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fedcount._core import units, widths
+from fedcount._core.basis import Basis
 from fedcount._core.iterables import grouped
-from fedcount._core.tensor import FIELDS, Tensor, shape_text, weight
+from fedcount._core.tensor import FIELDS, Tensor, shape_text, size_sort_key
 
 SCALARS = "(scalars)"
 _FEW_SCALARS = 3
@@ -46,8 +47,11 @@ class Row(NamedTuple):
         return least if known or least else None, False
 
     def sort_size(self) -> float:
-        size, is_exact = self.total("bytes")
-        return weight(size if is_exact else None)
+        """Returns its bytes for sorting, with a tensor at its declared width if it has one."""
+        return sum(
+            size_sort_key(Basis.of_flag(widths.has_declared_width(tensor)).size(tensor))
+            for tensor in self.tensors
+        )
 
 
 def fold(tensors: Iterable[Tensor], depth: int | None = None, top: int | None = None) -> list[Row]:
@@ -67,7 +71,10 @@ def fold(tensors: Iterable[Tensor], depth: int | None = None, top: int | None = 
 
 
 def _prefix(path: str, depth: int) -> str:
-    """In the last part of a path, a "." parts names too, as in PyTorch's `h.0.attn.weight`."""
+    """Returns the first `depth` parts of a path.
+
+    In the last part of a path, a "." parts names too, as in PyTorch's `h.0.attn.weight`.
+    """
     *folders, name = path.split("/")
     if depth <= len(folders):
         return "/".join(folders[:depth])
@@ -83,8 +90,9 @@ def with_scalars_folded(rows: list[Row]) -> list[Row]:
 
 
 def _is_scalar(row: Row) -> bool:
-    """A string may be of any size, so it keeps its row."""
-    return not row.is_group and row.tensors[0].shape == () and row.tensors[0].bytes is not None
+    """Whether it is one number of known size. A string may be large, so it is none."""
+    first = row.tensors[0]
+    return not row.is_group and first.shape == () and first.dtype != "str" and bool(first.bytes)
 
 
 def records(rows: Iterable[Row]) -> Iterator[list[object]]:

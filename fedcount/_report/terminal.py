@@ -23,7 +23,7 @@ _BREAKS = tuple(
 
 
 def render(tables: Iterable[Table], width: int | None = None) -> str:
-    """With no `width`, as in a pipe, every row stays on one line."""
+    """Returns the tables as text. With no `width`, as in a pipe, each row is one line."""
     prose = min(width or _PROSE_WIDTH, _PROSE_WIDTH)
     blocks = []
     for table in tables:
@@ -31,17 +31,18 @@ def render(tables: Iterable[Table], width: int | None = None) -> str:
         if table.columns:
             lines += _grid(table, width)
         blocks.append("\n".join(lines))
-        blocks.append("\n".join(_wrapped(table.notes, prose)))
+        blocks.append("\n".join(_wrapped(table.notes, prose, may_cut=width is not None)))
     return "\n\n".join(filter(None, blocks))
 
 
-def _wrapped(paragraphs: Iterable[str], width: int | None) -> Iterator[str]:
+def _wrapped(paragraphs: Iterable[str], width: int | None, may_cut: bool = True) -> Iterator[str]:
+    """Yields the lines. Without `may_cut`, a long word such as a path overflows its line."""
     for paragraph in map(visible, filter(None, paragraphs)):
         if width is None:
             yield paragraph
             continue
         held = _INSIDE_A_FIGURE.sub("\0", paragraph)
-        for line in textwrap.wrap(held, width, break_on_hyphens=False):
+        for line in textwrap.wrap(held, width, break_on_hyphens=False, break_long_words=may_cut):
             yield line.replace("\0", " ")
 
 
@@ -155,7 +156,7 @@ def _span(widths: list[int], gap: int) -> int:
 
 
 def _squeeze(widths: list[int], columns: list[Column], excess: int) -> None:
-    """Takes from the widest text first, and never from numbers."""
+    """Narrows the columns of text, the widest first. Numbers keep their width."""
     while excess > 0:
         spare = [
             0 if column.is_number else size - _LEAST_TEXT_WIDTH

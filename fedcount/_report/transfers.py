@@ -19,7 +19,10 @@ class _Section(NamedTuple):
 
 
 def table(payload: Payload, top: int | None, depth: int | None, fold_scalars: bool) -> Table:
-    """`top` keeps the heaviest rows each way, and `depth` joins paths that start alike."""
+    """Returns the table of all that crosses.
+
+    `top` keeps the heaviest rows each way, and `depth` joins paths that start alike.
+    """
     title = "Transfers"
     if top is not None and max(len(payload.down), len(payload.up)) > top:
         title = "The heaviest tensors"
@@ -39,7 +42,7 @@ def table(payload: Payload, top: int | None, depth: int | None, fold_scalars: bo
     if is_declared:
         columns += numbers("packed bytes")
     listing = Table(f"{title}, per client and round", columns)
-    for heading, section in sections:
+    for heading, section in filter(lambda section: section.rows, sections):
         listing.rows.append([heading] + [""] * (len(columns) - 1))
         for row in section:
             cells = _cells(row)
@@ -62,7 +65,7 @@ def _by_transfer(payload: Payload, depth: int | None, fold_scalars: bool) -> Ite
 
 
 def _label(row: Row) -> str:
-    """Leaves out a label that the path repeats."""
+    """Returns the row's label, or "" if its path says the same."""
     label = row.label
     return "" if f"/{label}/" in f"/{row.name}/" else label
 

@@ -72,7 +72,7 @@ def trace(program: Callable[..., Any], arguments: object) -> Round:
 
 
 def _is_program(value: Any) -> bool:
-    """Looks under `jit`, `grad` and `partial` for the function that DrJAX's decorator makes."""
+    """Whether it is what DrJAX's decorator makes, even under `jit`, `grad` or `partial`."""
     for _ in range(_MOST_WRAPPERS):
         if not callable(value):
             break
@@ -84,5 +84,5 @@ def _is_program(value: Any) -> bool:
 
 
 def _is_not_about_a_mesh(record: logging.LogRecord) -> bool:
-    """DrJAX warns at each `map_fn` that there are no devices to spread it over."""
+    """Filters out DrJAX's warning, at each `map_fn`, that it has no devices to spread over."""
     return not str(record.msg).startswith("No mesh")

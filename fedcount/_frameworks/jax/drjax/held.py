@@ -80,7 +80,7 @@ def _made_into(roots: Iterable[Value]) -> set[Value]:
 
 
 def _sources(value: Value) -> Iterator[Value]:
-    """Leaves out what only an uncounted loop's next step takes, and what only decides a branch."""
+    """Yields the arrays that `value` is computed from, but not from a loop's later steps."""
     for source in () if value.crossing else value.after:
         if source.uploads <= value.uploads and source.aval is not None:
             yield source

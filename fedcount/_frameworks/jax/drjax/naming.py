@@ -77,7 +77,7 @@ class Namer:
         )
 
     def label(self, first: Crossing, name: str, of_clients: Container[str]) -> str | None:
-        """Corrects a `name` that is a client's argument, where more than that is sent."""
+        """Returns a label where `name` is a client's argument, and more than that is sent."""
         if name not in of_clients or first.operand in self.arguments:
             return None
         if first.direction == "down":
@@ -94,7 +94,10 @@ class Namer:
         return (self.arguments[value] for value in sources if value in self.arguments)
 
     def _feeds(self, start: Value, crossing: Crossing) -> str | None:
-        """Takes the farthest result: an update feeds the momentum, and that the weights."""
+        """Returns the name of a result of the same size that `start` feeds.
+
+        Takes the farthest result: an update feeds the momentum, and that the weights.
+        """
         fed = [v for v in _alike(start, crossing, self._users.__getitem__) if v in self._results]
         return self._results[fed[-1]] if fed else None
 

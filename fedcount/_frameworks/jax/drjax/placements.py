@@ -9,7 +9,7 @@ from fedcount._frameworks.jax.drjax.values import Crossing, Value
 
 
 class Placements:
-    """Takes every transfer of a program, as a dead one shows a placement's size too."""
+    """The sizes of a program's placements, from all its transfers, dead ones included."""
 
     def __init__(self, crossings: Sequence[Crossing]) -> None:
         self._inner_depths: dict[str, int] = {}
