@@ -359,16 +359,20 @@ def rehearse(
     model: Any = None,
     timeout: float | None = None,
     in_place: bool = False,
+    include: Globs = (),
+    exclude: Globs = (),
+    assume: Assume | None = None,
+    bits: Bits | None = None,
 ) -> Run:
-    """Runs a Flower program in a child process, with no server, and says what it sends.
+    """Runs a program in a child process, with no server, and says what it sends.
 
         >>> run = fedcount.rehearse("examples/flower_pytorch", nodes=4, stop_after=1)
         >>> run.heaviest.up.parameters
         74650
 
     Args:
-      app: The folder with an app's pyproject.toml, or a script, a module or a notebook that
-        starts Flower. A script runs in the current folder.
+      app: A Flower app's folder, or a script, a module or a notebook that starts Flower or has
+        a `Meter`. A script runs in the current folder.
       nodes: How many clients. The default is the app's `num-supernodes`, or else 2. A
         simulation's script sets its own.
       rounds: The length of the run. Rounds that weren't rehearsed are taken to be like the
@@ -381,13 +385,15 @@ def rehearse(
       args: A script's own arguments.
       client: For a server's script, the client's script or module with its arguments, in which
         `{i}` counts from 0. Give one with `nodes`, or one for each client.
-      run: Which of a script's runs to count, from 1.
+      run: Which of a script's runs or Meters to count, from 1.
       python: The interpreter or environment to run in. It needn't have fedcount.
       stubs: Without data, the modules to stand in for, such as one that the machine lacks.
       model: A model or its file, whose names label the arrays that have only numbers.
       timeout: The seconds after which the program is ended, with an error.
       in_place: Whether the program may change its real files and report to its trackers. It
         needs data.
+      include, exclude, assume, bits: As for `payload`, and for every message. A glob that starts
+        with "up:" or "down:" is for that direction only.
 
     Raises:
       FedcountError: If Flower isn't installed, the target is no program, or the program fails.
@@ -411,6 +417,10 @@ def rehearse(
         model=model,
         timeout=timeout,
         in_place=in_place,
+        include=include,
+        exclude=exclude,
+        assume=assume,
+        bits=bits,
     )
 
 

@@ -127,7 +127,7 @@ def hint(tensors: Iterable[Tensor], prefix: str = "", brief: bool = False) -> st
     path, needed = shown[0]
     value = f"({needed})" if "," in needed else needed
     others = ", ..." if len(blanks) > 1 else ""
-    return f"{advice} (in Python, assume={{{path!r}: {value}{others}}})"
+    return f"{advice} (in Python, assume={{{path!r}: {value}{others}}}; a budget has that key too)"
 
 
 def _quoted(option: str) -> str:
