@@ -54,8 +54,8 @@ def local_update(model, images, labels):
     return {key: local[key] - model[key] for key in model}
 
 
-def top_1_percent(values):
-    threshold = np.quantile(np.abs(values), 0.99)
+def top_tenth(values):
+    threshold = np.sort(np.abs(values), axis=None)[-(values.size // 10)]
     return np.where(np.abs(values) >= threshold, values, 0)
 
 
@@ -111,8 +111,8 @@ def train(compress, count):
 def comparison():
     methods = {
         "FedAvg": train(lambda values: values, send_dense),
+        "top 10%": train(top_tenth, send_sparse),
         "signs": train(scaled_signs, send_signs),
-        "top 1%": train(top_1_percent, send_sparse),
     }
     return fedcount.compare(methods, score="accuracy", target=TARGET)
 

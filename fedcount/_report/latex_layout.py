@@ -114,12 +114,12 @@ def _layout(headings: list[list[str]], cells: Sequence[float], is_tight: bool) -
 
 
 def _on_two_lines(title: str, room: float) -> tuple[str, str]:
-    """Breaks a heading that is wider than `room` at the space that leaves it narrowest."""
+    """Breaks a heading at the first space that makes it fit `room`, or else narrowest."""
     words = title.split()
     if width_of(title) <= room or not words:
         return "", title
     breaks = [(" ".join(words[:at]), " ".join(words[at:])) for at in range(len(words))]
-    return min(breaks, key=lambda lines: max(map(width_of, lines)))
+    return min(breaks, key=lambda lines: max(room, *map(width_of, lines)))
 
 
 def _with_texts_folded(table: Table, layout: Layout) -> Layout:
