@@ -21,14 +21,15 @@ from fedcount._report.comparison_kinds import OF_MODELS, OF_ROUNDS, Cell, Kind
 from fedcount._report.table import Column, Table
 
 _TO_TARGET = ["rounds_to_target", "run_to_target", "run_to_target_ratio"]
-# What a default table gives up, in this order, to fit a page. Other columns or notes imply most.
+# What a default table gives up, in this order, to fit a page.
 SPARED_IN_TURN = (
     ("clients_per_round", "rounds"),
     ("both",),
     ("secure",),
-    ("ratio",),
     ("protocol",),
-    ("packed_down", "packed_up"),
+    ("ratio",),
+    ("down", "down_mean", "packed_down"),
+    ("up", "up_mean", "packed_up"),
 )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from fedcount._comparing import figures
-from fedcount._comparing.comparison import Comparison, curves_of, scale_of, scoring_of
+from fedcount._comparing.comparison import Comparison, curves_of, scale_of
 from fedcount._comparing.figures import Figure
 from fedcount._comparing.scores.curves import Curve
 from fedcount._core import secure_protocol, units
@@ -185,9 +185,7 @@ def _bits_per_parameter(cell: Cell) -> str:
 
 def _rounds_to_target(cell: Cell) -> str:
     reached = cell.curve.reached
-    if reached is None:
-        return f"never (best {best_score(cell.comparison, cell.name)})"
-    return units.count(reached.round)
+    return units.count(reached.round) if reached else "never"
 
 
 def _run_to_target(cell: Cell) -> str:
@@ -197,13 +195,6 @@ def _run_to_target(cell: Cell) -> str:
 def _run_to_target_ratio(cell: Cell) -> str:
     own, first = cell.curve, cell.baseline.curve
     return amounts.ratio(own.cost, first.cost) if own.reached and first.reached else "-"
-
-
-def best_score(comparison: Comparison, name: str) -> str:
-    """Writes an entry's best score, for a comparison that has a target."""
-    scoring, best = scoring_of(comparison), curves_of(comparison)[name].best
-    assert scoring and scoring.target and best is not None
-    return scoring.target.written(best)
 
 
 OF_ROUNDS = {

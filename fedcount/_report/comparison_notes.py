@@ -25,7 +25,7 @@ from fedcount._core.payload import DIRECTIONS
 from fedcount._core.run import Run
 from fedcount._core.tensor import MODEL_ROLES
 from fedcount._core.traffic import Scale, Scope
-from fedcount._report.comparison_kinds import Kind, best_score
+from fedcount._report.comparison_kinds import Kind
 from fedcount._report.latex import Footnote
 
 # A row's name, and a sentence with a place for the names of all the rows that it holds for.
@@ -83,7 +83,7 @@ def of_rounds(comparison: Comparison, kinds: Mapping[str, Kind]) -> Iterator[str
             yield "A run's total is of its own heaviest round, or its own heaviest client."
     yield from _joined(comparison, list(_row_remarks(comparison, kinds, scopes)))
     if any(kind.is_to_target for kind in kinds.values()):
-        yield from _joined(comparison, list(_target_remarks(comparison, kinds)))
+        yield from _joined(comparison, list(_target_remarks(comparison)))
     yield from _column_notes(comparison, kinds)
 
 
@@ -127,16 +127,16 @@ def _row_remarks(
         yield from ((name, text) for text in texts)
 
 
-def _target_remarks(comparison: Comparison, columns: Collection[str]) -> Iterator[_Remark]:
+def _target_remarks(comparison: Comparison) -> Iterator[_Remark]:
     scoring = asked_scoring(comparison)
-    assert scoring is not None
+    assert scoring and scoring.target
     for name, curve in curves_of(comparison).items():
         column = score_names.score_in(scoring.by_entry[name].name or "", name)
         if column and score_names.words(column) != score_names.words(scoring.name):
             yield name, f"The score of {{}} is {column}."
-        if curve.reached is None:
-            if "rounds_to_target" not in columns:
-                yield name, Footnote(f"The best score of {{}} is {best_score(comparison, name)}.")
+        if curve.reached is None and curve.best is not None:
+            best = scoring.target.written(curve.best)
+            yield name, Footnote(f"The best score of {{}} is {best}, short of the target.")
         elif curve.cost is None:
             yield name, "The bytes of {} to the target need the number of clients."
         elif curve.cost.projected:

@@ -52,9 +52,10 @@ def summary_for_a_page(comparison: Comparison, columns: _Columns, unit: str | No
         return table
     usual = kinds = comparison_columns.chosen(comparison, None)
     for spared in comparison_columns.SPARED_IN_TURN:
-        if latex_layout.fits(table):
+        fewer = {key: kind for key, kind in kinds.items() if key not in spared}
+        if latex_layout.fits(table) or not fewer:
             break
-        kinds = {key: kind for key, kind in kinds.items() if key not in spared}
+        kinds = fewer
         table = _table_of(comparison, kinds, unit)
     if left_out := [key for key in usual if key not in kinds]:
         table.notes.append(f"Left out to fit the page: {', '.join(left_out)}. See --columns.")

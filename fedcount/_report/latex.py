@@ -108,7 +108,7 @@ def _breakable(text: str) -> str:
     for word in unicodedata.normalize("NFC", visible(text)).split():
         pieces = _PIECE.findall(word) if len(word) > _LONGEST_WORD else [word]
         words.append(r"\allowbreak{}".join(map(_cell, pieces)))
-    return (r"\quad " if text.startswith("  ") else "") + " ".join(words)
+    return (r"\hangindent=2em\quad " if text.startswith("  ") else "") + " ".join(words)
 
 
 def _cell(text: str) -> str:

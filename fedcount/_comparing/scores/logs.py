@@ -124,8 +124,7 @@ def _points(sheet: Sheet, counters: Sequence[int], scored: int) -> list[_Point]:
     """Reads the numbers with the decimal mark that fits all of them."""
     rows = [
         Row(line, [cells[at] for at in (*counters, scored)])
-        for line, cells in sheet.rows()
-        if not numerals.is_missing(cells[scored])
+        for line, cells in _rows_with_a_score(sheet, scored)
     ]
     columns = [sheet.columns[at] for at in (*counters, scored)]
     if not rows:
@@ -149,6 +148,23 @@ def _points(sheet: Sheet, counters: Sequence[int], scored: int) -> list[_Point]:
             " the cells"
         )
     return readings[","]
+
+
+def _rows_with_a_score(sheet: Sheet, scored: int) -> Iterator[Row]:
+    """Yields the rows that have a score, and refuses a summary such as "Total" among them."""
+    starts_with_numbers = None
+    for row in sheet.rows():
+        if numerals.is_missing(row.cells[scored]):
+            continue
+        first = row.cells[0]
+        if starts_with_numbers is None:
+            starts_with_numbers = numerals.is_number(first)
+        if starts_with_numbers and not (numerals.is_missing(first) or numerals.is_number(first)):
+            raise FedcountError(
+                f"line {row.line} starts with {excerpt(first)} where the lines above have a number;"
+                " remove it if it is no round"
+            )
+        yield row
 
 
 def _read_with(mark: numerals.Mark, rows: list[Row], columns: list[str]) -> Iterator[_Point]:

@@ -68,8 +68,7 @@ def scores_matching(wanted: str | None, names: Sequence[str], entry: str) -> lis
     if wanted is not None:
         found = [name for name in possible if words(name).endswith(f" {words(wanted)}")]
     if not found:
-        is_unnamed = len(possible) == 1 and words(possible[0]) in _UNNAMED
-        return possible if is_unnamed else equal_to(entry, possible)
+        return equal_to(entry, possible) or [name for name in possible if words(name) in _UNNAMED]
     # wandb's export heads a column "RUN - SCORE".
     own = [name for name in found if words(name.rsplit(" - ", 1)[0]) == words(entry)]
     return own or found

@@ -54,48 +54,50 @@ class Sheet(NamedTuple):
             raise FedcountError(f"line {line} is not valid CSV ({error})") from None
 
 
+class _Candidate(NamedTuple):
+    """A row that may be the header, and the next row that has a number."""
+
+    sheet: Sheet
+    numbers: list[str]
+    is_right_above: bool
+
+
 def find(text: str, is_round_column: Callable[[str], bool]) -> Sheet:
     """Returns the table in `text`.
 
-    A header is a row of several names with a number in the next row. Settings above a table may
-    look like that too, so one that has a number below a column of rounds comes first.
+    A header is a row of several names above a row with a number. A title or some settings may look
+    like that too, so one that has a number below a column of rounds comes first.
     """
 
-    def likelihood(table: tuple[Sheet, list[str]]) -> tuple[bool, int]:
-        sheet, first_row = table
-        pairs = zip(sheet.columns, first_row, strict=False)
+    def likelihood(candidate: _Candidate) -> tuple[bool, bool, int]:
+        pairs = zip(candidate.sheet.columns, candidate.numbers, strict=False)
         has_round = any(numerals.is_number(cell) and is_round_column(name) for name, cell in pairs)
-        return has_round, len(sheet.header)
+        return has_round, candidate.is_right_above, len(candidate.sheet.header)
 
-    found = [table for delimiter in _DELIMITERS for table in _possible_tables(text, delimiter)]
     if not text.strip():
         raise FedcountError("the log is empty")
+    found = [one for delimiter in _DELIMITERS for one in _candidates(text, delimiter)]
     if not found:
         first = text.lstrip().partition("\n")[0]
         raise FedcountError(
             "expected CSV with a header, such as round,accuracy, and rows of numbers below it;"
             f" the file starts with {excerpt(first)}"
         )
-    return max(found, key=likelihood)[0]
+    return max(found, key=likelihood).sheet
 
 
-def _possible_tables(text: str, delimiter: str) -> Iterator[tuple[Sheet, list[str]]]:
-    """Yields a table for each row that may be a header, with the row below that."""
+def _candidates(text: str, delimiter: str) -> Iterator[_Candidate]:
     lines = io.StringIO(text)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    above: Sheet | None = None
+    above: list[Sheet] = []
     try:
-        for found in itertools.islice(reader, _MOST_ROWS_ABOVE):
-            cells = _trimmed(found)
-            if not cells:
-                continue
-            if above and any(map(numerals.is_number, cells)):
-                yield above, cells
-            names = [cell for cell in cells if cell and not numerals.is_number(cell)]
-            is_header = len(cells) > 1 and names and not numerals.is_number(cells[0])
-            above = None
-            if is_header:
-                above = Sheet(cells, delimiter, text, lines.tell(), reader.line_num)
+        for cells in filter(None, map(_trimmed, itertools.islice(reader, _MOST_ROWS_ABOVE))):
+            if any(map(numerals.is_number, cells)):
+                yield from (_Candidate(sheet, cells, sheet is above[-1]) for sheet in above)
+                above = []
+            has_names = any(cell and not numerals.is_number(cell) for cell in cells)
+            if len(cells) > 1 and has_names and not numerals.is_number(cells[0]):
+                above.append(Sheet(cells, delimiter, text, lines.tell(), reader.line_num))
     except csv.Error:
         return
 

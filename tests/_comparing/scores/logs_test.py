@@ -87,6 +87,8 @@ class LogsTest(base.TestCase):
         ("round,acc\n-1,0.5\n", None, "line 2: -1, .* no round's number"),
         ("round,acc\n1,0.5\n2,high\n", None, "line 3: 'high', in the column 'acc', is not a"),
         ("round;acc\n1;0,5\n2;0.6\n", None, "line 3: '0.6'.* another decimal mark"),
+        ("time,step,acc\n9,1,0.5\nTotal,3,1.1\n", "acc", "line 3 starts with 'Total'"),
+        ("round,acc\nno.,%\n1,50\n", None, "line 2: 'no.', in the column 'round', is not a"),
         ("round,acc\n1,0,5\n", None, "line 2 has 3 cells and the header has 2"),
         ('round,loss\n1,"2,302"\n', None, "line 2: the comma in '2,302' may be decimal"),
         ('round,acc\n1,0.5\n2,"0.6\n3,0.7\n', None, "not valid CSV"),
