@@ -20,7 +20,7 @@ TEST_IMAGES, TARGET = 360, 0.9
 def split_digits():
     """Returns each client's images and labels, mostly of two or three digits, and a test set."""
     images, labels = load_digits(return_X_y=True)
-    images, random = (images / 16).astype("float32"), np.random.default_rng(0)
+    images, random = images / 16, np.random.default_rng(0)
     test, train = np.split(random.permutation(len(labels)), [TEST_IMAGES])
     shards = np.array_split(train[np.argsort(labels[train], kind="stable")], 2 * CLIENTS)
     pairs = random.permutation(2 * CLIENTS).reshape(CLIENTS, 2)
@@ -42,7 +42,7 @@ def forward(model, images):
 
 def local_update(model, images, labels):
     """Returns what some steps of gradient descent on a client's images change in each weight."""
-    local = {key: weight.copy() for key, weight in model.items()}
+    local = {key: weight.astype("float64") for key, weight in model.items()}
     for _ in range(STEPS):
         hidden, logits = forward(local, images)
         error = np.exp(logits - logits.max(axis=1, keepdims=True))
@@ -51,7 +51,7 @@ def local_update(model, images, labels):
         error /= len(labels)
         local["hidden"] -= RATE * images.T @ (error @ local["output"].T * (hidden > 0))
         local["output"] -= RATE * hidden.T @ error
-    return {key: local[key] - model[key] for key in model}
+    return {key: (local[key] - model[key]).astype("float32") for key in model}
 
 
 def top_tenth(values):
@@ -108,13 +108,16 @@ def train(compress, count):
     return meter.recorded
 
 
-def comparison():
-    methods = {
+def train_all():
+    return {
         "FedAvg": train(lambda values: values, send_dense),
         "top 10%": train(top_tenth, send_sparse),
         "signs": train(scaled_signs, send_signs),
     }
-    return fedcount.compare(methods, score="accuracy", target=TARGET)
+
+
+def comparison():
+    return fedcount.compare(train_all(), score="accuracy", target=TARGET)
 
 
 if __name__ == "__main__":

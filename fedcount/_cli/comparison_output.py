@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import click
 
 from fedcount._cli import options, output
-from fedcount._comparing.comparison import Comparison, swept
+from fedcount._comparing.comparison import Comparison
 from fedcount._comparing.remarks import warnings_of
 from fedcount._core.errors import naming
 from fedcount._report import (
@@ -18,7 +18,6 @@ from fedcount._report import (
     comparison_kinds,
     comparison_records,
     comparisons,
-    sweep_chart,
 )
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -72,8 +71,8 @@ def show(comparison: Comparison, layout: Layout) -> None:
     form, keys, unit, top, chart = layout
     comparison_columns.chosen(comparison, keys)  # A wrong column must leave no chart behind.
     notes = []
-    if chart and swept(comparison).trials:
-        notes = sweep_chart.draw(chart, comparison, keys, unit)
+    if chart and not comparison.entries:
+        notes = [f"every setting failed, so {chart} is not drawn"]
     elif chart:
         notes = charts.save(comparison_charts.figure_of(comparison, keys, unit), chart)
     output.show(

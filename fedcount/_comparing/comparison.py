@@ -183,11 +183,6 @@ class Comparison(Displayed):
         }
 
 
-def parsed_scale(clients: object, rounds: object, uplink: object, downlink: object) -> Scale:
-    """Checks these options of `compare`, and returns them as a `Scale`."""
-    return Scale.of(clients=clients, rounds=rounds, uplink=uplink, downlink=downlink)
-
-
 def check_names(entries: Mapping[str, object]) -> None:
     """Raises unless `entries` is a dict of two or more, by name."""
     if not isinstance(entries, Mapping):

@@ -87,13 +87,9 @@ def table(comparison: Comparison, kinds: dict[str, Kind], unit: str | None) -> T
     if not sweep.trials:
         return Table("", [Column("name"), *columns], [[name, *row] for name, row in cells.items()])
     listing = Table("", [*map(Column, sweep.keys), *columns])
-    outcome = ["fits"] if sweep.limits else ["result"] if comparison.errors else []
-    listing.columns += map(Column, outcome)
     for trial in sweep.trials:
-        word = "failed" if trial.error else {None: "ok", True: "yes", False: "no"}[trial.fits]
-        row = [*map(trials.text_of, trial.settings.values())]
-        row += cells.get(trial.name, ["?"] * len(kinds))
-        listing.rows.append([*row, word] if outcome else row)
+        settings = map(trials.text_of, trial.settings.values())
+        listing.rows.append([*settings, *cells.get(trial.name, ["?"] * len(kinds))])
     return listing
 
 
@@ -126,7 +122,6 @@ def _usual(comparison: Comparison) -> list[str]:
         return [*sizes, *(["time"] if has_time else []), *_TO_TARGET]
     rounds = [figures.one_round(value) for value in senders(comparison).values()]
     unpacked = rounds if scale.basis is Basis.BYTES else []
-    has_packed_limit = any(limit.key == "packed_both" for limit in swept(comparison).limits)
     wanted = {
         "packed_down": any(sent.down.packed_bytes != sent.down.bytes for sent in unpacked),
         "packed_up": any(sent.up.packed_bytes != sent.up.bytes for sent in unpacked),
@@ -138,7 +133,6 @@ def _usual(comparison: Comparison) -> list[str]:
         "clients_per_round": has_runs,
         "rounds": has_runs,
         "run": has_runs or (scale.clients and scale.rounds),
-        "run_packed": unpacked and has_packed_limit,
         "run_ratio": has_runs and not swept(comparison).limits,
     }
     return [*sizes, "both", "ratio", *(key for key, is_wanted in wanted.items() if is_wanted)]

@@ -21,7 +21,7 @@ from fedcount._core import run as runs
 from fedcount._core.basis import DECLARED_WIDTH, Basis
 from fedcount._core.errors import some
 from fedcount._core.inventory import has_exact_bytes
-from fedcount._core.payload import DIRECTIONS
+from fedcount._core.payload import DIRECTIONS, Assumption
 from fedcount._core.run import Run
 from fedcount._core.tensor import MODEL_ROLES
 from fedcount._core.traffic import Scale, Scope
@@ -41,7 +41,7 @@ def footnotes(comparison: Comparison) -> list[Footnote]:
             remarks.append((name, "The sizes of {} are predicted, by a rehearsal without data."))
         assumed = adjusting.assumed_in(value)
         for what, paths in {
-            "sizes": [one.path for one in assumed if one.bits is None],
+            "sizes": [one.path for one in assumed if _has_assumed_size(one)],
             "widths": [one.path for one in assumed if one.bits is not None],
         }.items():
             if paths:
@@ -51,6 +51,10 @@ def footnotes(comparison: Comparison) -> list[Footnote]:
     if scale_of(comparison).basis is Basis.PACKED:
         notes.insert(0, "Sizes are packed bytes." if comparison.packed else DECLARED_WIDTH)
     return list(map(Footnote, notes))
+
+
+def _has_assumed_size(one: Assumption) -> bool:
+    return one.declared != one.shape or one.dtype is not None or one.string_bytes is not None
 
 
 def of_models(comparison: Comparison) -> Iterator[str]:
@@ -147,18 +151,19 @@ def _target_remarks(comparison: Comparison) -> Iterator[_Remark]:
 
 def _of_length(run: Run) -> Iterator[str]:
     """Says where a run's total isn't of rounds that all ran."""
-    rounds = units.plural(run.rounds, "round")
-    if runs.is_projected(run) and not figures.is_projected(run):
+    ran = f"{units.plural(run.rehearsed_rounds, 'round')} ran"
+    if figures.is_projected(run):
         yield (
-            f"The total of {{}} is a lower bound (≥): {run.rehearsed_rounds:,} of {rounds} ran, and"
-            " they were not steady, so the rest are unknown."
+            f"The total of {{}} is projected (≈): {ran}, and the rest are taken to be like the"
+            " last."
         )
     elif runs.is_projected(run):
         yield (
-            f"The total of {{}} is projected (≈): {run.rehearsed_rounds:,} of {rounds} ran, and the"
-            " rest are taken to be like the last."
+            f"The total of {{}} is a lower bound (≥): {ran}, and the rest are unknown, as the"
+            " rounds are not steady."
         )
     if run.stopped:
+        rounds = units.plural(run.rounds, "round")
         yield f"The run of {{}} was stopped after {rounds}, and has more."
 
 

@@ -16,6 +16,7 @@ from fedcount._core.traffic import Scale
 from fedcount._report import amounts, changes, comparison_columns, comparison_notes, latex_layout
 from fedcount._report.comparison_kinds import Kind
 from fedcount._report.table import Table
+from fedcount._report.verdicts import sweeps
 
 _Columns = str | Iterable[str] | None
 
@@ -40,9 +41,7 @@ def summary(comparison: Comparison, columns: _Columns = None, unit: str | None =
     """Returns the table that has a row for each entry."""
     amounts.check_unit(unit)
     kinds = comparison_columns.chosen(comparison, comparison_columns.parsed(columns))
-    table = _table_of(comparison, kinds, unit)
-    table.is_as_chosen = columns is not None
-    return table
+    return _table_of(comparison, kinds, unit, is_as_chosen=columns is not None)
 
 
 def summary_for_a_page(comparison: Comparison, columns: _Columns, unit: str | None) -> Table:
@@ -56,14 +55,18 @@ def summary_for_a_page(comparison: Comparison, columns: _Columns, unit: str | No
         if latex_layout.fits(table) or not fewer:
             break
         kinds = fewer
-        table = _table_of(comparison, kinds, unit)
+        table = _table_of(comparison, kinds, unit, is_as_chosen=False)
     if left_out := [key for key in usual if key not in kinds]:
         table.notes.append(f"Left out to fit the page: {', '.join(left_out)}. See --columns.")
     return table
 
 
-def _table_of(comparison: Comparison, kinds: dict[str, Kind], unit: str | None) -> Table:
+def _table_of(
+    comparison: Comparison, kinds: dict[str, Kind], unit: str | None, is_as_chosen: bool
+) -> Table:
     table = comparison_columns.table(comparison, kinds, unit)
+    table.is_as_chosen = is_as_chosen
+    sweeps.add_outcome(table, swept(comparison), unit, with_figures=not is_as_chosen)
     table.notes += comparison_notes.footnotes(comparison)
     if models(comparison):
         table.notes += comparison_notes.of_models(comparison)

@@ -43,7 +43,9 @@ class WidthsTest(base.TestCase):
         self.assertEqual(entry["traffic"]["client_seconds_per_round"]["up"], 0.25)
         _, record = csv.DictReader(io.StringIO(compared.to_csv()))
         keys = "up_bytes", "up_seconds", "run_packed_ratio", "basis"
-        self.assertEqual([record[key] for key in keys], ["1000000", "0.25", "0.03125", "packed_bytes"])
+        self.assertEqual(
+            [record[key] for key in keys], ["1000000", "0.25", "0.03125", "packed_bytes"]
+        )
 
     def test_a_secure_sum_is_packed_only_on_request(self):
         self.write("a", wire.one_round(wire.tensor(10), wire.tensor(100)))
@@ -57,8 +59,12 @@ class WidthsTest(base.TestCase):
         top = np.where(np.arange(1000) < 10, weights, 0)
         compared = fedcount.compare({"full": uploads(weights), "top": uploads(top, sparse=True)})
         # 10 values and 10 indices, of 32 bits each.
-        self.assertEqual([e["bits_per_parameter"] for e in compared.to_dict()["entries"]], [32, 0.64])
-        self.assertIn("1,000 parameters of full", compared.to_markdown(columns="bits_per_parameter"))
+        self.assertEqual(
+            [e["bits_per_parameter"] for e in compared.to_dict()["entries"]], [32, 0.64]
+        )
+        self.assertIn(
+            "1,000 parameters of full", compared.to_markdown(columns="bits_per_parameter")
+        )
 
 
 class MeansTest(base.TestCase):
@@ -85,7 +91,9 @@ class OptionsTest(base.TestCase):
         self.assertRegex(compared.to_latex(), r"(?m)^\\multicolumn.* assumed widths of update")
         self.assertRegex(compared.to_latex(), r"(?m)^\\multicolumn.* open rest on assumed sizes")
         self.assertEqual(self.json("compare", "known", "open", *flags), compared.to_dict())
-        self.assert_refused("--bits: the glob 'w' matches no", "compare", "known", "open", "--bits=w=1")
+        self.assert_refused(
+            "--bits: the glob 'w' matches no", "compare", "known", "open", "--bits=w=1"
+        )
 
     def test_models_take_the_options_too(self):
         models = {"a": "<w=float32[100],b=int8[9]>", "b": "<v=float32[100]>"}

@@ -188,6 +188,12 @@ def _own(value: Compared, wanted: str | None, entry: str) -> Scores:
 def _with_round_0_settled(scores: Scores, length: int | None) -> Scores:
     """Takes a log's 0 for the state before training, unless the run's length speaks against it."""
     column, last = scores.counted_from_0, max(scores.by_round)
+    if scores.name is None and 0 in scores.by_round and last + 1 == length:
+        warning = (
+            f"its scores go from round 0 to {last:,} and the run has {last + 1:,}; a score at 0 is"
+            " taken to come before any round, so give the first round's score at 1"
+        )
+        return scores._replace(warnings=(warning,))
     if column is None or last == length:
         return scores
     if last + 1 == length:

@@ -154,6 +154,8 @@ class TargetTest(TestCase):
         self.assert_refused(r"from 0 to 2 and the run has 3 .*'round\+1'", *command, "--rounds=3")
         counters = "--round-column=round", "--round-column=round+1"
         self.assertEqual(outcome("--rounds=3", *counters), (3, 0))
+        (warning,) = self.compared({0: 0.1, 2: 0.9}, rounds=3).to_dict()["warnings"]
+        self.assertStartsWith(warning, "half: its scores go from round 0 to 2 and the run has 3")
 
 
 class RunsTest(TestCase):
