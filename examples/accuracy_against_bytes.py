@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.datasets import load_digits
+from threadpoolctl import threadpool_limits  # It comes with scikit-learn.
 
 import fedcount
 
@@ -91,6 +92,8 @@ def with_error_feedback(compress):
     return compressed
 
 
+# On a busy machine, several threads take many times longer over matrices this small.
+@threadpool_limits.wrap(limits=1)
 def train(compress, count):
     """Runs FedAvg with the updates compressed both ways, and returns what the Meter recorded."""
     data, (test_images, test_labels) = split_digits()
