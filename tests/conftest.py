@@ -13,13 +13,15 @@ os.environ["FLWR_HOME"] = os.path.join(tempfile.gettempdir(), f"fedcount-flwr-{o
 
 # The end of a file's name: the suites that run it. The first that fits decides.
 _NEEDS = {
+    "_old_tff_test.py": {"tff-0.61", "floors"},
+    "_other_tff_test.py": {"other-tff"},
     "_tff_test.py": {"tff"},
     "_language_test.py": {"language"},
     "_live_test.py": {"tff", "language"},
     "_current_test.py": {"current"},
     "_flower_test.py": {"current", "flower-oldest"},
     "_flower_oldest_test.py": {"flower-oldest"},
-    "_test.py": {"bare", "tff"},
+    "_test.py": {"bare", "tff", "floors"},
 }
 _SIGNS = {
     "tff": "tensorflow_federated",
@@ -37,7 +39,14 @@ def _installed_suite():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--suite", choices=["bare", *_SIGNS], default=_installed_suite())
+    suites = sorted(set().union(*_NEEDS.values()))
+    parser.addoption("--suite", choices=suites, default=_installed_suite())
+
+
+def pytest_configure(config):
+    # Old libraries use what Python and their own dependencies have since deprecated.
+    if config.getoption("suite") in _NEEDS["_old_tff_test.py"]:
+        config.addinivalue_line("filterwarnings", r"ignore:::(?!fedcount|tests)")
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -36,13 +36,16 @@ class Environment(NamedTuple):
 
 ENVIRONMENTS = {
     "tff": Environment("tff.txt", (11, 10)),
+    "tff-0.61": Environment("tff-0.61.txt", (10,)),
+    "tff-0.24": Environment("tff-0.24.txt", (9,), has_fedcount=False),
+    "floors": Environment("floors.txt", (10,)),
     "language": Environment("language.txt", (13, 12, 11, 10)),
     "current": Environment("current.txt", (11, 12, 13), has_torch=True, has_quantizers=True),
     "flower-oldest": Environment("flower-oldest.txt", (11, 12), has_torch=True),
     "flower-1.5": Environment("flower-1.5.txt", (10, 11, 12), has_fedcount=False),
     "flower-1.9": Environment("flower-1.9.txt", (11, 12, 10), has_fedcount=False),
     "oldest": Environment("bare.txt", (10, 11, 12, 13)),
-    "newest": Environment("bare.txt", (13, 12, 11, 10)),
+    "newest": Environment("bare.txt", (14, 13, 12, 11, 10)),
     "lint": Environment("lint.txt", (11, 12, 13, 10)),
     "fuzz": Environment("fuzz.txt", (11, 12, 13)),
 }

@@ -198,9 +198,12 @@ def model_listing(model: Any) -> dict[str, Any]:
       `quantized`: the mode of each quantized layer.
       `building`: what `_building` says of the Keras model, if there is one.
     """
+    network = model if is_keras(model) else getattr(model, "_keras_model", None)
+    building = _building(network) if is_keras(network) else None
+    if building and not building[1]:  # Asking it for its weights would raise.
+        return {"variables": [], "quantized": {}, "building": building}
     metrics, quantized = set(), {}
     if is_keras(model):
-        network = model
         trainable = set(map(id, model.trainable_weights))
         weights = [(variable, id(variable) in trainable) for variable in model.weights]
         metrics = {id(variable) for metric in model.metrics for variable in metric.variables}
@@ -209,7 +212,6 @@ def model_listing(model: Any) -> dict[str, Any]:
                 quantized[layer.name] = layer.quantization_mode
     else:
         prefix = next(prefix for name, prefix in _TFF_MODELS.items() if is_a(model, TFF, name))
-        network = getattr(model, "_keras_model", None)
         flatten = sys.modules["tensorflow"].nest.flatten
         weights = [(v, True) for v in flatten(getattr(model, f"{prefix}trainable_variables"))]
         weights += [(v, False) for v in flatten(getattr(model, f"{prefix}non_trainable_variables"))]
@@ -220,7 +222,6 @@ def model_listing(model: Any) -> dict[str, Any]:
             name = getattr(variable, "path", None) or variable.name
             is_metric = id(variable) in metrics
             variables[id(variable)] = (name, *_dtype_and_shape(variable), is_trainable, is_metric)
-    building = _building(network) if is_keras(network) else None
     return {"variables": list(variables.values()), "quantized": quantized, "building": building}
 
 

@@ -58,7 +58,8 @@ def count_tensors_in_type(
                         for dimension in node._shape if kind is _OPEN_TENSOR else node.shape:
                             size *= index(dimension)  # A NumPy integer could overflow.
                         parameters += size
-                    except TypeError:  # The shape, or a dimension, is None.
+                    # The shape or a dimension is None, or an older TFF's shape has no rank.
+                    except (TypeError, ValueError):
                         unspecified += 1
             elif (key := id(node)) in known:
                 more_tensors, more_parameters, more_unspecified = known[key]

@@ -1,6 +1,7 @@
 """The one module that knows how TFF and federated-language differ.
 
-Neither is ever imported here. An object of a library proves that it is loaded.
+TFF's main branch has no types or computations of its own: it is federated-language with TFF's
+processes. Neither library is ever imported here. An object of one proves that it is loaded.
 """
 
 import dataclasses
@@ -46,9 +47,18 @@ def _library(module: ModuleType) -> Library:
 
 def _loaded() -> Iterator[Library]:
     for name in (LANGUAGE, TFF):
-        # TFF's main branch has no types or computations of its own, but federated-language's.
         if (module := sys.modules.get(name)) and (name == LANGUAGE or hasattr(module, "types")):
             yield _library(module)
+
+
+def language_of_tff() -> Any:
+    """Returns the module that has the loaded TFF's types and intrinsics."""
+    return sys.modules[TFF if hasattr(sys.modules[TFF], "types") else LANGUAGE]
+
+
+def is_computation_of_tff(value: object) -> bool:
+    """Whether TFF is loaded, and `value` is a computation that it can compile."""
+    return bool(sys.modules.get(TFF)) and isinstance(value, _library(language_of_tff()).computation)
 
 
 def of_type(value: object) -> Library | None:
@@ -76,7 +86,7 @@ def proto_of(computation: Any) -> Any:
 
 def struct_fields(value: object) -> Iterable[tuple[str | None, Any]] | None:
     """Returns the fields of a `Struct` of values, as TFF's computations return them."""
-    for name in (_TFF_STRUCTURE, f"{LANGUAGE}.common_libs.structure"):
+    for name in (f"{LANGUAGE}.common_libs.structure", _TFF_STRUCTURE):
         if is_a(value, name, "Struct"):
             return list(sys.modules[name].iter_elements(value))
     return None

@@ -1,5 +1,7 @@
 """Turns stored bytes into NumPy arrays. Only reading values imports this."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any

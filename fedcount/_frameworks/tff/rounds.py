@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any
 
 from fedcount._core.inventory import Inventory
-from fedcount._core.loaded import is_a
 from fedcount._core.payload import Payload
 from fedcount._core.sources import Factory, Round
 from fedcount._frameworks.tff import aggregators, map_reduce
@@ -30,7 +29,7 @@ class LiveRound(Round):
         return bytes(libraries.proto_of(self._computation).SerializeToString(deterministic=True))
 
     def map_reduce_form(self) -> Any:
-        if not is_a(self._computation, libraries.TFF, "Computation"):
+        if not libraries.is_computation_of_tff(self._computation):
             return super().map_reduce_form()
         return map_reduce.compile_form(self._source)
 
