@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fedcount._core.inventory import Inventory
 from fedcount._core.run import Run
-from fedcount._core.tensor import Tensor, weight
+from fedcount._core.tensor import Tensor, size_sort_key
 from fedcount._limits.measures import Measure
 from fedcount._limits.table import Limit
 
@@ -55,16 +55,18 @@ class Figure(NamedTuple):
 
     def shares(self) -> dict[Tensor, int | None]:
         """Returns how much of it each path has, by the heaviest tensor at that path."""
-        measure, heaviest = self.measure, dict[str, Tensor]()
+        heaviest: dict[str, tuple[float, Tensor]] = {}
         amounts: dict[str, int | None] = {}
         for tensors, times in self.parts:
             for tensor in tensors:
-                size, so_far = measure.of_tensor(tensor), amounts.get(tensor.path, 0)
-                is_known = size is not None and so_far is not None
-                amounts[tensor.path] = (so_far or 0) + (size or 0) * times if is_known else None
-                if weight(size) >= weight(measure.of_tensor(heaviest.get(tensor.path, tensor))):
-                    heaviest[tensor.path] = tensor
-        return {tensor: amounts[path] for path, tensor in heaviest.items()}
+                size, so_far = self.measure.of_tensor(tensor), amounts.get(tensor.path, 0)
+                amounts[tensor.path] = (
+                    None if size is None or so_far is None else so_far + size * times
+                )
+                rank = size_sort_key(size)
+                if tensor.path not in heaviest or rank > heaviest[tensor.path][0]:
+                    heaviest[tensor.path] = rank, tensor
+        return {tensor: amounts[path] for path, (_, tensor) in heaviest.items()}
 
 
 class LeftOut(NamedTuple):

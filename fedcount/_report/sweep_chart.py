@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from fedcount._comparing.comparison import Comparison, swept
@@ -36,15 +35,6 @@ class _Axis(NamedTuple):
 
     def place(self, trial: Trial) -> Any:
         return self.places[text_of(trial.settings[self.key])]
-
-
-def draw(
-    path: Path, comparison: Comparison, columns: Sequence[str] | None, unit: str | None
-) -> list[str]:
-    """Writes the chart, and returns any warnings."""
-    if not comparison.entries:
-        return [f"every setting failed, so {path} is not drawn"]
-    return charts.save(figure_of(comparison, columns, unit), path)
 
 
 def figure_of(comparison: Comparison, columns: Sequence[str] | None, unit: str | None) -> Any:

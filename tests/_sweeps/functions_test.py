@@ -35,6 +35,10 @@ def strict(up, extra=None):
 def falls(up):
     return sends(100 - up)
 
+def predicted(up):
+    from tests.support.runs import played
+    return played({0: (5, up)}, data=False)
+
 def model(width):
     return f"float32[{width}]"
 """
@@ -145,6 +149,8 @@ class CommandTest(base.TestCase):
         ("sends --vary up=5,6 --max-up 4", 1, "None of these is known to fit 4 B up."),
         ("falls --vary up=1..12 --max-up 95", 2, "There is no answer"),
         ("sends --vary up=13", 2, "Error in up=13: raised ValueError at f.py, line 6: unlucky"),
+        ("predicted --vary up=1,2 --max-up 9", 0, "are predicted"),
+        ("model --vary width=1..9 --max-bytes 20", 0, "fits 20 B in the model is 5."),
         ("model --vary width=1,3", 0, "3 3 3.00× 12 B"),
     )
     def test_findings_and_exit_codes(self, line, code, words):
@@ -167,6 +173,21 @@ class CommandTest(base.TestCase):
         self.assertIn("unlucky", failed["error"])
         for form in ("markdown", "latex"):
             self.assertRegex(self.sweep(line + form).out, r"(?s)13 . \? .*failed.*unlucky")
+
+    def test_the_table_has_each_figure_that_was_judged(self):
+        ran = self.sweep("sends --vary up=None,20,21 --max-up-elements 20 --max-up 99")
+        header, _, *rows = (" ".join(line.split()) for line in ran.out.splitlines()[1:6])
+        self.assertEndsWith(header, "packed up up elements fits")
+        self.assertEqual(
+            [row.split()[-2:] for row in rows], [["?", "unknown"], ["20", "yes"], ["21", "no"]]
+        )
+
+    def test_a_glob_needs_to_match_in_only_one_setting(self):
+        line = "sends --vary up=None,20 --max-up 8 --assume up:w=8 --json"
+        self.assertEqual(
+            [one["fits"] for one in json.loads(self.sweep(line).out)["entries"]], [True, False]
+        )
+        self.assertIn("'typo' matches no tensor", self.sweep(f"{line} --exclude typo").err)
 
     def test_values_as_typed(self):
         values = "1e-3,true,None,small,'7',[1,2],'a,b',007"
@@ -222,6 +243,10 @@ class CommandTest(base.TestCase):
         self.assertEqual(self.sweep(line).code, 2)
         texts = re.findall(r">([^<>]+)</text>", (self.folder / "c.svg").read_text())
         self.assertContainsSubset(["up", "limit: 30 B up", "up, down=1", "up, down=2"], texts)
+        self.assertEqual(self.sweep("predicted --vary up=1,2 --max-up 9 --output c.svg").code, 0)
+        self.assertEqual((self.folder / "c.svg").read_text().count("predicted"), 1)
+        self.sweep("sends --vary up=1,2 --output c.pdf")
+        self.assertEqual((self.folder / "c.pdf").read_bytes()[:4], b"%PDF")
 
 
 if __name__ == "__main__":

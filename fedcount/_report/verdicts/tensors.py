@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fedcount._comparing import alignment
 from fedcount._core import units
-from fedcount._core.tensor import Tensor, type_text, weight
+from fedcount._core.tensor import Tensor, size_sort_key, type_text
 from fedcount._limits.measures import Measure
 from fedcount._limits.results import Result, Verdict
 from fedcount._limits.table import Extent
@@ -101,7 +101,7 @@ def _heaviest(columns: list[_Breakdown]) -> list[str]:
     """Returns the names to show: each column's heaviest, then each one's second, and so on."""
     places: dict[str, int] = {}
     for one in columns:
-        amounts = {name: weight(share.amount) for name, share in one.shares.items()}
+        amounts = {name: size_sort_key(share.amount) for name, share in one.shares.items()}
         for place, name in enumerate(sorted(amounts, key=amounts.__getitem__, reverse=True)):
             places[name] = min(place, places.get(name, place))
     ordered = sorted(places, key=places.__getitem__)
