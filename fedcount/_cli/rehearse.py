@@ -38,8 +38,7 @@ def command(
       fedcount rehearse main.py -- --rounds 3
       fedcount rehearse server.py --client 'client.py --id {i}' --nodes 3
     """
-    down, up = options.rates(downlink, uplink)
-    scale = Scale(downlink=down, uplink=up)
+    scale = Scale.of(uplink=uplink, downlink=downlink, dashes="--")
     advice: list[str] = []
     with rehearsal_progress.shown() as progress:
         run = programs.rehearse(

@@ -11,7 +11,8 @@ from typing import Any
 
 from fedcount._rehearsal.request import Config
 
-_BLANK = "..."
+_OPTION = re.compile(r"--?[A-Za-z][\w-]*")
+_WORD = re.compile(r"[a-z]{1,5}")
 _NUMBER = re.compile(r"[-+]?[0-9]{0,9}\.?[0-9]{0,9}(e[-+]?[0-9]+)?")
 
 
@@ -68,16 +69,24 @@ class Command:
         nodes = (self.nodes or found.nodes) if found.client else self.nodes
         return found.but(args=self.args or found.args, nodes=nodes, loaders=self.loaders)
 
-    def blanked(self, text: str) -> str:
-        """Returns a text of the program's with none of the values that the program was given.
+    def blanked(self, text: str, *, is_prose: bool = False) -> str:
+        """Returns a text with each value that the program was given replaced, as by `<--key>`.
 
-        A short number stays: it is no secret, and would be found in lines and sizes too.
+        A short number stays: it is no secret, and would be found in lines and sizes too. So does
+        a short word in a text that `is_prose` of fedcount's own.
         """
-        for value in sorted(set(self._values()), key=len, reverse=True):
-            if any(map(str.isalnum, value)) and not _NUMBER.fullmatch(value):
-                pattern = re.escape(value).replace(re.escape("{i}"), r"\d+")
-                text = re.sub(rf"(?<![^\W_]){pattern}(?![^\W_])", _BLANK, text)
-        return text
+        names = {
+            value: name
+            for name, value in self._values()
+            if any(map(str.isalnum, value)) and not _NUMBER.fullmatch(value)
+            if not (is_prose and _WORD.fullmatch(value))
+        }
+        if not names:
+            return text
+        values = sorted(names, key=len, reverse=True)
+        groups = (f"({re.escape(one).replace(re.escape('{i}'), '[0-9]+')})" for one in values)
+        pattern = rf"(?<![^\W_])(?:{'|'.join(groups)})(?![^\W_])"
+        return re.sub(pattern, lambda found: f"<{names[values[(found.lastindex or 1) - 1]]}>", text)
 
     def __str__(self) -> str:
         command = shlex.join(["fedcount", "rehearse", *self._words()])
@@ -94,8 +103,8 @@ class Command:
             "--nodes": self.nodes,
             "--run": self.run if self.run != 1 else None,
             "--python": self.python,
-            "--run-config": _settings(self.run_config),
-            "--node-config": _settings(self.node_config),
+            "--run-config": as_texts(self.run_config),
+            "--node-config": as_texts(self.node_config),
             "--stop-after": self.stop_after,
             "--rounds": self.rounds,
             "--no-data": not self.data,
@@ -111,21 +120,23 @@ class Command:
         yield from self.others
         yield from ["--", *self.args] if self.args else []
 
-    def _values(self) -> Iterator[str]:
-        words = list(self.args)
-        for text in self.client:
-            words += _split(text)[1:]
-        for text in (*_settings(self.run_config), *_settings(self.node_config)):
-            words += _split(text)
-        for word in words:
-            name, equals, value = word.partition("=")
-            if not name.startswith("-"):
-                yield word
-            if equals:
-                yield value
+    def _values(self) -> Iterator[tuple[str, str]]:
+        """Yields each value among the program's arguments and settings, after what it is for."""
+        configs = (*as_texts(self.run_config), *as_texts(self.node_config))
+        for words in (
+            self.args,
+            *(_split(text)[1:] for text in self.client),
+            *map(_split, configs),
+        ):
+            for before, word in zip(["", *words], words, strict=False):
+                name, equals, value = word.partition("=")
+                if not word.startswith("-"):
+                    yield before if _OPTION.fullmatch(before) else "argument", word
+                if equals:
+                    yield name if name.startswith("-") else "argument", value
 
 
-def _settings(config: Config) -> tuple[str, ...]:
+def as_texts(config: Config) -> tuple[str, ...]:
     """Returns the texts of --run-config for a config that may be a mapping."""
     if not isinstance(config, Mapping):
         return tuple(config)

@@ -43,7 +43,7 @@ class Rehearsal:
         if log.failure:
             situation = self._situation(log.failure, log)
             raise failures.error_of(situation, self._advice(situation))
-        log = dataclasses.replace(log, warnings=tuple(map(self._command.blanked, log.warnings)))
+        log = self._without_arguments(log)
         if log.complete and not any(sent.round for sent in log.messages):
             raise self._no_round(log)
         return log
@@ -74,6 +74,16 @@ class Rehearsal:
         folder, command = Path(self._request.folder), self._command
         with contextlib.closing(ForkServer()) as server:
             return _no_data.rehearse_without_data(folder, command.loaders, run, command.stubs)
+
+    def _without_arguments(self, log: MessageLog) -> MessageLog:
+        """Returns the log with none of the program's arguments, as a report may store all of it."""
+        blanked = functools.partial(self._command.blanked, is_prose=True)
+        return dataclasses.replace(
+            log,
+            warnings=tuple(map(blanked, log.warnings)),
+            unknown_sizes=tuple(map(blanked, log.unknown_sizes)),
+            discarded=tuple(map(blanked, log.discarded)),
+        )
 
     def _situation(self, failure: Failed, log: MessageLog) -> Situation:
         request = self._request

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from fedcount._rehearsal import open_files, sources
+from fedcount._rehearsal.commands import as_texts
 from fedcount._rehearsal.flower import apps, connections, entry_names, releases, suggestions
 from fedcount._rehearsal.hints import packages
 from fedcount._rehearsal.interfaces import Advice, Situation
@@ -57,8 +58,19 @@ def about(situation: Situation) -> Advice | None:
             return Advice("its pyproject.toml names code that isn't there", commands)
     key = re.fullmatch(r"KeyError: '([\w.-]+)'", failure.error)
     if key and "node_config" in (failure.code or ""):
-        return Advice("give the nodes that key with --node-config")
+        configs = (*as_texts(command.node_config), _setting(key[1], folder))
+        return Advice(
+            "give the nodes that key with --node-config", [command.but(node_config=configs)]
+        )
     return None
+
+
+def _setting(key: str, app: Path) -> str:
+    """Returns the app's README's value for a key of the node config, or else one of its kind."""
+    text = sources.content(app / "README.md").decode(errors="replace")
+    if found := re.search(rf"""\b{re.escape(key)}=(\d+\b|\\?["']([\w./-]+))""", text):
+        return f'{key}="{found[2]}"' if found[2] else found[0]
+    return f'{key}="."' if re.search("path|dir|folder", key) else f"{key}=1"
 
 
 def _about_absent_flower(situation: Situation) -> Advice:

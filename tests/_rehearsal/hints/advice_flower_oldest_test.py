@@ -131,7 +131,7 @@ class AdviceTest(flower_scripts.TestCase):
         with self.assertRaisesRegex(fedcount.FedcountError, "s3cr3t-0") as raised:
             self.rehearse("main.py", client="client.py --key=s3cr3t-{i} 12", nodes=2)
         self.assertRegex(
-            failures.storable(raised.exception), r"^client 0 failed.*key \.\.\. in 12$"
+            failures.storable(raised.exception), r"^client 0 failed.*key <--key> in 12$"
         )
 
 
