@@ -12,7 +12,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from fedcount._core import dtypes, units
+from fedcount._core import dtypes, units, widths
 from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory
 from fedcount._core.paths import made_unique
@@ -177,7 +177,7 @@ def _differing(
 
 
 def _size(tensor: Tensor | None) -> object:
-    return tensor and (tensor.shape, tensor.bytes)
+    return tensor and (tensor.shape, tensor.bytes, tensor.bits)
 
 
 def _shape(tensor: Tensor | None) -> object:
@@ -248,6 +248,8 @@ def _in_words(change: _Change, round_text: RoundText) -> str:
             return place
         if tensor.bytes is None:
             return f"with an unknown size {place}"
+        if tensor.secure or widths.has_declared_width(tensor):
+            return f"as {type_text(tensor)} at {units.width(tensor.bits)} {place}"
         return f"as {type_text(tensor)} {place}"
 
     before, after = change.before, change.after

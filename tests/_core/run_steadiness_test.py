@@ -123,6 +123,11 @@ class SteadinessTest(parameterized.TestCase):
         shares = [message(f"s=uint8[{n}]", secure=True, role="state") for n in (1000, length)]
         self.assertEqual(projected(*alone(*((8, one) for one in shares))).total.up.exact, is_steady)
 
+    def test_a_declared_width_that_changes(self):
+        run = projected(*alone(*((8, message(F32, bits=bits)) for bits in (2, 2.5))))
+        self.assertFalse(run.total.up.exact)
+        self.assertRegex(run.warnings[0], "at 2 bits in round 1 and .* at 2.5 bits in round 2")
+
     def test_excluding_the_tensor_makes_the_rest_steady(self):
         rounds = alone(*((f"{F32},log=uint8[{n}]", F32) for n in (1, 2)))
         run = projected(*rounds, opening=f"{F32},log=uint8[3]")
