@@ -9,16 +9,25 @@ import json
 import multiprocessing
 import multiprocessing.connection
 import os
+import shutil
 import socket
 import sys
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from fedcount._rehearsal import preloading
+from fedcount._rehearsal import fork_files, preloading
 
 
 def main() -> None:
+    temporary = fork_files.divert()
+    try:
+        _serve()
+    finally:
+        shutil.rmtree(temporary, ignore_errors=True)
+
+
+def _serve() -> None:
     requests = socket.socket(fileno=os.dup(0))
     plan = json.loads(os.environ.pop(preloading.PLAN))
     plan |= {"path": sys.path, "folder": os.getcwd(), "PYTHONPATH": os.environ.get("PYTHONPATH")}
@@ -28,7 +37,7 @@ def main() -> None:
     os.environ.update({preloading.PLAN: json.dumps(plan), "PYTHONPATH": path})
     os.chdir(os.sep)
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([preloading.__name__, __name__])
+    context.set_forkserver_preload([fork_files.__name__, preloading.__name__, __name__])
     running: dict[Any, tuple[Any, Connection]] = {}
     with contextlib.suppress(OSError, EOFError):
         while True:
@@ -66,6 +75,7 @@ def _run_child(folder: str, streams: list[Connection]) -> None:
     multiprocessing.set_start_method(None, force=True)
     multiprocessing.current_process().name = "MainProcess"
     vars(multiprocessing.process)["_parent_process"] = None
-    preloading.exit_when_stale()
-    child.main()
+    vars(multiprocessing.current_process())["_config"].pop("tempdir", None)
+    fork_files.restore()
+    child.main(before_program=preloading.exit_when_stale)
     atexit._run_exitfuncs()  # A process of `multiprocessing` ends without them.

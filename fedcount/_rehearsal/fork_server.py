@@ -9,21 +9,31 @@ import functools
 import json
 import multiprocessing
 import os
+import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection
-from typing import IO, TypeVar
+from typing import IO, NamedTuple, TypeVar
 
 from fedcount._core.errors import FedcountError
-from fedcount._rehearsal import failures, launching, preloading, processes, programs
+from fedcount._rehearsal import failures, fork_files, launching, preloading, processes, programs
 from fedcount._rehearsal.request import Request
 
 _Result = TypeVar("_Result")
 _START = "from fedcount._rehearsal.fork_helper import main; main()"
 _GRACE_SECONDS = 3.0
+
+
+class _Helper(NamedTuple):
+    """The helper's process, the socket to it, and its temporary folder."""
+
+    process: launching.Interpreter
+    requests: socket.socket
+    temporary: str
 
 
 class ForkServer:
@@ -32,7 +42,7 @@ class ForkServer:
     def __init__(self) -> None:
         self._is_usable = "forkserver" in multiprocessing.get_all_start_methods()
         self._is_closed = False
-        self._helper: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._helper: _Helper | None = None
         self._lock = threading.Lock()
 
     def run(self, rehearse: Callable[[launching.Launcher], _Result]) -> _Result:
@@ -61,13 +71,14 @@ class ForkServer:
             self._is_closed = True
         if self._helper is None:
             return
-        helper, requests = self._helper
+        helper, requests, temporary = self._helper
         processes.end_descendants(helper.pid)
         with requests, contextlib.suppress(OSError, subprocess.TimeoutExpired):
             requests.send(b".")  # Without pipes, this tells it to collect those, and to exit.
             helper.wait(_GRACE_SECONDS)
         helper.kill()
         helper.wait()
+        shutil.rmtree(temporary, ignore_errors=True)
 
     def _launch(self, forks: list["_Fork"], request: Request) -> launching.Process:
         with contextlib.suppress(OSError, EOFError), contextlib.ExitStack() as ours:
@@ -84,7 +95,7 @@ class ForkServer:
                 status = ours.enter_context(Connection(pipes[3][0], writable=False))
                 for _, end in pipes:
                     theirs.callback(os.close, end)
-                socket.send_fds(self._helper[1], [b"."], [end for _, end in pipes])
+                socket.send_fds(self._helper.requests, [b"."], [end for _, end in pipes])
             forks.append(fork := _Fork(streams, status))
             ours.pop_all()
             return fork
@@ -128,16 +139,14 @@ class _Fork:
                 os.kill(self.pid, signal.SIGKILL)
 
 
-def _start_helper(request: Request) -> tuple[subprocess.Popen[bytes], socket.socket]:
-    plan = programs.preloads(request)._asdict()
+def _start_helper(request: Request) -> _Helper:
+    temporary = tempfile.mkdtemp(prefix="fedcount-")
+    settings = {preloading.PLAN: json.dumps(programs.preloads(request)._asdict())}
+    settings[fork_files.FOLDER] = temporary
     ours, theirs = socket.socketpair()
-    with theirs:
-        helper = subprocess.Popen(
-            launching.command(request, _START),
-            stdin=theirs.fileno(),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            env=launching.environment(request) | {preloading.PLAN: json.dumps(plan)},
-            start_new_session=True,
-        )
-    return helper, ours
+    streams = {"stdin": theirs.fileno(), "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with theirs, contextlib.ExitStack() as on_error:
+        on_error.callback(os.rmdir, temporary)
+        process = launching.Interpreter(request, _START, settings, **streams)
+        on_error.pop_all()
+    return _Helper(process, ours, temporary)

@@ -4,11 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
+import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO, Any, Protocol
 
 from fedcount._core.errors import FedcountError, MissingFileError
+from fedcount._rehearsal import processes
 from fedcount._rehearsal.request import Request
 from fedcount._runs import events
 
@@ -27,6 +29,7 @@ sys.modules["fedcount"] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules["fedcount"])
 {statement}
 """
+_CHILD = "from fedcount._rehearsal.child import main; main()"
 _TOO_OLD = "--python: Python %d.%d is too old, as a rehearsal needs Python 3.10 or later"
 _SETTINGS = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -54,16 +57,29 @@ class Process(Protocol):
 Launcher = Callable[[Request], Process]
 
 
+class Interpreter(subprocess.Popen[bytes]):
+    """A new Python that runs `statement` with fedcount loaded, and leads a session of its own."""
+
+    def __init__(
+        self, request: Request, statement: str, settings: dict[str, str], **streams: Any
+    ) -> None:
+        self._mark = uuid.uuid4().hex
+        variables = _environment(request) | settings | {processes.MARK: self._mark}
+        command = _command(request, statement)
+        super().__init__(command, env=variables, start_new_session=True, **streams)
+
+    def kill(self) -> None:
+        """Also ends its daemons, on a system where the child's keeper can't adopt them."""
+        super().kill()
+        if sys.platform != "linux":
+            processes.end_marked(self._mark, processes.orphans())
+
+
 def new_interpreter(request: Request) -> Process:
+    """Starts a child in a new Python."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     try:
-        return subprocess.Popen(
-            command(request, "from fedcount._rehearsal.child import main; main()"),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=environment(request),
-            start_new_session=True,
-        )
+        return Interpreter(request, _CHILD, {}, **pipes)
     except OSError as error:
         raise FedcountError(f"{error.filename} can't be started: {error.strerror}") from None
 
@@ -77,24 +93,24 @@ def interpreter(name: str, folder: str) -> str:
     raise MissingFileError(f"--python: {name} is no program, and no environment's folder")
 
 
-def command(request: Request, statement: str) -> list[str]:
+def _command(request: Request, statement: str) -> list[str]:
     """Returns the command that runs `statement` in the request's Python, with fedcount loaded."""
     start = _START.format(
         too_old=events.encode(events.Refused(_TOO_OLD)).decode(),
         package=str(Path(__file__).parent.with_name("__init__.py")),
         statement=statement,
     )
-    paths = [] if request.python else search_path(request)
+    paths = [] if request.python else _search_path(request)
     return [request.python or sys.executable, "-c", start, *paths]
 
 
-def environment(request: Request) -> dict[str, str]:
+def _environment(request: Request) -> dict[str, str]:
     # Two runs without data go side by side, and PyTorch's threads would compete for the cores.
     threads = {} if request.without_data is None else {"OMP_NUM_THREADS": "1"}
     return _DEFAULTS | threads | os.environ | _SETTINGS
 
 
-def search_path(request: Request) -> list[str]:
-    """The child finds what this process does, but the program's files can't hide a library."""
+def _search_path(request: Request) -> list[str]:
+    """Returns this process's `sys.path`, with the program's folder last so it hides no library."""
     paths = [os.path.abspath(path) for path in sys.path if isinstance(path, str)]
     return sorted(paths, key=lambda path: os.path.realpath(path) == request.folder)

@@ -1,7 +1,7 @@
 """Watches and ends a child and all that it started.
 
-A child has no psutil, so it runs this file with the parent's Python: as `PID end` when its parent
-is gone, and as `PID idle SECONDS` to wait until none of its processes is at work.
+A child has no psutil, so it runs this file with the parent's Python: as `PID end` to end what is
+left of its processes, and as `PID idle SECONDS` to wait until none of them is at work.
 """
 
 import contextlib
@@ -9,19 +9,57 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Iterable
 
 import psutil
 
 _LOOK_SECONDS = 0.25
 # A process that uses less of a core than this only polls.
 _IDLE_SHARE = 0.05
+# A process that waits for a disk dies only after that.
+_DYING_SECONDS = 5.0
+# The variable of the environment whose value tells one child's descendants.
+MARK = "FEDCOUNT_REHEARSAL"
 
 
-def end_descendants(pid: int, *, and_itself: bool = False) -> None:
-    """Reaches even those that have left the process group. A process ends before its children."""
-    for process in _family(pid)[0 if and_itself else 1 :]:
+def end(pid: int) -> None:
+    """Ends a process, its descendants and its process group."""
+    with contextlib.suppress(psutil.Error):
+        root = psutil.Process(pid)
+        root.suspend()  # If it exited now, the descendants that it has adopted would be lost.
+        end_descendants(pid)
+        root.kill()
+    end_group(pid)
+
+
+def end_descendants(pid: int) -> None:
+    """Returns once they are dead, also those that have left the group or were started meanwhile."""
+    deadline = time.monotonic() + _DYING_SECONDS
+    while (living := list(filter(_is_alive, _family(pid)[1:]))) and time.monotonic() < deadline:
+        for process in living:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.005)
+
+
+def children(pid: int) -> list[int]:
+    """Returns the ids of a process's own children."""
+    with contextlib.suppress(psutil.Error):
+        return [child.pid for child in psutil.Process(pid).children()]
+    return []
+
+
+def end_marked(mark: str, candidates: Iterable[psutil.Process]) -> None:
+    """Ends those that were started with this `MARK`. It finds daemons where none is adopted."""
+    for process in candidates:
         with contextlib.suppress(psutil.Error):
-            process.kill()
+            if process.environ().get(MARK) == mark:
+                process.kill()
+
+
+def orphans() -> list[psutil.Process]:
+    """Returns the processes whose parents are gone, and their descendants."""
+    return _family(1)[1:]
 
 
 def wait_until_idle(pid: int, seconds: float) -> None:
@@ -46,6 +84,12 @@ def end_group(leader: int) -> None:
             os.killpg(leader, signal.SIGKILL)
 
 
+def _is_alive(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return bool(process.status() != psutil.STATUS_ZOMBIE)
+    return False
+
+
 def _family(pid: int) -> list[psutil.Process]:
     with contextlib.suppress(psutil.Error):
         root = psutil.Process(pid)
@@ -59,4 +103,3 @@ if __name__ == "__main__":
         wait_until_idle(child, float(sys.argv[3]))
     else:
         end_descendants(child)
-        end_group(child)
