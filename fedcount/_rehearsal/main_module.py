@@ -86,7 +86,7 @@ def wait_for_the_rest() -> None:
 
 
 def fork_new_processes() -> None:
-    """Makes `multiprocessing` fork, as a new interpreter would use the real transport."""
+    """Makes `multiprocessing` fork, as a new interpreter would lack what the rehearsal set up."""
     if hasattr(os, "fork"):
         contexts = vars(multiprocessing.context)["_concrete_contexts"]
         contexts.update(dict.fromkeys(contexts, contexts["fork"]))

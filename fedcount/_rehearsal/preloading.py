@@ -22,8 +22,6 @@ from typing import Any
 
 PLAN = "FEDCOUNT_PRELOAD"
 STALE = 113
-# A rehearsal without data points these at its own workspace.
-_OF_THE_WORKSPACE = ("PWD", "TMPDIR")
 # What their compiled code reads, which Python doesn't see.
 _NATIVE = re.compile(r"(OMP|MKL|OPENBLAS|ATEN|TORCH|PYTORCH|CUDA)_.*")
 
@@ -75,7 +73,6 @@ def _preload(plan: dict[str, Any]) -> None:
                     importlib.import_module(module)
     if generators != _state_of_generators():
         raise RuntimeError("a library draws random numbers as it is imported")
-    _read.difference_update(_OF_THE_WORKSPACE)
     _loaded.update(name for name in sys.modules.keys() - before if "." not in name)
     gc.freeze()  # A collection would copy every page of a fork's memory.
 

@@ -152,7 +152,8 @@ class FailuresTest(base.TestCase):
         # A background job ignores SIGINT, and so would its child, unless it has a handler.
         before = signal.signal(signal.SIGINT, signal.default_int_handler)
         self.addCleanup(signal.signal, signal.SIGINT, before)
-        with subprocess.Popen([*base.COMMAND, "rehearse", app], env=base.ENVIRONMENT) as command:
+        words = [*base.COMMAND, "rehearse", app, "--in-place"]
+        with subprocess.Popen(words, env=base.ENVIRONMENT) as command:
             has_started = soon((app / "pids").exists)
             command.send_signal(number)
         self.assertEqual((has_started, command.returncode), (True, status))

@@ -47,6 +47,31 @@ class ProgramsTest(base.TestCase):
             "fedcount rehearse server.py --client all.py",
         ),
         (
+            "sys_argv_and_numbered_clients",
+            {
+                "server.py": "import flwr\nflwr.server.start_server(':' + sys.argv[1])",
+                "client1.py": "import flwr\nflwr.client.start_client()  # sys.argv[1]",
+                "client2.py": "import flwr\nsize = int(sys.argv[1])\nflwr.client.start_client()",
+            },
+            "fedcount rehearse server.py --client client1.py --client 'client2.py 2' -- 8080",
+        ),
+        (
+            "entries_in_a_package",
+            {
+                "parts/__init__.py": "from .a import Hub\nfrom .b import Site",
+                "parts/a.py": "import flwr\ndef Hub(): flwr.server.start_server()",
+                "parts/b.py": "import flwr\ndef Site(): flwr.client.start_client()",
+                "hub.py": "import parts\nparts.Hub()",
+                "site_main.py": "import parts\nparts.Site()",
+            },
+            "fedcount rehearse hub.py --client site_main.py --nodes 2",
+        ),
+        (
+            "meter",
+            {"src/loop.py": "from fedcount import Meter\nprint(Meter())", "a.py": "ui.Meter()"},
+            "cd src && fedcount rehearse loop.py",
+        ),
+        (
             "relative_imports",
             {"study/main.py": f"from . import net\n{SIMULATION}"},
             "fedcount rehearse study.main",

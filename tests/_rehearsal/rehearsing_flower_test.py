@@ -72,7 +72,7 @@ class RehearsingTest(base.TestCase):
                     return [parameters[0] + 1, parameters[1]], 1, {}
             """,
         )
-        run = fedcount.rehearse(app, stop_after=2, rounds=50)
+        run = fedcount.rehearse(app, stop_after=2, rounds=50, in_place=True)
         self.assertEqual((app / "fits").read_text(), "xxxx")
         self.assertEqual((run.rounds, run.rehearsed_rounds, run.clients), (50, 2, 2))
         self.assertEqual(run.planned_rounds, 3)
@@ -112,7 +112,7 @@ class RehearsingTest(base.TestCase):
         self.assertEqual([t.phase for t in run.payloads[2, 1].transfers], [1, 1, 2, 2])
         self.assertTrue(run.stopped)
         self.assertContainsInOrder(
-            ["goes on after 2 rounds", "doesn't number", "round 3 was not rehearsed", "120 B"],
+            ["goes on after 2 rounds", "doesn't number", "float32[20] in round 2", "unknown"],
             " ".join(run.warnings),
         )
 
@@ -226,7 +226,7 @@ class RehearsingTest(base.TestCase):
                 return answer(message, np.arange(1000), np.arange(1000))
             """,
         )
-        report = fedcount.rehearse(app).to_dict()
+        report = fedcount.rehearse(app, in_place=True).to_dict()
         down, up, early, recorded = json.loads((app / "seen.json").read_text())
         total = report["total"]
         self.assertEqual((total["down"]["wire_bytes"], total["up"]["wire_bytes"]), (down, up))
@@ -255,7 +255,7 @@ class RehearsingTest(base.TestCase):
                 return answer(message, np.random.random(125_000))
             """,
         )
-        self.assertEqual(fedcount.rehearse(app).rounds, 40)
+        self.assertEqual(fedcount.rehearse(app, in_place=True).rounds, 40)
         # Four messages of 1 MB in each round are 160 MB.
         self.assertLess(int((app / "held").read_text()), 30_000_000)
 

@@ -26,7 +26,7 @@ def commands_for(files: Sequence[Path], given: Command) -> list[Command]:
     entries: dict[Source, frozenset[str]] = {}
     for module in modules:
         if called := entry_names.called_in(module):
-            for script in starting.scripts_that_reach(module, modules):
+            for script in starting.scripts_that_reach(module, called, modules):
                 entries[script] = entries.get(script, frozenset()) | called
     clients = [script for script, called in entries.items() if called <= entry_names.CLIENTS]
     for script, called in entries.items():
@@ -36,24 +36,38 @@ def commands_for(files: Sequence[Path], given: Command) -> list[Command]:
         if called & (entry_names.SIMULATIONS | entry_names.CLIENTS):
             commands.append(command)
         elif clients:
-            commands.append(_with_client(command, script, _nearest(clients, script)))
+            commands.append(_with_clients(command, script, _nearest(clients, script)))
     return commands or stale
 
 
-def _nearest(clients: list[Source], server: Source) -> Source:
-    return max(clients, key=lambda client: len(os.path.commonpath([client.path, server.path])))
+def _nearest(clients: list[Source], server: Source) -> list[Source]:
+    """Returns the client nearest to a server, with the others if they are client1, client2, ..."""
+    nearest = min(clients, key=lambda one: _distance(one.path, server.path))
+    ways = {one: re.sub(r"\d+", "0", os.path.relpath(one.path, server.path)) for one in clients}
+    return [one for one in clients if ways[one] == ways[nearest]]
 
 
-def _with_client(command: Command, server: Source, client: Source) -> Command:
+def _distance(client: Path, server: Path) -> tuple[int, int]:
+    """Returns how many folders lie between them: upwards from the server, and in all."""
+    steps = Path(os.path.relpath(client, server.parent)).parts
+    return steps.count(os.pardir), len(steps)
+
+
+def _with_clients(command: Command, server: Source, clients: list[Source]) -> Command:
+    texts = tuple(_client_text(command, server, client) for client in clients)
+    awaited = _nodes_awaited_by(server, command.folder)
+    if len(texts) >= awaited:
+        return command.but(client=texts)
+    starts_the_others = "{i}" not in texts[0] and clients[0].calls("Process")
+    return command.but(client=texts[:1], nodes=None if starts_the_others else awaited)
+
+
+def _client_text(command: Command, server: Source, client: Source) -> str:
     home = command.folder / (command.import_folder or "")
     as_module = bool(starting.package_of(server)) and client.path.is_relative_to(home)
     target = starting.target_of(client, home if as_module else command.folder, as_module=as_module)
     words = [target, *arguments.required(client, command.folder, is_client=True)]
-    starts_the_others = "{i}" not in words and client.calls("Process")
-    return command.but(
-        client=(" ".join(map(arguments.quoted, words)),),
-        nodes=None if starts_the_others else _nodes_awaited_by(server, command.folder),
-    )
+    return " ".join(map(arguments.quoted, words))
 
 
 def _nodes_awaited_by(server: Source, folder: Path) -> int:

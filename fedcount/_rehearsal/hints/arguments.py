@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import itertools
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -21,14 +22,20 @@ _NUMBERS_A_CLIENT = re.compile(
 _BY_TYPE = {"int": "2", "float": "0.1"}
 _BY_NAME = {"port": "8080", "addr|host|server|ip": "127.0.0.1:8080", "dir|path|folder|root": "."}
 _PLAIN_VALUE = re.compile(r"[\w./:,+][\w./:,+=-]*")
+_OF_SYS_ARGV = ("IndexError", "SystemExit")
 _USAGE_ERROR = re.compile(r"SystemExit: 2$|MissingParameter|UsageError")
 
 
 class _Argument(NamedTuple):
-    """One call of argparse's `add_argument`, or of click's `option` or `argument`."""
+    """One call of argparse's `add_argument`, or of click's `option` or `argument`.
+
+    Attributes:
+      place: How many positional arguments come before it.
+    """
 
     names: tuple[str, ...]
     keywords: dict[str | None, ast.expr]
+    place: int = 0
 
     @property
     def name(self) -> str:
@@ -67,8 +74,6 @@ def required(script: Source, folder: Path, *, is_client: bool = False) -> list[s
         if one is number or one.is_required:
             words += [one.name] if one.is_option else []
             words.append("{i}" if one is number else _value(one, script, folder))
-    if not arguments and script.mentions("sys.argv[1]") and is_client:
-        words.append("{i}")
     return words + next(hydra.config_choices(script, ()), [])
 
 
@@ -103,11 +108,8 @@ def _completed(script: Source, given: Sequence[str], situation: Situation) -> li
     if choices := hydra.completions(script, given, failure.error):
         return choices
     is_client = failure.client is not None and bool(situation.command.client)
-    if failure.error.startswith("IndexError") and "argv" in (failure.code or ""):
-        documented = next(_documented_commands(script, folder), [])
-        return [documented[len(given) :] or ["{i}" if is_client else "1"]]
     lacking = _not_given(_arguments(script, folder), given)
-    if _USAGE_ERROR.search(failure.error):
+    if _USAGE_ERROR.search(failure.error) or failure.error.startswith(_OF_SYS_ARGV):
         lacking = [one for one in lacking if one.is_required]
     elif "None" in failure.error:
         lacking = [one for one in lacking if one.is_option and one.defaults_to_none]
@@ -124,6 +126,11 @@ def _completed(script: Source, given: Sequence[str], situation: Situation) -> li
 
 
 def _arguments(script: Source, folder: Path) -> list[_Argument]:
+    declared, places = _declared(script, folder) or _read_from_sys_argv(script), itertools.count()
+    return [one if one.is_option else one._replace(place=next(places)) for one in declared]
+
+
+def _declared(script: Source, folder: Path) -> list[_Argument]:
     """Returns those of the script, or else of the nearest module that it imports and has any."""
     for source in sources.imported_by(script, folder):
         if source is not script and source.mentions("__main__"):
@@ -137,6 +144,31 @@ def _arguments(script: Source, folder: Path) -> list[_Argument]:
         if found:
             return found
     return []
+
+
+def _read_from_sys_argv(script: Source) -> list[_Argument]:
+    """Returns a positional argument for each `sys.argv[N]`, as far as the last that is needed."""
+    lines = b"\n".join(script.parts).decode(errors="replace").splitlines()
+    code = [line.partition("#")[0] for line in lines]
+    found: dict[int, _Argument] = {}
+    for before, line in zip(["", *code], code, strict=False):
+        for place in map(int, re.findall(r"\bargv\[([1-9])\]", line)):
+            # What it is assigned to names it, as an option's flag would.
+            name = _name_in(line)
+            keywords: dict[str | None, ast.expr] = {}
+            if kind := re.search(r"\b(int|float)\((sys\.)?argv", line):
+                keywords["type"] = ast.Name(kind[1])
+            if re.search(r"len\((sys\.)?argv\) *>", before + line):
+                keywords["default"] = ast.Constant("")
+            found.setdefault(place, _Argument((name.lower(),), keywords))
+    return [found.get(at, _Argument(("unused",), {})) for at in range(1, max(found, default=0) + 1)]
+
+
+def _name_in(line: str) -> str:
+    if re.search(r":[\"']? *(\+ *(str\()?|\{)(sys\.)?argv", line):
+        return "port"
+    assigned = re.match(r"\s*(?:\w+\.)?(\w+)\s*=", line)
+    return assigned[1] if assigned else "id"
 
 
 def _not_given(arguments: list[_Argument], given: Sequence[str]) -> list[_Argument]:
@@ -157,9 +189,11 @@ def _value(argument: _Argument, script: Source, folder: Path) -> str:
 
 def _possible_values(argument: _Argument, script: Source, folder: Path) -> Iterator[str]:
     for words in _documented_commands(script, folder):
-        for before, word in zip(["", *words], words, strict=False):
-            if before in argument.names or (not argument.is_option and not before):
-                yield from [word] if _PLAIN_VALUE.fullmatch(word) else []
+        pairs = itertools.pairwise(words)
+        given = [word for before, word in pairs if before in argument.names]
+        if not argument.is_option:
+            given = list(itertools.takewhile(_PLAIN_VALUE.fullmatch, words))[argument.place :]
+        yield from filter(_PLAIN_VALUE.fullmatch, given[:1])
     choices = argument.given("choices")
     if isinstance(choices, list | tuple):
         yield from map(str, choices)

@@ -3,6 +3,7 @@
 import ast
 import os
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 
 from fedcount._rehearsal import main_module, sources
@@ -11,6 +12,7 @@ from fedcount._rehearsal.hints import arguments
 from fedcount._rehearsal.sources import Source
 
 _DEEPEST_PACKAGE = 3
+_DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 
 
 def command_for(script: Source, given: Command) -> Command:
@@ -59,16 +61,21 @@ def package_of(script: Source) -> Path | None:
     return None
 
 
-def scripts_that_reach(module: Source, among: list[Source]) -> list[Source]:
-    """Returns the scripts that run a module's code: itself, or else the ones that import it."""
+def scripts_that_reach(module: Source, calls: Iterable[str], among: list[Source]) -> list[Source]:
+    """Returns the scripts that lead to a module's calls: itself, or else those that import it.
+
+    A package may import all of its modules, so those that name the calling code are preferred.
+    """
     if _is_a_script(module):
         return [module]
-    scripts = (one for one in among if _is_a_script(one))
-    return [
+    importers = [
         script
-        for script in scripts
+        for script in filter(_is_a_script, among)
         if any(one.path == module.path for one in sources.imported_by(script, script.path.parent))
     ]
+    definitions = (one for one in module.tree.body if isinstance(one, _DEFINITIONS))
+    callers = [one.name for one in definitions if sources.calls_in(one, *calls)]
+    return [script for script in importers if script.mentions(*callers)] or importers
 
 
 def _is_a_script(source: Source) -> bool:

@@ -30,7 +30,7 @@ def _commands_for(files: Sequence[Path], given: Command) -> list[Command]:
     return [
         starting.command_for(script, given)
         for module in filter(_has_a_meter, modules)
-        for script in starting.scripts_that_reach(module, modules)
+        for script in starting.scripts_that_reach(module, ["Meter"], modules)
     ]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fedcount._core import units
 from fedcount._core.errors import FedcountError
-from fedcount._rehearsal import scripts
+from fedcount._rehearsal import main_module, scripts
 from fedcount._rehearsal.request import Request
 from fedcount._rehearsal.session import Session
 from fedcount._runs import events, meter_events
@@ -26,6 +26,8 @@ def run(session: Session, run_main: Callable[[], None]) -> None:
     """Calls `run_main` to its end, or until the `Meter` has counted the rounds that are wanted."""
     meters = _Meters(session)
     meter_events.listen(meters.for_new_one)
+    if session.request.python:  # A new interpreter there would have no fedcount to import.
+        main_module.fork_new_processes()
     session.enter(Path(session.request.folder))
     session.channel.report_thread_errors()
     scripts.run_to_its_end(session, run_main)

@@ -57,7 +57,7 @@ class GridTest(base.TestCase):
                 return answer(message)
             """,
         )
-        run = fedcount.rehearse(app, nodes=3)
+        run = fedcount.rehearse(app, in_place=True, nodes=3)
         self.assertEqual(list(run.payloads), [(1, 0), (2, 0), (2, 1), (2, 2), (3, 0)])
         self.assertEqual([sent.up.exact for sent in run.payloads.values()], [1, 1, 1, 1, 0])
         self.assertContainsInOrder(

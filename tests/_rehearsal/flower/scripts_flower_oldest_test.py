@@ -19,7 +19,7 @@ class SimulationTest(flower_scripts.TestCase):
             open("history", "w")
             """
         )
-        run = self.rehearse(script, args=[3, "7"])
+        run = self.rehearse(script, args=[3, "7"], in_place=True)
         self.assertEqual(sizes(run, "up"), {(r, c): 7 for r in (1, 2, 3) for c in range(3)})
         self.assertEqual((self.listing(), run.planned_rounds), (["main.py"], 3))
         self.assertRegex("\n".join(run.warnings), r"ends with its run at main.py:\d+.*--run 2")
@@ -244,7 +244,7 @@ class ServerTest(flower_scripts.TestCase):
             open("history", "w")
             """
         )
-        run = self.rehearse(script)
+        run = self.rehearse(script, in_place=True)
         self.assertEqual(sizes(run, "up"), {(r, c): 10 for r in (1, 2) for c in range(3)})
         self.assertEqual(self.listing(), ["main.py"])
 
