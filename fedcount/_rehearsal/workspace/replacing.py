@@ -1,13 +1,15 @@
 """Puts a function of ours in the place of one of Python's or a library's, wherever it is held."""
 
 import functools
+import glob
+import pathlib
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 # These keep functions of `os` in their classes.
-_HOLDING_IN_CLASSES = ("pathlib", "glob")
+_HOLDING_IN_CLASSES = (pathlib, glob)
 # These need the originals.
 _OWN = "fedcount._rehearsal.workspace."
 
@@ -51,14 +53,16 @@ def attribute(
 def everywhere(replacements: list[Replacement]) -> None:
     """Rebinds the originals in each loaded module, so also where they were imported by name."""
     by_identity = {id(one.original): one for one in replacements}
-    modules = {name: one for name, one in sys.modules.items() if not name.startswith(_OWN)}
-    holders: list[Any] = [one for one in modules.values() if isinstance(one, types.ModuleType)]
-    for name in _HOLDING_IN_CLASSES:
-        holders += [x for x in vars(modules.get(name, sys)).values() if isinstance(x, type)]
-    for holder in holders:
-        # `vars` would load a module that is lazy.
-        is_class = isinstance(holder, type)
-        names = vars(holder) if is_class else object.__getattribute__(holder, "__dict__")
+    # Neither `isinstance` nor `vars` will do: an object may pass for a module, or be a lazy one.
+    holders: list[tuple[Any, Mapping[str, Any]]] = [
+        (module, object.__getattribute__(module, "__dict__"))
+        for name, module in list(sys.modules.items())
+        if issubclass(type(module), types.ModuleType) and not name.startswith(_OWN)
+    ]
+    for module in _HOLDING_IN_CLASSES:
+        values = vars(module).values()
+        holders += [(kind, vars(kind)) for kind in values if isinstance(kind, type)]
+    for holder, names in holders:
         for name, value in list(names.items()):
             function = value.__func__ if type(value) is staticmethod else value
             if id(function) in by_identity:
