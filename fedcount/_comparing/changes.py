@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fedcount._comparing import alignment
 from fedcount._core.basis import Basis
 from fedcount._core.payload import Direction
-from fedcount._core.tensor import Tensor, weight
+from fedcount._core.tensor import Tensor, size_sort_key
 
 
 class Change(NamedTuple):
@@ -43,7 +43,7 @@ def heaviest_first(changes: Iterable[Change], basis: Basis = Basis.BYTES) -> tup
     """Sorts changes by the larger of their two sizes."""
 
     def larger_size(change: Change) -> float:
-        return max(weight(basis.size(t)) for t in (change.before, change.after) if t)
+        return max(size_sort_key(basis.size(t)) for t in (change.before, change.after) if t)
 
     return tuple(sorted(changes, key=larger_size, reverse=True))
 
