@@ -37,10 +37,13 @@ _Trail = tuple[_Stretch, "_Trail"] | None
 
 
 class _WorkLimit:
+    """The steps that the exact methods have left."""
+
     def __init__(self) -> None:
         self._left = _MOST_STEPS
 
     def spend(self, steps: int) -> bool:
+        """Takes `steps` if they can be spared, and returns whether it did."""
         if steps > min(self._left, _MOST_STEPS_TO_WEIGH):
             return False
         self._left -= steps
@@ -64,7 +67,7 @@ def pairs(before: Iterable[Tensor], after: Iterable[Tensor]) -> list[Pair]:
 
 
 def form_of(tensor: Tensor) -> tuple[object, ...]:
-    """Returns what a tensor keeps when it is only renumbered."""
+    """Returns the fields in which two tensors must agree to count as unchanged."""
     return tensor.shape, tensor.dtype, tensor.bits, tensor.secure, tensor.placement, tensor.role
 
 
@@ -83,7 +86,10 @@ def _in_family(old: list[Tensor], new: list[Tensor], allowance: _WorkLimit) -> l
 
 
 def _in_order(old: list[Tensor], new: list[Tensor], allowance: _WorkLimit) -> Iterator[Pair]:
-    """Weighs every pair. Where they are too many, it does so only between equal stretches."""
+    """Yields the best pairs that keep both orders.
+
+    Where scoring every pair is too much work, it pairs equal stretches first, and scores the gaps.
+    """
     if allowance.spend(len(old) * len(new)):
         yield from _best_in_order(old, new)
         return
@@ -102,7 +108,7 @@ def _by_path(old: Sequence[Tensor], new: Sequence[Tensor]) -> list[Pair]:
 
 
 def _position(tensor: Tensor) -> list[list[tuple[int, str]]]:
-    """Sorts 2 before 10, which a file that lists its names alphabetically doesn't."""
+    """Returns a key that sorts paths by their numbers, so that 2 comes before 10."""
     return [
         [(len(digits), digits) for digits in _NUMBER.findall(part)]
         for part in tensor.path.split("/")
@@ -172,7 +178,7 @@ def _best_in_order(old: Sequence[Tensor], new: Sequence[Tensor]) -> Iterator[Pai
 
 
 def _longest_common(old: list[Tensor], new: list[Tensor], allowance: _WorkLimit) -> list[_Stretch]:
-    """Myers's diff, which is quick where edits are few. It gives nothing if they are too many."""
+    """Returns the equal stretches by Myers's diff, or none if that takes too many steps."""
     numbers = collections.defaultdict[object, int](itertools.count().__next__)
     left, right = ([numbers[form_of(tensor)] for tensor in side] for side in (old, new))
     # By diagonal, i - j: the furthest i that this many edits reach, and the stretches on the way.

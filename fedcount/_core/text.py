@@ -24,6 +24,7 @@ def decode(data: bytes) -> str:
 
 
 def json_object(text: str | bytes, what: str) -> dict[str, Any]:
+    """Parses a JSON object that has no key twice. `what` names it in an error."""
     try:
         value = json.loads(
             decode(text) if isinstance(text, bytes) else text, object_pairs_hook=_once_each

@@ -58,15 +58,6 @@ def save(figure: Any, path: Path) -> list[str]:
     return []
 
 
-@contextlib.contextmanager
-def canvas(path: Path, height: float, notes: list[str]) -> Iterator[Any]:
-    """Yields a figure as wide as a page, then saves it, and adds any warnings to `notes`."""
-    check_can_draw(path)
-    with new_figure(PAGE_WIDTH, height) as figure:
-        yield figure
-    notes += save(figure, path)
-
-
 def add_notes(figure: Any, notes: Sequence[str]) -> None:
     """Writes sentences in small print below a chart, and makes the figure higher by them."""
     if not notes:
@@ -80,8 +71,7 @@ def draw_histogram(
     path: Path, edges: Sequence[float], counts: Sequence[int], title: str, lines: Sequence[str]
 ) -> list[str]:
     """Writes a histogram of weights, with `lines` below it, and returns any warnings."""
-    notes: list[str] = []
-    with canvas(path, 3.6, notes) as sheet:
+    with new_figure(PAGE_WIDTH, 3.6) as sheet:
         axes = sheet.add_subplot()
         axes.stairs(counts, edges, fill=True, facecolor="0.55", edgecolor="0.1", linewidth=0.8)
         axes.set_title(label(title, 70))
@@ -90,7 +80,7 @@ def draw_histogram(
         axes.yaxis.get_major_locator().set_params(integer=True)
         axes.yaxis.set_major_formatter("{x:,.0f}")
         axes.grid(axis="y", color="0.9")
-    return notes
+    return save(sheet, path)
 
 
 def series_of(entries: Sequence[dict[str, Figure]]) -> list[str]:

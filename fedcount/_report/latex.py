@@ -61,8 +61,11 @@ def _comments(texts: Iterable[str]) -> list[str]:
 
 
 def _lines(table: Table) -> Iterator[str]:
+    footnotes = [note for note in table.notes if isinstance(note, Footnote)]
+    comments = _comments(text for text in (table.title, *table.notes) if text not in footnotes)
     if not table.columns:
-        yield from _comments([table.title, *table.notes])
+        yield from comments
+        yield from map(_cell, footnotes)
         return
     layout = latex_layout.of(table)
     alignments = ["r" if column.is_number else "l" for column in table.columns]
@@ -77,13 +80,12 @@ def _lines(table: Table) -> Iterator[str]:
         yield r"\midrule"
         yield from (_row(map(_cell_within, row, layout.widths)) for row in rows)
     yield r"\bottomrule"
-    for note in table.notes:
-        if isinstance(note, Footnote):
-            box = _box(rf"\footnotesize {_breakable(note)}", layout.footnote_width)
-            margin = "@{}l@{}" if layout.is_tight else "l"
-            yield rf"\multicolumn{{{len(alignments)}}}{{{margin}}}{{{box}}} \\"
+    for note in footnotes:
+        box = _box(rf"\footnotesize {_breakable(note)}", layout.footnote_width)
+        margin = "@{}l@{}" if layout.is_tight else "l"
+        yield rf"\multicolumn{{{len(alignments)}}}{{{margin}}}{{{box}}} \\"
     # After the end, a comment would swallow whatever the user puts next on its line.
-    yield from _comments(n for n in (table.title, *table.notes) if not isinstance(n, Footnote))
+    yield from comments
     yield r"\end{tabular}"
 
 

@@ -79,6 +79,7 @@ def _row(table: Table, cells: Sequence[str], tag: str, style: str) -> str:
 
 
 def _is_heading(row: Sequence[str]) -> bool:
+    """Whether a row has only its first cell, and so heads the rows below it."""
     return not any(row[1:])
 
 
@@ -87,7 +88,7 @@ def _html(text: str) -> str:
 
 
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """What is unknown is an empty cell."""
+    """Returns the rows as CSV, with an empty cell for what is unknown."""
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(header)

@@ -120,5 +120,12 @@ class OptionsTest(base.TestCase):
         self.assertIn("| a | ? |", compared.to_markdown(columns="server_holds"))
 
 
+class SweepTest(base.TestCase):
+    def test_a_sweep_is_plotted_against_its_setting(self):
+        swept = fedcount.sweep(lambda size: uploads(np.ones(size, "int8")), {"size": [2, 5]})
+        lines = swept.plot().axes[0].lines
+        self.assertIn([[2, 2], [5, 5]], [line.get_xydata().tolist() for line in lines])
+
+
 if __name__ == "__main__":
     absltest.main()
