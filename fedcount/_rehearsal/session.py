@@ -53,12 +53,17 @@ class Session:
         request = dataclasses.replace(self.request, stop_after=None, nodes=None)
         return dataclasses.replace(self, request=request, channel=self.channel.for_failures_only())
 
-    def run_source(self, source: str | bytes, file: str, namespace: dict[str, Any]) -> None:
-        """Runs the program's own code, through the hooks."""
+    def run_source(
+        self, source: str | bytes, file: str, namespace: dict[str, Any], flags: int = 0
+    ) -> Any:
+        """Runs the program's own code, through the hooks. `flags` are those of `compile`.
+
+        Returns a coroutine where the flags allow a top-level `await` and the code has one.
+        """
         if self.hooks:
-            self.hooks.run_source(source, file, namespace)
-        else:
-            exec(compile(source, file, "exec", dont_inherit=True), namespace)
+            options = {"flags": flags} if flags else {}
+            return self.hooks.run_source(source, file, namespace, **options)
+        return eval(compile(source, file, "exec", flags=flags, dont_inherit=True), namespace)
 
     def count(self, value: Any, noun: str) -> int:
         """Returns a number or a length that shapes the run. The hooks see if the data chose it."""

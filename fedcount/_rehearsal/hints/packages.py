@@ -34,6 +34,8 @@ def other_release(situation: Situation, package: str, name: str | None = None) -
         f"install the release of {name or package} that the {situation.kind.noun} was written for,"
         " or name an environment that has it with --python"
     )
+    if keyword := re.search(r"unexpected keyword argument '(\w+)'", situation.failure.error):
+        text = f"{name or package} has no {keyword[1]} there, so remove that, or {text}"
     commands = _in_its_own_environments(situation, package)
     if not commands and pin_of(situation, package):
         commands = _in_a_new_environment(situation)
