@@ -14,7 +14,7 @@ _OF_A_PROJECT = (".git", "pyproject.toml", "setup.py", "requirements.txt", "READ
 
 
 class AppFiles:
-    """Any source that is not installed is the app's, so also that in a folder which apps share.
+    """Tells the app's own sources from its libraries': any that is not installed is its own.
 
     An environment may lie in one of the app's `folders`, and one of them in an environment.
     """
@@ -26,12 +26,12 @@ class AppFiles:
         self.is_own = functools.cache(self._is_own)
 
     def include(self, folder: str) -> None:
-        """Takes a further folder for the app's, such as its package where that is installed."""
+        """Counts a further folder as the app's own, such as its package where that is installed."""
         self.folders += (Path(folder).resolve(),)
         self.is_own.cache_clear()
 
     def exclude(self, *packages: str) -> None:
-        """Takes these packages for libraries, even where they are installed from a checkout."""
+        """Counts these packages as libraries, even where they are installed from a checkout."""
         self._libraries |= set(packages)
         self.is_own.cache_clear()
 

@@ -21,7 +21,7 @@ _SECURE: weakref.WeakKeyDictionary[nests.Nest, set[str]] = weakref.WeakKeyDictio
 
 
 def _class_name(value: object) -> str | None:
-    """Goes by name, as the classes move between modules from one release to the next."""
+    """Returns the name of the class of Flower's that a value has. Its module varies by release."""
     bases = type(value).__mro__
     names = (base.__name__ for base in bases if str(base.__module__).startswith("flwr."))
     return next((name for name in names if name in (*_HOLDERS, *_APPS)), None)

@@ -16,7 +16,7 @@ _MODULUS = "mod_range"
 
 
 def content_tensors(message: Any, bits: int | None = None) -> Iterator[Tensor]:
-    """Names them RECORD/KEY. `bits` is the width of the secure sum, from an earlier message."""
+    """Yields a message's tensors, named RECORD/KEY. `bits` is the width of the secure sum."""
     if message.has_content():
         yield from records_tensors(message.content, bits)
 

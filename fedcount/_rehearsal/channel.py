@@ -22,7 +22,7 @@ _MOST_CHARACTERS = 1000
 
 
 class Channel:
-    """`send` takes each event. After the last, it returns once the app's processes are ended.
+    """Sends events to the parent. After the last, `send` returns once the app's processes end.
 
     Attributes:
       on_error: Is told of an exception that ends the program, before the parent is.
@@ -76,7 +76,7 @@ class Channel:
         self.exit(Failed("nodes", text, where, code))
 
     def report_thread_errors(self) -> None:
-        """Has an exception that ends one of the program's threads end the rehearsal."""
+        """Ends the rehearsal from now on if an exception ends one of the program's threads."""
 
         def thread_raised(thread: threading.ExceptHookArgs) -> None:
             error = thread.exc_value

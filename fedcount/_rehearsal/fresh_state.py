@@ -44,7 +44,7 @@ class _Variable(NamedTuple):
 
 
 class FreshState:
-    """`on_copy` gets the memo of `copy.deepcopy`, which pairs each original with its copy."""
+    """A function's state, to copy for each call. `on_copy` gets the memo of `copy.deepcopy`."""
 
     def __init__(self, function: Any, on_copy: Callable[[dict[int, Any]], None] | None) -> None:
         self._holder = types.SimpleNamespace(function=function)
@@ -103,7 +103,7 @@ def _variables_of(code: types.FunctionType | type) -> Iterator[_Variable]:
 
 
 def _is_state(variable: _Variable) -> bool:
-    """Names such as `__dict__` and `_member_map_` are Python's own, in a class or a module."""
+    """Whether a variable is the program's, and not Python's own as `__dict__` is."""
     return isinstance(variable.owner, types.FunctionType) or not (
         variable.name.startswith("_") and variable.name.endswith("_")
     )
@@ -126,7 +126,7 @@ def _is_shared(value: object) -> bool:
 
 
 def _copied(value: Any, memo: dict[int, Any]) -> Any:
-    """What can't be copied, such as a method's descriptor or a lock, stays as it is."""
+    """Returns a deep copy, or the value itself if it can't be copied, as a lock can't."""
     known = len(memo)
     try:
         return copy.deepcopy(value, memo)

@@ -32,7 +32,7 @@ _loaded: set[str] = set()
 
 
 def exit_when_stale() -> None:
-    """Watches this process from now on."""
+    """Exits with `STALE` if this process later changes what the preloaded libraries rest on."""
     environment, known, last = dict(os.environ), set(sys.path), list(sys.path)
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:

@@ -103,7 +103,7 @@ def _claimed(request: Request) -> tuple[Kind | None, str | None]:
 
 
 def _framework_of_script(request: Request) -> str:
-    """Goes by what the script imports, and only then by what lies beside it.
+    """Returns the row of the framework that a script's imports start, or else its neighbours.
 
     Hydra and its like import a module by its name, which no `import` shows.
     """

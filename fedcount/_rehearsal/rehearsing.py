@@ -47,7 +47,7 @@ def rehearse(
     other_options: Iterable[str] = (),
     advise: Callable[[str], None] | None = None,
 ) -> Run:
-    """Takes the options of `fedcount.rehearse` but `model`, and these.
+    """Returns a program's run. It takes these, and the options that say how it is run.
 
     Args:
       folder: The working folder, from which `app` and `python` are found.

@@ -8,7 +8,7 @@ from typing import Any
 
 from fedcount._core.provenance import ClientsFrom
 
-# A mapping, or the texts that Flower's own command takes.
+# A mapping, or texts such as "lr=0.1".
 Config = dict[str, Any] | Sequence[str]
 
 

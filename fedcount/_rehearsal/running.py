@@ -60,7 +60,7 @@ class Rehearsal:
         return failures.in_words(Advice(commands=found.commands))
 
     def _without_data(self, launch: launching.Launcher | None) -> MessageLog:
-        """Makes the runs as forks of one process, as importing the libraries is most of each."""
+        """Returns the log that several runs agree on. They are forks, which share their imports."""
         from fedcount import _no_data
         from fedcount._rehearsal.fork_server import ForkServer
 

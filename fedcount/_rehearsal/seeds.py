@@ -14,7 +14,7 @@ _entropy = random.Random()
 
 
 def seed_from_now_on() -> None:
-    """Also seeds PyTorch when it is imported, which leaves a script's own seeds as it sets them."""
+    """Seeds the generators now, and PyTorch's when it is imported. A script's own seeds win."""
     seed()
     after_import.call("torch".__eq__, lambda torch: torch.default_generator.manual_seed(0))
 

@@ -77,7 +77,7 @@ class Session:
         return outgoing, marks
 
     def receiving(self, received: Any, marks: Any) -> None:
-        """Has the hooks put their marks back on the receiver's copy."""
+        """Puts the marks that `sending` returned back on the receiver's copy."""
         if self.hooks:
             self.hooks.receiving(received, marks)
 

@@ -28,7 +28,7 @@ class Batch(NamedTuple):
 
 
 class RoundFinder:
-    """Takes the batches in order. A later one may revise the first start.
+    """Finds the rounds' starts in batches that come in order. A later one may move the first.
 
     Attributes:
       starts: The index of each round's first batch.

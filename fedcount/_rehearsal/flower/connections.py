@@ -41,7 +41,7 @@ _FIRST_PORT = 40_000
 
 
 class _Hello(NamedTuple):
-    """Who connects. Sorted by this, the clients have the same numbers in every rehearsal.
+    """A client's first message. Sorted by it, clients have the same numbers in each rehearsal.
 
     Attributes:
       launched: The index of the `--client` that it comes from, or -1.

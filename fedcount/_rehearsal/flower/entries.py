@@ -32,7 +32,7 @@ ENDS_THE_RUN_ON_ERROR = True
 
 
 class Entries:
-    """The runs before the one that is asked for take their course, and aren't counted.
+    """Stands in for Flower's entries. Runs before the wanted one take their course, uncounted.
 
     Attributes:
       runs: How many the script has started.
@@ -50,7 +50,7 @@ class Entries:
         return self._connections
 
     def install(self) -> None:
-        """Replaces them in each of Flower's modules, so by whichever name they are imported."""
+        """Replaces the entries in each of Flower's modules that has them, now or once it loads."""
 
         def replace(module: types.ModuleType) -> None:
             for name in entry_names.ALL:
@@ -167,7 +167,10 @@ class Entries:
 
 
 class _UnloadedPackage(types.ModuleType):
-    """`flwr.simulation` takes longer to load than all the rest, and a script wants two names."""
+    """A `flwr.simulation` that has only its two entries until another name is needed.
+
+    Loading it takes longer than all the rest of Flower.
+    """
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and self.__spec__ and self.__spec__.loader:
@@ -176,7 +179,7 @@ class _UnloadedPackage(types.ModuleType):
         return self.__getattribute__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """Importing its module `run_simulation` would hide the function."""
+        """Sets an attribute, unless the module `run_simulation` would hide that function."""
         if not (name in entry_names.SIMULATIONS and isinstance(value, types.ModuleType)):
             super().__setattr__(name, value)
 
@@ -192,7 +195,7 @@ def _check_clients_ids(num_clients: Any, clients_ids: Any) -> None:
 
 
 def _check_own_clients(session: Session, count: int) -> None:
-    """A simulation makes its clients, and a script splits its data by their number."""
+    """Refuses --client, and a --nodes that differs: a simulation makes its own clients."""
     request = session.request
     if request.clients:
         raise FedcountError("this starts a simulation, which makes its own clients; drop --client")

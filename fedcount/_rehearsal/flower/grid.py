@@ -39,7 +39,7 @@ class _Outgoing(NamedTuple):
 
 
 class LocalGrid(_Grid):  # type: ignore[misc]
-    """Every message is answered as it is pushed, under Flower's rules in `delivery`.
+    """A grid that answers each message as it is pushed, under Flower's rules in `delivery`.
 
     The clients run one at a time, in the thread that calls `serve`. So, as in a simulation, they
     don't share the server's thread-local settings, such as `torch.no_grad`. Real ones run side by
@@ -81,7 +81,7 @@ class LocalGrid(_Grid):  # type: ignore[misc]
         return copy.copy(self._details)
 
     def set_run(self, run: Any) -> None:
-        """There is only one run."""
+        """Does nothing, as there is only one run."""
 
     def create_message(
         self,
@@ -240,7 +240,10 @@ class LocalGrid(_Grid):  # type: ignore[misc]
         return received
 
     def _collect_after(self, message: Any) -> None:
-        """Flower leaves old messages in cycles, and Python's collector doesn't go by their size."""
+        """Collects garbage once enough bytes have passed.
+
+        Flower leaves old messages in cycles, and Python's collector doesn't go by their size.
+        """
         for record in releases.records(message, "ArrayRecord").values():
             self._uncollected_bytes += sum(len(array.data) for array in record.values())
         if self._uncollected_bytes > _BYTES_BETWEEN_COLLECTIONS:

@@ -24,7 +24,7 @@ _NUMBER = re.compile(r"[0-9]{1,30}")
 
 
 class MessageCounter:
-    """With `has_values` false, what rests on the arrays' values is left out."""
+    """Counts a grid's messages. With `has_values` false, it leaves out what rests on values."""
 
     def __init__(self, emit: Callable[[Event], None], *, has_values: bool = True) -> None:
         self.exchanges = ExchangeCounter(emit, meaning_of)
@@ -58,7 +58,7 @@ class MessageCounter:
     def up(
         self, reply: Any, exchange: Exchange, marks: Any = None, *, was_received: bool = True
     ) -> None:
-        """With `was_received` false, it isn't known that a node got the message."""
+        """Counts a reply. With `was_received` false, no node may have got the message."""
         self.exchanges.up(exchange, self._measured(reply, marks), was_received=was_received)
 
     def _measured(self, message: Any, marks: Any) -> Measured:
@@ -79,7 +79,10 @@ class MessageCounter:
 
 
 def meaning_of(message_type: str, paths: Sequence[str]) -> Meaning:
-    """The older API names its arrays' record by the message, as "fitins.parameters"."""
+    """Returns what a message is for, and which of its paths are Flower's own.
+
+    The older API names its arrays' record by the message, as "fitins.parameters".
+    """
     records = (path.split("/")[1] for path in paths)
     return Meaning(
         _PURPOSES.get(message_type.partition(".")[0], "other"),

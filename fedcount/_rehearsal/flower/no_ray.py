@@ -15,7 +15,7 @@ _assigned = {"CPU": 1.0}
 
 
 def assign(client_resources: Any) -> None:
-    """Sets what a client hears when it asks for its share, as many do to size a data loader."""
+    """Sets the CPUs and GPUs that Ray reports to a client. Many size a data loader by them."""
     given = client_resources or {}
     shares = {"CPU": given.get("num_cpus", 1), "GPU": given.get("num_gpus", 0)}
     _assigned.clear()
@@ -29,7 +29,7 @@ def install() -> None:
 
 
 class _Part(type):
-    """Any name of Ray's. It is a class, as it may stand in an annotation or an `except`."""
+    """Stands in for any name of Ray's. It is a class, so that it can follow `except`."""
 
     def __getattr__(cls, name: str) -> Any:
         return _part(cls.__name__, name)

@@ -18,7 +18,7 @@ from fedcount._runs.rounds import Batch
 
 
 class Transport(NamedTuple):
-    """The way to the clients.
+    """How a server of the older API reaches its clients.
 
     Attributes:
       cids: What the server calls each client.

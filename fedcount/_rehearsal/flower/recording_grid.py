@@ -23,7 +23,7 @@ class _Copy(NamedTuple):
 
 
 def _copies(batch: Sequence[Any]) -> list[_Copy]:
-    """A simulation hands the very same objects to a client, which may change them."""
+    """Returns a copy of each message, as a simulation lets a client change the original."""
     with releases.relying_on_internals():
         return [_Copy(releases.delivered(message), message.metadata) for message in batch]
 

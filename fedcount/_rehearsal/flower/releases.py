@@ -84,7 +84,7 @@ def mismatch(cause: str) -> str:
 
 @contextlib.contextmanager
 def relying_on_internals() -> Iterator[None]:
-    """Blames the release for whatever goes wrong inside."""
+    """Turns any error inside into one that says this release of Flower isn't supported."""
     try:
         yield
     except FedcountError:
@@ -94,7 +94,7 @@ def relying_on_internals() -> Iterator[None]:
 
 
 def prepare() -> None:
-    """Does what Flower's runtime does before it loads an app."""
+    """Finds Flower's names and sets the run's ids, as its runtime does before it loads an app."""
     for name in _HOMES:
         find(name)
     with contextlib.suppress(ImportError):  # Older releases have none.
@@ -146,13 +146,16 @@ def load(reference: str, app: Path) -> Any:
 
 
 def records(message: Any, class_name: str) -> dict[str, Any]:
-    """Flower's own views, such as `array_records`, are cycles that keep a message in memory."""
+    """Returns a message's records of one class, by their names.
+
+    Flower's own views, such as `array_records`, are cycles that keep a message in memory.
+    """
     content = message.content if message.has_content() else {}
     return {name: one for name, one in content.items() if isinstance(one, find(class_name))}
 
 
 def stamp(message: Any, message_id: str, source: int) -> None:
-    """Fills in what a transport does. These have no setters."""
+    """Sets a message's id, run and source, as a transport does. They have no setters."""
     vars(message.metadata).update(_message_id=message_id, _run_id=RUN_ID, _src_node_id=source)
 
 
@@ -194,7 +197,7 @@ def wire_objects(message: Any) -> dict[str, int]:
 
 
 def fingerprint(array: Any) -> Hashable:
-    """Stands for an array's bytes, by the hashes that Flower keeps of their chunks."""
+    """Returns a key for an array's bytes: the hashes that Flower keeps of their chunks."""
     return tuple(name for name, _ in array.slice_array())
 
 
@@ -205,7 +208,7 @@ def frames(frame: FrameType | None) -> Iterator[FrameType]:
 
 
 def strategy_round() -> tuple[Hashable, int] | None:
-    """Names the `Strategy.start` that is calling, if one is, and gives its round.
+    """Returns a key for the `Strategy.start` that is calling, and its round, if one is.
 
     A strategy need not put the round in its messages, and may be started more than once.
     """

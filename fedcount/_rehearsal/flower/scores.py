@@ -36,7 +36,7 @@ class _Loop:
 
 
 class ScoreReader:
-    """Holds on to each loop's outcome, which the loop goes on filling."""
+    """Reads scores from each loop's outcome, which it keeps while the loop goes on filling it."""
 
     def __init__(self, emit: Callable[[Event], None]) -> None:
         self._emit = emit

@@ -14,7 +14,7 @@ from fedcount._rehearsal.session import Session
 
 
 class SimulatedClients:
-    """As under Ray, each call gets a fresh `client_fn`, and only a client's context lasts.
+    """A simulation's clients. As under Ray, each call gets a fresh `client_fn`.
 
     Args:
       names: What `client_fn` is told of each client.

@@ -34,7 +34,7 @@ def import_flower(session: Session) -> NodeWatch:
 
 
 def check_release(program: str) -> None:
-    """Meets a release that differs before the app runs, so that the app isn't blamed for it."""
+    """Tries one exchange, so that a release that differs fails here and not in the app."""
     import numpy as np
 
     releases.check_is_at_least(releases.OLDEST, program)
@@ -96,7 +96,7 @@ def reporting_logged_errors(session: Session) -> Iterator[None]:
 
 
 class _FirstError(logging.Handler):
-    """Flower only logs some failures, such as a secure sum that it abandons."""
+    """Warns of the first error that Flower only logs, such as a secure sum that it abandons."""
 
     def __init__(self, report: Callable[[Event], None]) -> None:
         super().__init__(logging.ERROR)

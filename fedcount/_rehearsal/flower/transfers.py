@@ -52,7 +52,7 @@ def check_grpc_takes(sent: Any, method: Method, side: Side, caps: dict[str, int]
 
 
 def _check_is_a_reply(sent: Any, method: Method, side: Side) -> None:
-    """Names the cause, where Flower would only miss an attribute."""
+    """Raises for a reply that is no `Res`, where Flower would only miss an attribute."""
     if side == "res" and not hasattr(sent, "status"):
         raise TypeError(f"the client answered {method!r} with {type(sent).__name__}")
 

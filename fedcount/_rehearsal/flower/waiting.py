@@ -36,7 +36,10 @@ class NodeWatch(logging.Handler):
         self.sent()
 
     def shorten_sleeps(self) -> None:
-        """A loop that looks for late nodes so many times then ends, and an endless one shows."""
+        """Shortens the server's sleeps between its looks at the nodes.
+
+        A loop that looks a fixed number of times then ends soon, and an endless one shows.
+        """
         sleep = time.sleep
 
         def shortened(seconds: float, /) -> None:
@@ -49,7 +52,7 @@ class NodeWatch(logging.Handler):
         time.sleep = shortened  # type: ignore[assignment]
 
     def shorten_own_sleeps(self, files: AppFiles) -> None:
-        """A script sleeps to let its server or clients come up, which here is not needed."""
+        """Shortens the script's own sleeps, with which it lets its server or clients come up."""
         sleep = time.sleep
 
         def shortened(seconds: float, /) -> None:
@@ -67,7 +70,7 @@ class NodeWatch(logging.Handler):
 
     @contextlib.contextmanager
     def watching_this_thread(self) -> Iterator[None]:
-        """Takes this thread for the server's."""
+        """Watches the calling thread as the server's."""
         logger, is_over = logging.getLogger("flwr"), threading.Event()
 
         def look_on() -> None:
@@ -90,7 +93,7 @@ class NodeWatch(logging.Handler):
         self._last_cpu, self._has_slept = 0.0, False
 
     def polled(self) -> None:
-        """The server asked for the nodes. Asking on and on, with nothing sent, is waiting."""
+        """Notes a look at the nodes, and gives up if the server only looks and sends nothing."""
         frame = sys._getframe(1)  # Its own frame would be a cycle, and hold the server's arrays.
         self._check(releases.nodes_wanted(frame), frame)
         if threading.get_ident() != self._server:
@@ -110,7 +113,7 @@ class NodeWatch(logging.Handler):
             self._give_up(None, frame)
 
     def _look(self) -> None:
-        """The older API's client managers wait on a condition, and ask the grid nothing."""
+        """Gives up if the server is blocked in a client manager, which asks the grid nothing."""
         frame = sys._current_frames().get(self._server or 0)
         if (
             frame is None
