@@ -271,7 +271,11 @@ def module_at(where: str) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, where)
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]  # Or the next reference would be read from half a module.
+        raise
     return module
 
 

@@ -58,7 +58,10 @@ class InterpretersTest(base.TestCase):
 
     def test_errors(self):
         self.write("a/typo.py", "x = 1\ny = (")
+        self.write("a/half.py", "x = 'int8'\nraise KeyError")
         for text, message in {
+            "a/half.py:y": "raised KeyError at half.py, line 2",
+            "a/half.py:x": "raised KeyError at half.py, line 2",
             "a/sources.py:broken": "raised ZeroDivisionError at sources.py, line 14",
             "a/typo.py:x": "raised SyntaxError at typo.py, line 2",
             "a/sources.py:NESTT": "no name 'NESTT'; did you mean 'NEST'",
