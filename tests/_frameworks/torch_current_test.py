@@ -90,7 +90,7 @@ class TorchTest(base.TestCase):
             numel(model.state_dict().values()),
             f"{torchinfo.summary(model, verbose=0).total_params:,}",
         )
-        self.assertIn(f"| {' | '.join(row)} |", (base.ROOT / "docs/pytorch.md").read_text("utf-8"))
+        self.assertIn(f"| {' | '.join(row)} |", (base.ROOT / "docs/counting.md").read_text("utf-8"))
 
     def test_a_buffer_that_is_not_persistent_is_state(self):
         self.assertEqual(
