@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from fedcount._core import dtypes, records, units, widths
+from fedcount._core import dtypes, limits, records, units, widths
 from fedcount._core.errors import FedcountError, some
 from fedcount._core.iterables import grouped
 from fedcount._core.payload import (
@@ -73,7 +73,10 @@ def with_sizes(tensor: Tensor, sizes: tuple[int, ...]) -> Tensor:
     )
     if string_bytes is None:
         return sized
-    return with_recorded_size(sized, (sized.elements or 0) * string_bytes, None)
+    size = (sized.elements or 0) * string_bytes
+    if size.bit_length() > limits.ELEMENT_BITS.most:  # A string's bytes are like a last dimension.
+        raise limits.ELEMENT_BITS.error()
+    return with_recorded_size(sized, size, None)
 
 
 def with_dtype(tensor: Tensor, dtype: str) -> Tensor:

@@ -30,7 +30,7 @@ CHOICES: dict[str, tuple[object, ...]] = {
 
 
 # No tensor is this wide, and sizes computed from such a width stay printable.
-_WIDEST = 1e30
+_WIDEST = 1 << 64
 
 
 class Assumed(NamedTuple):

@@ -21,6 +21,7 @@ Bits = Mapping[str, float]
 
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,30}|[0-9]{1,3}(?:_[0-9]{3}){1,9}")
 _DECIMAL = re.compile(r"[0-9]{1,9}(?:\.[0-9]{0,30})?|\.[0-9]{1,30}")
+_NARROWEST, _WIDEST = 1e-9, 10**9
 _DTYPES = [name for name, bits in dtypes.BITS.items() if bits]
 
 
@@ -48,6 +49,8 @@ def checked_bits(bits: object) -> dict[str, float]:
             raise FedcountError(
                 f"the bits of {glob!r} must be more than 0; to leave tensors out, exclude them"
             )
+        if not _NARROWEST <= width <= _WIDEST:
+            raise FedcountError(f"the bits of {glob!r} must be from 0.000000001 to {_WIDEST:,}")
     return widths
 
 

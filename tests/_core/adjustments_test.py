@@ -73,6 +73,11 @@ class WidthsTest(base.TestCase):
         flags = (f"--bits={option}" for option in options)
         self.assert_refused(f"--bits: .*{message}", "payload", "sign.pb", *flags)
 
+    @parameterized.parameters(1e-12, 10**400, float("inf"), -1)
+    def test_a_width_out_of_range(self, bits):
+        with self.assertRaisesRegex(FedcountError, "the bits of 'update'"):
+            fedcount.payload("sign.pb", bits={"update": bits})
+
     def test_the_function_takes_what_the_command_does(self):
         sent = fedcount.payload("sign.pb", include="update", clients=3, rounds=2, uplink="1MB/s")
         flags = "--include=update", "--clients=3", "--rounds=2", "--uplink=1MB/s"
@@ -114,6 +119,13 @@ class UnknownsTest(base.TestCase):
         self.write("settled.json", json.dumps(settled))
         self.assertEqual(self.json("payload", "settled.json"), settled)
         self.assertEqual(self.json("payload", "settled.json", *flags), settled)
+
+    def test_a_string_keeps_its_row_and_has_a_limit(self):
+        sent = round_of(Tensor("coded", [], "str"), *(Tensor(name, [], "int8") for name in "abcd"))
+        shown = str(fedcount.payload(sent, assume={"coded": 900}))
+        self.assertRegex(shown, r"coded +str \(assumed\) +1 +900\n +\(scalars\) +4 tensors")
+        with self.assertRaises(FedcountError):
+            fedcount.payload(sent, assume={"coded": 10**400})
 
     def test_a_known_dtype_is_not_assumed(self):
         with self.assertRaisesRegex(FedcountError, "no tensor with an unknown dtype"):
