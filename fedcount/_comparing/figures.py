@@ -177,12 +177,13 @@ def bits_per_parameter(value: Sender, baseline: Sender, basis: Basis) -> float |
 
 
 def held(value: Sender, placement: Placement) -> Figure | None:
-    """Returns the bytes that the server or one client starts a round with, if the source says."""
+    """Returns the bytes that the server or one client starts a round with, if any are known."""
     arguments = one_round(value).held
     if arguments is None:
         return None
     own = arguments.where(placement=placement)
-    return Figure(own.bytes, has_exact_bytes(own))
+    is_exact = has_exact_bytes(own)
+    return Figure(own.bytes, is_exact) if is_exact or own.bytes else None
 
 
 def wire(value: Sender, *directions: Direction) -> Figure | None:

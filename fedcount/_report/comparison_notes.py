@@ -126,7 +126,7 @@ def _row_remarks(
             texts.append(
                 "The serialized size of {} is unknown: only a Flower run with its data has one."
             )
-        if any(key.endswith("holds") for key in columns) and not figures.held(value, "server"):
+        if any(key.endswith("holds") for key in columns) and figures.one_round(value).held is None:
             texts.append("What is held in {} is unknown: only a round of TFF or DrJAX says.")
         yield from ((name, text) for text in texts)
 

@@ -22,6 +22,7 @@ from fedcount._comparing.trials import Trial
 from fedcount._core import run as runs
 from fedcount._core import secure_protocol
 from fedcount._core.basis import Basis
+from fedcount._core.inventory import has_exact_bytes
 from fedcount._core.payload import DIRECTIONS
 from fedcount._core.run import Run
 from fedcount._core.traffic import Scale
@@ -165,8 +166,8 @@ def _last_round_records(comparison: Comparison) -> Iterator[_Record]:
 
 
 def _holds_exact(value: Sender) -> bool | None:
-    server, client = figures.held(value, "server"), figures.held(value, "clients")
-    return server.exact and client.exact if server and client else None
+    arguments = figures.one_round(value).held
+    return None if arguments is None else has_exact_bytes(arguments)
 
 
 def _target_record(curve: Curve, baseline: Curve) -> _Record:

@@ -116,7 +116,7 @@ class OptionsTest(base.TestCase):
         sent = fedcount.payload("known")
         rounds = {"a": uploads(np.ones(1)), "b": dataclasses.replace(sent, held=held)}
         compared = fedcount.compare(rounds)
-        self.assertEqual(row(compared, "server_holds,client_holds"), ["120 B", "≥ 0 B"])
+        self.assertEqual(row(compared, "server_holds,client_holds"), ["120 B", "?"])
         self.assertIn("| a | ? |", compared.to_markdown(columns="server_holds"))
 
 
