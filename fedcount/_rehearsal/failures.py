@@ -70,7 +70,7 @@ def error_of(situation: Situation, advice: Advice) -> FedcountError:
     )
 
 
-def timed_out(seconds: float, number: int, output: str, notes: object = ()) -> FedcountError:
+def timed_out(seconds: float, number: int, output: str) -> FedcountError:
     """Returns the error of one child. Its caller knows of the others, and words it anew."""
     made = TimedOutError(f"the program was still running after {seconds:g} s")
     made.round, made.output = number, output

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fedcount._core.errors import FedcountError, MissingFileError
-from fedcount._rehearsal import main_module, notebooks
+from fedcount._rehearsal import main_module, notebook
 from fedcount._rehearsal.interfaces import Framework, Kind
 from fedcount._rehearsal.request import Request
 from fedcount._rehearsal.session import Session
@@ -92,9 +92,9 @@ KINDS = (
     Kind(
         "notebook",
         "a notebook",
-        notebooks.claims,
-        lambda request: _prepare(notebooks.prepare(request)),
-        functools.partial(_run, notebooks.run_main),
+        notebook.claims,
+        lambda request: _prepare(notebook.prepare(request)),
+        functools.partial(_run, notebook.run_main),
     ),
     Kind("script", "a script or a module", _claims, _prepare, functools.partial(_run, _run_main)),
 )

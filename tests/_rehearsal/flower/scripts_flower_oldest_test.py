@@ -355,7 +355,6 @@ class NewerTest(flower_scripts.TestCase):
         self.write("study/widths.py", "WIDTH = 8")
         notebook = self.notebook(
             "!touch installed\n%matplotlib inline\n" + flower_scripts.source("import widths"),
-            "%%writefile widths.py\nwidths = None",
             "%%time\ndisplay(1)\nsimulate(strategy=fed_avg(size=widths.WIDTH), rounds=1)",
         )
         self.assertEqual(sizes(self.rehearse(notebook), "up"), {(1, 0): 8, (1, 1): 8})
