@@ -125,7 +125,10 @@ def _string(data: bytes) -> Any:
 
 
 def _tensor(proto: Any) -> dict[str, Any]:
-    """Numbers are in constants.npz. Strings would need a pickle there, so they are here."""
+    """Returns a tensor's dtype and shape for ops.json, and its values if they are strings.
+
+    Numbers are in constants.npz. Strings would need a pickle there, so they are here.
+    """
     described = {
         "dtype": data_types.dtype_of(proto.dtype),
         "shape": tensor_proto.json_shape(proto.tensor_shape),

@@ -58,7 +58,7 @@ class Summary:
 
     @property
     def op_counts(self) -> dict[str, int]:
-        """The commonest first, those in the function library included."""
+        """Returns how often each op occurs, functions included, with the commonest first."""
         counts = collections.Counter(node.op for _, _, node in graph_def.nodes(self.meta.graph_def))
         return dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])))
 
@@ -124,7 +124,10 @@ def _pick(metas: list[Any], wanted: Sequence[str] | None) -> Any:
 
 
 def _port(info: Any) -> dict[str, Any]:
-    """A sparse or composite tensor has no one name, and may have no dtype or shape."""
+    """Returns the name, dtype and shape of a signature's input or output.
+
+    A sparse or composite tensor has no one name, and may have no dtype or shape.
+    """
     has_shape = info.name or info.HasField("tensor_shape")
     return {
         "name": info.name or None,

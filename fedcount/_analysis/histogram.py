@@ -87,7 +87,10 @@ def of_weights(
     exclude: Sequence[str],
     progress: Progress,
 ) -> Histogram:
-    """Equals `np.histogram(values, bins, np.percentile(values, between))` in float64."""
+    """Returns the histogram of a file's weights.
+
+    It equals `np.histogram(values, bins, np.percentile(values, between))` in float64.
+    """
     limits.BINS.check(bins)
     held, warnings = _weights(contents, include, exclude)
     values = _Values(held, progress)

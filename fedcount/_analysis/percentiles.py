@@ -67,7 +67,7 @@ class _Tally:
 def percentiles(
     passes: Callable[[], Iterable[Floats]], wanted: Sequence[float]
 ) -> list[float] | None:
-    """Equals `np.percentile` of all that `passes()` yields; `None` if that is nothing."""
+    """Returns `np.percentile` of all that `passes()` yields, or `None` if that is nothing."""
     tallies = _tally(passes, [_Range()])
     count = int(tallies[_Range()].counts.sum())
     if not count:

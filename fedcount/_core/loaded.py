@@ -5,7 +5,7 @@ from typing import Any
 
 
 def is_a(value: object, module: str, name: str) -> bool:
-    """Is `isinstance(value, module.name)`, and false if `module` isn't loaded."""
+    """Returns `isinstance(value, module.name)`, and False if `module` isn't loaded."""
     found: Any = sys.modules.get(module)
     for part in name.split("."):
         found = getattr(found, part, None)

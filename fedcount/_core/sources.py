@@ -41,7 +41,10 @@ class Source(abc.ABC):
         raise WrongKindError("a value type is what is aggregated, and can't be a round")
 
     def aggregating(self, value_type: Any, warnings: tuple[str, ...]) -> Round:
-        """Takes a live type, type text or an `Inventory`, and what choosing it assumed."""
+        """Returns a factory's round for a type, its outline or text, or an `Inventory`.
+
+        `warnings` say what was assumed in choosing that type.
+        """
         raise not_a_factory()
 
 

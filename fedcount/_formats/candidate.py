@@ -64,7 +64,10 @@ class Candidate:
 
 
 def is_json(start: str) -> bool:
-    """Type text may start with a brace too, but has no double quotes."""
+    """Whether text starts as a JSON object does.
+
+    Type text may start with a brace too, but has no double quotes.
+    """
     return bool(re.match(r'\s*\{\s*("|\}\s*$)', start))
 
 

@@ -106,7 +106,10 @@ def _is_placeholder(value: object) -> bool:
 
 
 def _joined(chunked: dict[str, Any], path: str) -> _Array:
-    """Flax splits an array of over 1 GiB into flat chunks."""
+    """Returns the one array that `chunked` stands for.
+
+    Flax splits an array of over 1 GiB into flat chunks.
+    """
     shape, chunks = (
         [part.get(str(at)) for at in range(len(part))] if isinstance(part, dict) else [None]
         for part in (chunked.get("shape"), chunked.get("chunks"))
@@ -251,7 +254,10 @@ class _Reader:
         return array
 
     def _array(self, start: int) -> _Array:
-        """An array is a list of its shape, its dtype's name and its bytes."""
+        """Reads an array's header, and passes over its values.
+
+        An array is a list of its shape, its dtype's name and its bytes.
+        """
         head = self._file.read(_WINDOW_BYTES)
         unpacker = msgpack.Unpacker(max_buffer_size=_WINDOW_BYTES)
         unpacker.feed(head)

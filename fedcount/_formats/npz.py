@@ -46,7 +46,10 @@ def read_npy(file: Candidate) -> Contents:
 
 
 def _arrays_in(path: Path) -> Iterator[_Member]:
-    """`np.save` may be called again and again on one open file."""
+    """Yields each array in an npy file.
+
+    `np.save` may be called again and again on one open file.
+    """
     at, end = 0, path.stat().st_size
     for count in range(1, limits.TENSORS.most + 1):
         opener = functools.partial(_open_at, path, at)
@@ -120,7 +123,10 @@ def _header(member: _Member) -> tuple[int, npy_header.Header]:
 def _pieces(
     member: _Member, tensor: Tensor, before_values: Callable[[str], None]
 ) -> Iterator[Piece]:
-    """The order of the values may be Fortran's, which a histogram doesn't mind."""
+    """Yields an array's values in the order in which they are stored.
+
+    That may be Fortran's, which a histogram doesn't mind.
+    """
     from fedcount._formats.binary import arrays
 
     before_values(tensor.path)

@@ -31,6 +31,6 @@ def refuse(file: Candidate) -> None:
 
 
 def check_is_real(path: Path) -> None:
-    """For a file that another one names."""
+    """Refuses a placeholder, and names it, as another file and not the user led to it."""
     with naming(path):
         refuse(Candidate(path))

@@ -21,12 +21,12 @@ def check_file(path: Path) -> None:
 
 
 def check_named(path: Path) -> None:
-    """For a path that the user didn't give, and so that the error must name."""
+    """Refuses a link to nothing, and names it, as the user didn't give this path."""
     with naming(path):
         check_not_dangling(path)
 
 
 def is_there(path: Path) -> bool:
-    """For a file that may rightly be absent."""
+    """Whether a file that may be absent exists. A link to nothing is an error."""
     check_named(path)
     return os.path.exists(path)

@@ -72,12 +72,18 @@ def _is_pytorch(file: Candidate) -> bool:
 
 
 def _is_distributed(file: Candidate) -> bool:
-    """Each tensor in it is a whole file of `torch.save`, with no name."""
+    """Tests for a part of a `torch.distributed.checkpoint`.
+
+    Each tensor in it is a whole file of `torch.save`, with no name.
+    """
     return file.is_zip and file.path.suffix == ".distcp"
 
 
 def _is_msgpack(file: Candidate) -> bool:
-    """Flax writes a map, whose first key is text or a position; or else a list, or one array."""
+    """Tests for the start of what Flax serializes.
+
+    Flax writes a map, whose first key is text or a position; or else a list, or one array.
+    """
     key = rb"[\xa1-\xbf][ -~\xc2-\xf4]|\xd9[ -\xff][ -~\xc2-\xf4]|[\0-\x7f][\x80-\x9f\xc7-\xc9]"
     array = rb"(\xc7.|\xc8..|\xc9....|\xd8)[\1\3]\x93"
     first_map = rb"([\x81-\x8f]|\xde..|\xdf....)(" + key + rb")"
@@ -94,7 +100,10 @@ def _indexes_keras(file: Candidate) -> bool:
 
 
 def _is_named_onnx(file: Candidate) -> bool:
-    """The first version starts as a SavedModel does, and a later one may give none."""
+    """Tests for ONNX by its suffix, where its first bytes don't tell.
+
+    The first version starts as a SavedModel does, and a later one may give none.
+    """
     return file.path.suffix.lower() == ".onnx" and bool(_starts(rb"[\x08\x12\x3a]")(file))
 
 

@@ -197,7 +197,10 @@ def _tensor(name: str, entry: _Table) -> Tensor:
 
 
 def _span(data: mmap.mmap, buffer: _Table) -> _Span:
-    """A model past 2 GB keeps its values after the flatbuffer. An offset of 1 means none."""
+    """Returns where a buffer's values lie in the file.
+
+    A model past 2 GB keeps its values after the flatbuffer. An offset of 1 means none.
+    """
     offset = buffer.number("offset", number_types.Uint64Flags)
     if offset > 1:
         return _within(data, _Span(offset, buffer.number("size", number_types.Uint64Flags)))
@@ -226,7 +229,7 @@ def _within(data: mmap.mmap, span: _Span) -> _Span:
 
 
 def _mark_copies(stored: list[Stored], positions: list[int]) -> None:
-    """Of the tensors that share a buffer, the first weight counts."""
+    """Marks the tensors that share one buffer as duplicates, all but the first weight."""
     for at in sorted(positions, key=lambda at: stored[at].tensor.role != "model")[1:]:
         copy = changed(stored[at].tensor, role="duplicate")
         stored[at] = stored[at]._replace(tensor=copy)

@@ -42,14 +42,20 @@ def marked(contents: Contents, folder: Path) -> Contents:
 
 
 def _may_be_a_copy(item: Stored) -> bool:
-    """A whole module knows its own ties, and a checkpoint may hold several models."""
+    """Whether a tensor is a weight of a bare `state_dict`, whose ties may have been lost.
+
+    A whole module knows its own ties, and a checkpoint may hold several models.
+    """
     tensor = item.tensor
     is_in_state_dict = tensor.trainable is None and "/" not in item.key
     return bool(is_in_state_dict and tensor.role == "model" and tensor.bytes and item.pieces)
 
 
 def _may_tie(config: Path) -> bool:
-    """A config may leave the setting out where it is true."""
+    """Whether a model's config allows its head to be tied to its embeddings.
+
+    A config may leave the setting out where it is true.
+    """
     if not os.path.isfile(config):
         return False
     with naming(config):
@@ -62,6 +68,9 @@ def _precedence(item: Stored) -> int:
 
 
 def _first_values(item: Stored) -> bytes:
-    """One chunk is enough to show that a head was trained apart, whatever the config says."""
+    """Returns the bytes of a tensor's first chunk.
+
+    One chunk is enough to show that a head was trained apart, whatever the config says.
+    """
     assert item.pieces
     return next(next(item.pieces()).chunks).tobytes()

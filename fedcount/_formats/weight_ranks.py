@@ -38,7 +38,9 @@ class ModelFile(Holder):
 
 
 def _by_keys(keys: Sequence[str]) -> dict[str, Rank]:
-    """A SavedModel keys a weight by its layer or by its place in `variables`, whichever is shorter.
+    """Returns each weight's place in its model's order, as far as TensorFlow's keys tell it.
+
+    A SavedModel keys a weight by its layer or by its place in `variables`, whichever is shorter.
 
     `layer_with_weights-2/layer_with_weights-0/kernel` is in a nested model.
     """
@@ -56,7 +58,10 @@ def _by_keys(keys: Sequence[str]) -> dict[str, Rank]:
 
 
 def _merged(layers: dict[str, Rank], listed: dict[str, int]) -> dict[str, Rank]:
-    """The layers' weights fill the places in `variables` that no key names."""
+    """Returns one order for the weights that are keyed by layer and those keyed by position.
+
+    The layers' weights fill the places in `variables` that no key names.
+    """
     free = sorted(set(range(len(layers) + len(listed))) - set(listed.values()))
     if layers and len(free) != len(layers):
         return {}
@@ -72,7 +77,10 @@ def _merged(layers: dict[str, Rank], listed: dict[str, int]) -> dict[str, Rank]:
 
 
 def _shared_with_layers(ranks: dict[str, Rank]) -> dict[str, Rank]:
-    """A model's own weights may come before its layers' or after, so they all share its rank."""
+    """Returns the ranks, with each layer's replaced by that of any weights of a model around it.
+
+    A model's own weights may come before its layers' or after, so they all share its rank.
+    """
     taken = set(ranks.values())
     return {
         key: next(rank[:depth] for depth in range(len(rank) + 1) if rank[:depth] in taken)

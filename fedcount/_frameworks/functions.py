@@ -14,7 +14,10 @@ _WHAT_TO_PASS = (
 
 
 def check_only_builds(function: Callable[..., Any], is_claimed: Callable[[Any], bool]) -> None:
-    """Takes what no framework claims, though it may be a wrapper of something that one does."""
+    """Refuses a function that takes arguments, or whose call may run a model.
+
+    No framework claims `function` itself, but it may wrap something that `is_claimed`.
+    """
     inner: Any = function
     while isinstance(inner, functools.partial):
         inner = inner.func

@@ -14,6 +14,7 @@ An outline is a type or a nest of arrays, as nested tuples:
 from __future__ import annotations
 
 import collections
+import dataclasses
 import functools
 import importlib
 import importlib.util
@@ -116,6 +117,10 @@ def _of_nest(value: Any, known: dict[int, Any]) -> tuple[Any, ...]:
         fields = zip(getattr(value, "_fields", [None] * len(value)), value)
     elif hasattr(type(value), "__attrs_attrs__"):
         fields = [(field.name, getattr(value, field.name)) for field in value.__attrs_attrs__]
+    elif dataclasses.is_dataclass(value):
+        fields = [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
+    elif value is None:
+        fields = []
     else:
         raise UnknownObject(type(value).__name__)
     return "struct", [(name, outline(item, known)) for name, item in fields]
@@ -312,7 +317,8 @@ def _is_builder(value: object) -> bool:
         value = value.func
     if inspect.ismethod(value):
         return value.__name__ not in (*FORWARD_PASSES, "__call__")
-    return inspect.isfunction(value) or inspect.isclass(value)
+    is_cached_function = hasattr(type(value), "cache_info")
+    return inspect.isfunction(value) or inspect.isclass(value) or is_cached_function
 
 
 def _parameters(where: str, name: str) -> tuple[Any, ...]:

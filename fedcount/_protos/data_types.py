@@ -22,5 +22,5 @@ _BY_NUMBER = {
 
 
 def dtype_of(number: int) -> str:
-    """One that is newer than the table has an unknown width."""
+    """Returns the dtype with this number. One that is newer than the table has an unknown width."""
     return _BY_NUMBER.get(number) or f"dtype{number}"

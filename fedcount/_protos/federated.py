@@ -72,7 +72,10 @@ def schema() -> Schema:
 
 
 def is_computation(data: bytes) -> bool:
-    """Random bytes can parse as a message; only a computation has a body and a type."""
+    """Whether `data` is a serialized computation.
+
+    Random bytes can parse as a message; only a computation has a body and a type.
+    """
     message = schema().try_parse("Computation0", data)
     if message is None or not message.WhichOneof("computation"):
         return False

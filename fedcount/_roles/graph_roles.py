@@ -156,7 +156,10 @@ def _role(tensor: Tensor, by_name: Mapping[str, Tensor], evidence: Evidence) -> 
 
 
 def _without_scopes(name: str) -> Iterator[str]:
-    """An optimizer built inside a variable scope puts that scope before its slots."""
+    """Yields `name`, and then `name` with each leading scope dropped in turn.
+
+    An optimizer built inside a variable scope puts that scope before its slots.
+    """
     for _ in range(64):
         yield name
         _, slash, name = name.partition("/")

@@ -6,7 +6,7 @@ _UNPACKED = ("int8", "float8")
 
 
 def packing_warnings(modes: dict[str, str | None]) -> list[str]:
-    """Takes the mode, where it is known, of each layer that holds a quantized kernel."""
+    """Warns of the layers whose kernels are or may be packed, given each one's mode if known."""
     stored = "they count as stored, as Keras counts them, and not as the weights that they hold"
     warnings = []
     if packed := [name for name, mode in modes.items() if mode and mode not in _UNPACKED]:

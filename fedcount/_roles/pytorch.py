@@ -124,7 +124,10 @@ def stored_as(dtype: str, shape: tuple[int, ...]) -> tuple[str, Shape, int | Non
 
 
 def role_of_constant(dtype: str, shape: Shape) -> Role:
-    """Freezing turns a TorchScript module's weights into constants of its code."""
+    """Returns the role of a constant in a frozen TorchScript module.
+
+    Freezing turns a TorchScript module's weights into constants of its code.
+    """
     is_weight = dtypes.kind(dtype) == "float" or dtype.startswith("q")
     return "model" if is_weight and shape != () else "state"
 
@@ -191,7 +194,7 @@ def _mark(tensors: list[Tensor], members: Iterable[int], role: Role) -> None:
 def _mark_loose(
     tensors: list[Tensor], groups: dict[str, list[int]], models: Collection[str]
 ) -> list[str]:
-    """Judges the tensors that a checkpoint holds beside its models and its optimizers."""
+    """Gives roles to the tensors beside a checkpoint's models, and returns any warnings."""
     has_optimizer = any(tensor.role == "optimizer" for tensor in tensors)
     if not models and not has_optimizer:
         return []
@@ -256,7 +259,10 @@ def _mark_averages(
 
 
 def _drop_stray_flags(tensors: list[Tensor], groups: dict[str, list[int]]) -> None:
-    """A lazy weight, and a quantized layer's bias, stay Parameters in a `state_dict`."""
+    """Clears the trainable flags of a `state_dict` in which only a few tensors have one.
+
+    A lazy weight, and a quantized layer's bias, stay Parameters in a `state_dict`.
+    """
     for members in groups.values():
         held = [tensors[at] for at in members]
         if any(map(_is_undecided, held)) and any(map(_is_lazy_or_quantized, held)):

@@ -67,8 +67,9 @@ class QuantizersTest(base.TestCase):
                 self.assertRegex(held[name].warnings[0], "one column each.* lower bound")
         for name in ("module", "state"):
             self.assertEqual((held[name].parameters, held[name].exact), (PARAMETERS, True))
-        self.assertFalse(held["misstated"].exact)
-        self.assertRegex(held["misstated"].warnings[0], "0.weight are packed.* doesn't fit")
+        for misstated in (held["misstated"], fedcount.read(self.made / "misstated.pt")):
+            self.assertFalse(misstated.exact)
+            self.assertRegex(misstated.warnings[0], "0.weight are packed.* doesn't fit")
 
     def test_mlx_says_what_is_frozen(self):
         live = json.loads((self.made / "mlx_3_and_8" / "live.json").read_text())

@@ -83,6 +83,7 @@ def parted_from_their_state(folder):
     for layer in parametrized:
         replace_parameter_4bit(layer, "weight")
     misstated[0].weight.quant_state.shape = torch.Size([64, 64])
+    torch.save(dict(misstated.named_parameters()), folder / "misstated.pt")
     detached = {key: parameter.detach() for key, parameter in stored.named_parameters()}
     write(
         folder,

@@ -111,7 +111,10 @@ class Archive:
 
 
 def _check_count(file: "_Window", found: int) -> None:
-    """`zipfile` silently loses the entries that follow some damage in the directory."""
+    """Refuses an archive that lists another number of members than it declares.
+
+    `zipfile` silently loses the entries that follow some damage in the directory.
+    """
     file.seek(max(0, file.seek(0, io.SEEK_END) - _MOST_END_BYTES))
     tail = file.read()
     end = tail.rindex(_END, 0, len(tail) - 18)

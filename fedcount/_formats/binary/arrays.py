@@ -18,7 +18,10 @@ CHUNK_BYTES = 1 << 20
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    """A dtype narrower than a byte takes a whole one, as it does in TensorFlow."""
+    """Returns NumPy's dtype of this name.
+
+    A dtype narrower than a byte takes a whole one, as it does in TensorFlow.
+    """
     if dtypes.kind(name) != "opaque":
         plain = name.removeprefix("q")
         try:
@@ -46,7 +49,7 @@ def decode(data: Iterable[bytes], dtype: str, big_endian: bool = False) -> Itera
 
 
 def portable_dtype(name: str) -> np.dtype[Any]:
-    """Widens what NumPy alone can't load, such as bfloat16. No value changes."""
+    """Returns a dtype that NumPy alone can load, and that holds each value of `name` exactly."""
     dtype = numpy_dtype(name)
     if dtype.type.__module__ == "numpy":
         return dtype

@@ -38,9 +38,10 @@ def read_h5(file: Candidate) -> Contents:
 
 
 def _is_a_shard(name: str, listing: hdf5.Listing) -> bool:
-    """An epoch's whole weights may be named alike. They hold the model's own, named, group.
+    """Whether a `.weights.h5` is one shard of a model.
 
-    Of shards only the first does, so that one can't be told from the weights of epoch 0.
+    An epoch's whole weights may be named alike, but they hold the model's own group. Of shards only
+    the first does, so that one can't be told from the weights of epoch 0.
     """
     numbered, root = _SHARD.fullmatch(name), listing.attributes.get("vars")
     return bool(numbered and (root is None or (int(numbered[1]) == 0 and "name" in root)))
@@ -88,7 +89,10 @@ def read_archive(file: Candidate) -> Contents | None:
 
 
 def read_unzipped(folder: Path) -> Contents:
-    """Keras loads only these files, whatever other weights lie beside them."""
+    """Reads an unzipped `.keras` folder: its config, and `model.weights.h5` or its shards.
+
+    Keras loads only these files, whatever other weights lie beside them.
+    """
 
     def read(name: str) -> bytes:
         placeholders.check_is_real(folder / name)
@@ -209,7 +213,10 @@ def _legacy(listing: hdf5.Listing, root: str) -> Contents:
 
 
 def _names(listing: hdf5.Listing, group: str, key: str) -> list[str]:
-    """A list too long for one attribute is split over `key0`, `key1` and so on."""
+    """Returns the list of names in a group's attribute `key`.
+
+    A list too long for one attribute is split over `key0`, `key1` and so on.
+    """
     attributes = listing.attributes.get(group, {})
     parts = [key] if key in attributes else [f"{key}{at}" for at in range(len(attributes))]
     values = (attributes.get(part, []) for part in parts)

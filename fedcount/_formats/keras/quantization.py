@@ -24,7 +24,10 @@ def mode_of(config: dict[str, Any]) -> str | None:
 
 
 def is_a_kernel(tensor: Tensor) -> bool:
-    """This shows a quantized layer that has no config of its own, as inside attention."""
+    """Whether a tensor is a quantized kernel.
+
+    This shows a quantized layer that has no config of its own, as inside attention.
+    """
     return tensor.dtype in ("int8", "uint8") and len(tensor.shape or ()) >= 2
 
 

@@ -95,7 +95,10 @@ def _flags(
 
 
 def _role(key: str, group: Group, shapes: Mapping[Shape, int]) -> Role:
-    """`shapes` says how many objects hold a tensor of each shape."""
+    """Returns the role of the tensors that one saved object holds.
+
+    `shapes` says how many objects hold a tensor of each shape.
+    """
     parts, (first, *rest) = key.split("/"), group.tensors
     if "optimizer" in parts:
         return "optimizer"

@@ -55,7 +55,10 @@ def choose(models: list[str]) -> list[str]:
 
 
 def _precedence(name: str) -> table.Precedence:
-    """An index is named after the file that its shards replace."""
+    """Returns the precedence of the format that a file's suffix marks.
+
+    An index is named after the file that its shards replace.
+    """
     whole = name.rpartition(".index")[0] if shard_names.is_index(name) else name
     rows = (row for row in table.FORMATS if whole.lower().endswith(row.suffixes))
     return next((row.precedence for row in rows), table.Precedence.FIRST)

@@ -52,14 +52,17 @@ def locate(path: Path) -> Located:
 
 
 def _is_state_file(path: Path) -> bool:
-    """A binary file named `checkpoint` is a model itself."""
+    """Whether it is the text file in which TensorFlow names its latest checkpoint.
+
+    A binary file named `checkpoint` is a model itself.
+    """
     if path.name != checkpoint_names.STATE_FILE or not presence.is_there(path):
         return False
     return os.path.isfile(path) and Candidate(path).start is not None
 
 
 def _file(path: Path) -> Located:
-    """A shard stands for its whole model."""
+    """Locates the model that a file belongs to: for a shard, the whole of it."""
     if indexed := shard_names.index_of(path):
         index, shards = indexed
         if absent := [shard.name for shard in shards if not os.path.exists(shard)]:
@@ -74,7 +77,7 @@ def _file(path: Path) -> Located:
 
 
 def _checkpoint(prefix: Path) -> Located:
-    """The variables of a SavedModel get their roles from it."""
+    """Locates a checkpoint, or else the SavedModel around it, which has its roles."""
     if prefix.name == "variables" and (folder := prefix.absolute().parent).name == "variables":
         for name in SAVED_MODEL_FILES:
             if presence.is_there(folder.parent / name):
@@ -138,7 +141,10 @@ def _checkpoint_in(folder: Path, names: list[str]) -> Located | None:
 
 
 def _in_subfolder(folder: Path, names: list[str]) -> Located | None:
-    """TensorFlow Serving, TFF and Hugging Face's Trainer keep each version in a folder."""
+    """Locates the model in the latest version's folder, if there are such folders.
+
+    TensorFlow Serving, TFF and Hugging Face's Trainer keep each version in a folder.
+    """
     from fedcount._formats.locating import hub
 
     saved = [n for n in names if any(os.path.lexists(folder / n / f) for f in SAVED_MODEL_FILES)]

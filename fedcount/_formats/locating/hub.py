@@ -159,7 +159,7 @@ def _variant(folder: Path, names: Collection[str]) -> Path | None:
 
 
 def _plain_name(name: str) -> str:
-    """Takes the variant and `.index.json` out of a name. A shard's name stays as it is."""
+    """Returns a name without its variant and `.index.json`. A shard's name stays as it is."""
     if shard_names.set_of(name):
         return name
     if variant := _VARIANT.fullmatch(name):

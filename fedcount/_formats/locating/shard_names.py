@@ -45,7 +45,10 @@ def is_part_of_deepspeed(name: str) -> bool:
 
 
 def in_map(folder: Path, weight_map: dict[str, Any]) -> list[Path]:
-    """Keras gives a list of shards for a layer that spans several."""
+    """Returns each shard that an index's `weight_map` names, once.
+
+    Keras gives a list of shards for a layer that spans several.
+    """
     values = (value if isinstance(value, list) else [value] for value in weight_map.values())
     names = [name for value in values for name in value]
     if all(isinstance(name, str) for name in names):

@@ -200,7 +200,10 @@ class _Finder:
         return Saved(dtype, shape, data.tie, view, size=sizes[key].bytes), inner
 
     def _is_unknown(self, value: Any) -> bool:
-        """Such objects may all point at each other, so each is walked only once."""
+        """Whether `value` is an object of a class that fedcount has no rule for.
+
+        Such objects may all point at each other, so each is walked only once.
+        """
         return (
             isinstance(value, Call)
             and value.entries is None
@@ -254,7 +257,10 @@ class _Finder:
             yield _Part(_name(key, at), item, role, whole.trainable)
 
     def _optimizer_state(self, named: dict[Any, Any]) -> dict[Any, Any]:
-        """An optimizer that was saved whole has weights where its `state_dict` has numbers."""
+        """Returns an optimizer's state with each weight replaced by its number.
+
+        An optimizer that was saved whole has weights where its `state_dict` has numbers.
+        """
         groups, slots = named["param_groups"], tensors.entries(named["state"]) or {}
         if tensors.entries(named["state"]) == {}:
             self._has_fresh_optimizer = True

@@ -37,7 +37,10 @@ class _Layer(NamedTuple):
 
 
 def script_classes(module: str, code: str) -> Iterator[tuple[Name, ScriptClass]]:
-    """TorchScript says only in its code, which is read as text, what is a parameter."""
+    """Yields each class in TorchScript's code, with the names of its parameters and buffers.
+
+    The code is read as text, and never run.
+    """
     for name, *lists in _SCRIPT_CLASS.findall(code):
         names = (frozenset(quoted.split('"')[1::2]) for quoted in lists)
         yield Name(module, name), ScriptClass(*names)
@@ -192,7 +195,7 @@ def _parameter(name: str, value: Any) -> Member:
 
 
 def _scales_of(weight: Any) -> Iterator[Member]:
-    """bitsandbytes keeps them in the weight, and `state_dict()` adds them under these keys."""
+    """Returns the scales inside a weight of bitsandbytes, under their keys in a `state_dict`."""
     found = tensors.saved(weight)
     attributes = (found and found.attributes) or {}
     held = {"SCB": attributes.get("SCB")}
@@ -211,7 +214,10 @@ def _attribute(name: str, value: Any) -> Member:
 
 
 def _quantizer() -> list[Member]:
-    """A quantized layer keeps these as plain numbers, and sends them as tensors."""
+    """Returns a quantized layer's scale and zero point.
+
+    A quantized layer keeps these as plain numbers, and sends them as tensors.
+    """
     return [
         Member("scale", tensors.Saved("float32", (), None), "buffer"),
         Member("zero_point", tensors.Saved("int64", (), None), "buffer"),

@@ -94,7 +94,10 @@ def load(stream: IO[bytes], persistent: Callable[[Any], object]) -> Loaded:
 
 
 def _instructions(stream: IO[bytes]) -> Iterator[tuple[str, Any]]:
-    """Does what `pickletools.genops` does, which would read an argument of any length."""
+    """Yields a pickle's opcodes, each with its argument.
+
+    `pickletools.genops` does too, but would read an argument of any length.
+    """
     start, end = stream.tell(), stream.seek(0, io.SEEK_END)
     stream.seek(start)
     for count in itertools.count():

@@ -11,6 +11,7 @@ from fedcount._core.errors import damaged
 from fedcount._core.tensor import Shape, Tensor
 from fedcount._formats.pytorch.pickles import Call, Name
 from fedcount._roles import pytorch as rules
+from fedcount._roles.packing.weights import Original
 from fedcount._signatures import walk
 
 _STORAGE_DTYPES = {
@@ -85,7 +86,7 @@ class Saved(NamedTuple):
 
     @property
     def repeated_bytes(self) -> int:
-        """What an expanded tensor has beyond the values that are stored."""
+        """The bytes that an expanded tensor has beyond those that are stored."""
         if not self.view:
             return 0
         repeats = math.prod(self.view.sizes) - span(self.view.sizes, self.view.strides)
@@ -180,11 +181,17 @@ def _wrapped(kind: str, arguments: tuple[Any, ...], call: Call, depth: int) -> S
 
 
 def _with_attributes(found: Saved, state: Any) -> Saved:
-    """bitsandbytes keeps a weight's whole shape in an attribute, and so does DeepSpeed."""
+    """Returns a tensor with its Python attributes, and with any whole shape that they state.
+
+    bitsandbytes keeps a weight's whole shape in an attribute, and so does DeepSpeed.
+    """
     match state:
         case {"quant_state": Call(state={"shape": Call() as shape})} if found.view:
-            size = Tensor("", found.shape, found.dtype).bytes
-            found = found._replace(dtype="uint4", shape=sizes(shape), view=None, size=size)
+            stored, stated = Tensor("", found.shape, found.dtype), Original(sizes(shape), "uint4")
+            original = stated if stated.fits(stored) else Original(None, found.dtype)
+            found = found._replace(
+                dtype=original.dtype, shape=original.shape, view=None, size=stored.bytes
+            )
         case {"ds_shape": Call() as shape}:
             found = found._replace(shape=sizes(shape), tie=id(state), view=None)
     return found._replace(attributes=state) if isinstance(state, dict) else found
@@ -207,7 +214,7 @@ def inner_tensors(whole: Saved, charge: Callable[[int], None]) -> dict[str, Save
 
 
 def _unknown(call: Call) -> Saved:
-    """A tensor that is made in a way that only its own library knows."""
+    """Returns a tensor of unknown shape and dtype, for one that only its own library can build."""
     return Saved("unknown", None, id(call))
 
 
@@ -256,12 +263,12 @@ def _dense(
 
 
 def span(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
-    """How many of its storage's elements a view reaches over."""
+    """Returns how many of its storage's elements a view reaches over."""
     return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
 
 
 def _array(state: Any, arguments: tuple[Any, ...]) -> Saved | None:
-    """NumPy's arrays are in the pickle itself. One of objects or text is left to the walk."""
+    """Returns the NumPy array that a call builds, or `None` if it holds objects or text."""
     match state, arguments:
         case (_, shape, Call(arguments=(code, *_)), *_), _:
             pass
@@ -278,7 +285,7 @@ def _array(state: Any, arguments: tuple[Any, ...]) -> Saved | None:
 
 
 def _numpy_dtype(code: Any) -> str | None:
-    """NumPy writes a code such as "f4". A dtype of another library, such as bfloat16, is named."""
+    """Returns the dtype that a pickle gives as a code such as "f4", or by name as bfloat16."""
     if isinstance(code, Name):
         return code.name
     if code in ("M8", "m8"):

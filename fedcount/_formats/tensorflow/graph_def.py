@@ -79,7 +79,10 @@ def _pieces(tensor: Tensor, proto: Any, expansion: Expansion) -> Iterator[Piece]
 
 
 def _filled(values: Any, missing: int) -> Iterator[Any]:
-    """The last value stored repeats, and none at all means zeros."""
+    """Yields a constant's stored values in chunks, and then the `missing` ones.
+
+    The last value stored repeats, and none at all means zeros.
+    """
     import numpy as np
 
     from fedcount._formats.binary import arrays

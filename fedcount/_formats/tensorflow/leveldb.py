@@ -92,7 +92,10 @@ def _unsnappy(data: bytes, offset: int) -> bytes:
 
 
 def _block_entries(block: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Each key is stored as what it adds to a prefix of the one before."""
+    """Yields the keys and values in one block of a table.
+
+    Each key is stored as what it adds to a prefix of the one before.
+    """
     restarts = int.from_bytes(block[-4:], "little")
     end = len(block) - 4 * (restarts + 1)
     if end < 0:

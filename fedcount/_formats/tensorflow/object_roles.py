@@ -33,7 +33,7 @@ _PROGRAM_WEIGHTS = "global_model_weights"
 
 
 def with_roles(tensors: Sequence[Tensor], graph: Graph) -> tuple[list[Tensor], list[str]]:
-    """Takes tensors named by their keys. Returns them with real names, and any warnings."""
+    """Returns the tensors with their roles, and real names for their keys; and warnings."""
     holders = [graph.object_of(tensor.path) for tensor in tensors]
     for holder, tensor in zip(holders, tensors, strict=True):
         holder.tensor = tensor
@@ -70,7 +70,10 @@ def with_roles(tensors: Sequence[Tensor], graph: Graph) -> tuple[list[Tensor], l
 def _by_real_names(
     holders: Sequence[Object], verdicts: Sequence[tuple[Role, bool | None]]
 ) -> Iterator[tuple[Role, bool | None]]:
-    """A TF1 model that was loaded into TF2, or a moving average, has only its names."""
+    """Yields each tensor's role and trainable flag, corrected by the rules for TF1's names.
+
+    A TF1 model that was loaded into TF2, or a moving average, has only its names.
+    """
     named = [Tensor(h.name, h.tensor.shape, h.tensor.dtype) for h in holders if h.tensor]
     names = {tensor.path for tensor in named}
     by_tf1 = graph_roles.with_roles(named, graph_roles.Evidence())
@@ -89,7 +92,10 @@ def _by_real_names(
 
 
 def _is_of_a_metric(tensor: Tensor) -> bool:
-    """Keras 2's `export` lists a metric's variables with the weights, under bare names."""
+    """Whether a variable is a metric's, by its name.
+
+    Keras 2's `export` lists a metric's variables with the weights, under bare names.
+    """
     return (
         re.sub(r"_\d+$", "", tensor.path) in _METRIC_VARIABLES
         and dtypes.kind(tensor.dtype) == "float"
@@ -197,7 +203,10 @@ class _RoleFinder:
         }
 
     def _read_lists(self, model: Object) -> None:
-        """The outermost model's lists are right. A variable's own flag ignores freezing."""
+        """Notes which variables a model lists as trainable, and which of them are saved twice.
+
+        The outermost model's lists are right. A variable's own flag ignores freezing.
+        """
         trainable = set(model.items("trainable_variables"))
         variables = model.items("variables")
         for variable in variables:

@@ -53,7 +53,10 @@ def variables(folder: Path, metas: Sequence[Any]) -> Contents:
 
 
 def _keras_metadata(folder: Path) -> dict[int, str]:
-    """Only flags come from it, so without a sound one they are merely unknown."""
+    """Returns Keras's metadata of each object, or nothing if the file is absent or damaged.
+
+    Only the trainable flags come from it, so without it they are merely unknown.
+    """
     path = folder / "keras_metadata.pb"
     data = disk.read_bytes(path, limits.PROTO_BYTES) if presence.is_there(path) else b""
     parsed = tensorflow.graphs().try_parse("SavedMetadata", data)

@@ -118,7 +118,7 @@ def _optimizer(optimizer: Any, nest: nests.Nest) -> Branch:
 
 
 def _held(value: Any, nest: nests.Nest, role: Role, trainable: bool | None) -> Leaf | Branch:
-    """Takes a value of a `state_dict`, of which only the tensors matter."""
+    """Returns the tensors in one value of a `state_dict`, and passes over anything else in it."""
     torch = sys.modules["torch"]
     if isinstance(value, torch.Tensor):
         return _leaf(value, nest, role, trainable)

@@ -50,7 +50,10 @@ def is_a_part(module: Any) -> bool:
 
 
 def is_a_share(tensor: Any) -> bool:
-    """With `use_orig_params`, a parameter is a flat piece of itself while it isn't gathered."""
+    """Whether a parameter is only this rank's piece of itself.
+
+    With `use_orig_params`, a parameter is a flat piece of itself while it isn't gathered.
+    """
     flags = vars(tensor)
     return "_fsdp_flattened" in flags and "_numels" not in flags and tensor.dim() == 1
 

@@ -145,13 +145,19 @@ def _registered(module: Any, sent: Any) -> tuple[dict[str, Any], dict[str, Any],
 
 
 def _is_packed(key: str, tensor: Any, sent: Any) -> bool:
-    """A quantized layer registers no parameters, and unpacks its weights for `state_dict()`."""
+    """Whether a tensor is the weight or the bias of a layer that PyTorch itself quantized.
+
+    A quantized layer registers no parameters, and unpacks its weights for `state_dict()`.
+    """
     weight = sent.get(key.removesuffix("bias") + "weight") if key.endswith("bias") else tensor
     return bool(getattr(weight, "is_quantized", False))
 
 
 def _packed_in_script(layers: dict[str, Any]) -> Iterator[tuple[str, Member]]:
-    """TorchScript leaves a quantized layer's weights out of `state_dict()`."""
+    """Yields the packed weights of TorchScript's quantized layers, with their keys.
+
+    TorchScript leaves a quantized layer's weights out of `state_dict()`.
+    """
     torch = sys.modules["torch"]
     for prefix, layer in layers.items():
         for name in ("_packed_params", "_packed_weight", "param"):
@@ -161,7 +167,7 @@ def _packed_in_script(layers: dict[str, Any]) -> Iterator[tuple[str, Member]]:
 
 
 def _constants(module: Any) -> Iterator[tuple[str, Member]]:
-    """Freezing turns a TorchScript module's weights into constants of its code."""
+    """Yields the constants in a frozen TorchScript module's code, which its weights became."""
     if module._c._has_method("forward"):
         for name, value in module.code_with_constants[1].const_mapping.items():
             is_tensor = isinstance(value, sys.modules["torch"].Tensor)
