@@ -80,6 +80,7 @@ class Framework:
       hooks: The module that follows the messages in a rehearsal without data.
       commands_for: Returns a command for each program among some files. It takes the one given.
       advice: Says what to do about a failure that is particular to this framework, if it is one.
+      forbid: In the child of another framework's program, keeps this one from really starting.
       kinds: The framework's own kinds of program. Scripts and notebooks serve every framework.
       packages: What is imported before the program's first line, and is never the program's own.
       settings: The variables of the environment with which they are imported.
@@ -93,6 +94,7 @@ class Framework:
     hooks: str
     commands_for: Callable[[Sequence[Path], Command], list[Command]]
     advice: Callable[[Situation], Advice | None] = lambda situation: None
+    forbid: Callable[[Session], None] = lambda session: None
     kinds: tuple[Kind, ...] = ()
     packages: tuple[str, ...] = ()
     settings: Mapping[str, str] = dataclasses.field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,7 +58,10 @@ def rows_of(request: Request) -> tuple[Kind, Framework]:
 def run(session: Session) -> None:
     """In the child: runs the program, and reports each message to `session.channel`."""
     kind, framework = rows_of(session.request)
-    os.environ.update(framework.settings)
+    for row in FRAMEWORKS.values():
+        os.environ.update(row.settings)
+        if row is not framework:
+            row.forbid(session)
     session.files.exclude(*framework.packages)
     session.hooks_module = framework.hooks
     kind.run(session, framework)
@@ -107,15 +110,14 @@ def _framework_of_script(request: Request) -> str:
 
     Hydra and its like import a module by its name, which no `import` shows.
     """
-    for found in (
-        sources.imported_by(sources.of_target(request), request.folder),
-        sources.near(request),
-    ):
-        modules = list(found)
-        for name, framework in FRAMEWORKS.items():
-            if any(map(framework.starts_a_run, modules)):
-                return name
-    return next(iter(FRAMEWORKS))
+    imported = list(sources.imported_by(sources.of_target(request), request.folder))
+    signs: tuple[Callable[[Framework], bool], ...] = (
+        lambda row: any(map(row.starts_a_run, imported)),
+        lambda row: any(module.mentions(*row.packages) for module in imported),
+        lambda row: any(map(row.starts_a_run, sources.near(request))),
+    )
+    found = (name for shows in signs for name, row in FRAMEWORKS.items() if shows(row))
+    return next(found, next(iter(FRAMEWORKS)))
 
 
 def _no_program(request: Request, command: Command) -> Exception:

@@ -36,13 +36,7 @@ class Source:
 
     @functools.cached_property
     def tree(self) -> ast.Module:
-        tree = ast.Module([], [])
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            for part in self.parts:
-                with contextlib.suppress(SyntaxError, ValueError, RecursionError):
-                    tree.body += ast.parse(part).body
-        return tree
+        return ast.Module([one for part in self.parts for one in _statements(part)], [])
 
     def calls(self, *names: str) -> list[ast.Call]:
         """Returns the calls of functions or methods by these names, in the order of their lines."""
@@ -132,6 +126,13 @@ def files_below(folder: Path) -> list[Path]:
 def among(files: Iterable[Path]) -> list[Source]:
     """Returns the modules and notebooks."""
     return [Source(file) for file in files if file.suffix.lower() in (".py", ".ipynb")]
+
+
+def _statements(text: str | bytes) -> list[ast.stmt]:
+    with contextlib.suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(text).body
+    return []
 
 
 def _is_foreign(folder: Path) -> bool:

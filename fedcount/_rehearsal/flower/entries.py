@@ -10,7 +10,7 @@ from typing import Any
 
 from fedcount._core import units
 from fedcount._core.errors import FedcountError
-from fedcount._rehearsal import after_import, main_module
+from fedcount._rehearsal import main_module
 from fedcount._rehearsal.flower import (
     declarations,
     entry_names,
@@ -50,17 +50,9 @@ class Entries:
         return self._connections
 
     def install(self) -> None:
-        """Replaces the entries in each of Flower's modules that has them, now or once it loads."""
-
-        def replace(module: types.ModuleType) -> None:
-            for name in entry_names.ALL:
-                # One that is only listed would be imported on demand, which takes a second.
-                is_listed = name in vars(module).get("__all__", ())
-                if is_listed or isinstance(vars(module).get(name), types.FunctionType):
-                    vars(module)[name] = stand_ins[name]
-
+        """Puts its own methods in the place of Flower's entries."""
         stand_ins = {name: self._stand_in(name) for name in entry_names.ALL}
-        after_import.call(lambda name: name.startswith("flwr."), replace)
+        entry_names.replace(stand_ins)
         if spec := "flwr.simulation" not in sys.modules and find_spec("flwr.simulation"):
             package = module_from_spec(spec)
             package.__class__ = _UnloadedPackage

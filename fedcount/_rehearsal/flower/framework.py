@@ -12,6 +12,7 @@ FRAMEWORK = Framework(
     hooks="fedcount._rehearsal.flower.without_data",
     commands_for=suggestions.commands_for,
     advice=advice.about,
+    forbid=entry_names.forbid,
     kinds=(apps.KIND,),
     packages=("flwr",),
     settings={"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"},

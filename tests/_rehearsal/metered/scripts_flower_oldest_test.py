@@ -55,7 +55,7 @@ class MeteredTest(base.TestCase):
         self.assertIn("10.16 kB", ran.out)  # 10 rounds of 2 clients, 400 B down and 108 B up.
 
     def test_a_notebook(self):
-        cells = [IMPORTS, LOOP.replace("ROUNDS", "2")]
+        cells = [IMPORTS, "%%time" + LOOP.replace("ROUNDS", "2")]
         notebook = {"cells": [{"cell_type": "code", "source": cell} for cell in cells]}
         run = fedcount.rehearse(self.write("study/loop.ipynb", json.dumps(notebook)))
         self.assertEqual(run.total.down.bytes, 4 * 400)
@@ -83,6 +83,11 @@ class MeteredTest(base.TestCase):
             "thread",
             "import threading\nfedcount.Meter()\nthreading.Thread(target=lambda: 1 / 0).start()",
             "ZeroDivisionError",
+        ),
+        (
+            "flower_by_a_hidden_name",
+            "import flwr\nfedcount.Meter(), getattr(flwr.server, 'start_' + 'server')(wrong=1)",
+            "starts Flower, which its text doesn't show",
         ),
         (
             "fork",
