@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from fedcount import _api
 from fedcount._budgets import checks, scalars
-from fedcount._core import adjusting, assumptions
+from fedcount._core import adjusting
+from fedcount._core.adjustments import Adjustments
 from fedcount._core.sources import Round
 from fedcount._core.user_values import Assume, Bits
 from fedcount._limits import budget
@@ -34,6 +35,7 @@ def assert_aggregated_scalar_count(
     value_type: Any = None,
     args: Any = None,
     python: str | os.PathLike[str] | None = None,
+    assume: Assume | None = None,
 ) -> Any:
     """Asserts `min_scalars <= n < max_scalars`, for the `n` scalars that one client contributes.
 
@@ -41,7 +43,8 @@ def assert_aggregated_scalar_count(
         ...     tff.learning.robust_aggregator(), 60_600, 60_000, value_type="float32[200,300]")
 
     Where TFF compiles the round to a `MapReduceForm`, `n` is its `aggregated_scalar_count`. Of any
-    other round, `n` is the elements that go up. The other arguments are as for `payload`.
+    other round, or with `assume`, it is the elements that go up. The other arguments are as for
+    `payload`.
 
     Returns:
       The `MapReduceForm`, for further assertions, or `None` where there is none.
@@ -52,7 +55,8 @@ def assert_aggregated_scalar_count(
     if not all(isinstance(bound, numbers.Real) for bound in (max_scalars, min_scalars)):
         raise TypeError("max_scalars and min_scalars must be numbers")
     count, form, warnings = scalars.counted(
-        _round_of(source, value_type, args, resolve.interpreter(python))
+        _round_of(source, value_type, args, resolve.interpreter(python)),
+        Adjustments.of(assume=assume),
     )
     verdict = count.verdict(low=min_scalars, high=math.nextafter(max_scalars, -math.inf))
     if verdict is not Verdict.HELD:
@@ -136,10 +140,7 @@ def assert_payload(
     if not outcome.passed:
         raise AssertionError(words.failure_text(outcome))
     said = [*outcome.warnings, *outcome.notes, *words.on_the_wire(outcome.results)]
-    if limits.assumptions and not adjusting.assumed_in(given):  # The caller has just said it all.
-        own = assumptions.in_words(adjusting.assumed_in(sent))
-        said = [warning for warning in said if not warning.endswith(own)]
-    _api.warn(dict.fromkeys(said))
+    _api.warn(checks.without_own_assumptions(dict.fromkeys(said), given, sent))
     return sent
 
 

@@ -2,10 +2,10 @@
 
 import dataclasses
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 
-from fedcount._core import adjusting
+from fedcount._core import adjusting, assumptions
 from fedcount._core.adjustments import Adjustments
 from fedcount._core.basis import Basis
 from fedcount._core.errors import FedcountError
@@ -38,6 +38,17 @@ def check(
     budget = dataclasses.replace(budget, is_bookkeeping=flower_messages.is_bookkeeping)
     outcome = judge(value, budget, baseline)
     return outcome.with_note(_OWN_BASELINE) if is_own_baseline else outcome
+
+
+def without_own_assumptions(warnings: Iterable[str], given: Value, sent: Value) -> tuple[str, ...]:
+    """Returns `warnings` but the one on what was assumed, if a call itself assumed all of that.
+
+    `given` is the call's source, and `sent` is that with the call's `assume` and `bits`.
+    """
+    assumed = adjusting.assumed_in(sent)
+    if not assumed or adjusting.assumed_in(given):
+        return tuple(warnings)
+    return tuple(one for one in warnings if not one.endswith(assumptions.in_words(assumed)))
 
 
 def identity(source: object, folder: Path = Path()) -> Hashable:

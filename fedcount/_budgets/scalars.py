@@ -1,7 +1,11 @@
 """Counts the scalars that one client contributes to a round."""
 
+import contextlib
 from typing import Any, NamedTuple
 
+from fedcount._budgets.checks import without_own_assumptions
+from fedcount._core import adjusting
+from fedcount._core.adjustments import Adjustments
 from fedcount._core.errors import FedcountError, WrongKindError
 from fedcount._core.sources import Round
 from fedcount._limits import budget, figures, judge
@@ -18,14 +22,25 @@ class Counted(NamedTuple):
     warnings: tuple[str, ...]
 
 
-def counted(one_round: Round) -> Counted:
-    """Returns the scalars in the round's `MapReduceForm`, or with none, the elements that go up."""
-    try:
-        form = one_round.map_reduce_form()
-    except (FedcountError, WrongKindError):
-        sent = one_round.value()
-        subject = Subject(sent, budget.parse({}))
-        figure = judge.figure_of(subject, LIMITS["max_up_elements"], Measure.ELEMENTS)
-        return Counted(figure, None, sent.warnings)
-    aggregated = live_types.inventory(form.work.type_signature.result)
-    return Counted(figures.of_tensors(aggregated, Measure.ELEMENTS), form, one_round.warnings)
+def counted(one_round: Round, assumed: Adjustments) -> Counted:
+    """Returns the scalars in the round's `MapReduceForm`, or with none, the elements that go up.
+
+    A form can't be given a size, so a round of which something is assumed has none.
+    """
+    form = None
+    if not assumed:
+        with contextlib.suppress(FedcountError, WrongKindError):
+            form = one_round.map_reduce_form()
+    warnings = one_round.warnings
+    if form is None:
+        value = adjusting.applied(one_round.value(), assumed)
+        subject = Subject(value, budget.parse({}))
+        scalars = judge.figure_of(subject, LIMITS["max_up_elements"], Measure.ELEMENTS)
+        warnings = without_own_assumptions(value.warnings, one_round.value(), value)
+    else:
+        aggregated = live_types.inventory(form.work.type_signature.result)
+        scalars = figures.of_tensors(aggregated, Measure.ELEMENTS)
+    if not scalars.exact and not scalars.doubt:  # `assume` goes by the paths of the payload.
+        sent = adjusting.applied(one_round.sent(), assumed)
+        scalars = scalars.doubted(figures.why_unknown(sent.up, Measure.ELEMENTS))
+    return Counted(scalars, form, warnings)

@@ -3,8 +3,9 @@
 import collections
 from collections.abc import Callable, Iterable
 
+from fedcount._core import assumptions, run_totals, units
 from fedcount._core import run as runs
-from fedcount._core import run_totals, units
+from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory
 from fedcount._core.paths import is_unnamed
 from fedcount._core.payload import Payload
@@ -55,7 +56,16 @@ def _of_server(subject: Subject, limit: Limit, measure: Measure) -> Figure:
     held = subject.whole.held if isinstance(subject.whole, Payload) else None
     if held is None:
         return Figure(0, None, doubt=_NOT_HELD)
-    return of_tensors(held.where(placement="server"), measure)
+    state = held.where(placement="server")
+    return of_tensors(state, measure).doubted(why_unknown(state, measure, "held:"))
+
+
+def why_unknown(tensors: Inventory, measure: Measure, prefix: str = "") -> str | None:
+    """Names the tensors of unknown size, if there are any, and the `assume` that settles them."""
+    if not (unknown := measure.unknown_in(tensors)):
+        return None
+    names = some([tensor.path for tensor in unknown], 3)
+    return f"the size of {names} is unknown{assumptions.hint(unknown, prefix)}"
 
 
 def _of_round(subject: Subject, limit: Limit, measure: Measure) -> Figure:

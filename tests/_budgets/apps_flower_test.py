@@ -29,6 +29,7 @@ run_config = {size = 250}
 node_config = "node.toml"
 stop_after = 2
 rounds = 200
+in_place = true
 """
 SCRIPT = """
 import sys

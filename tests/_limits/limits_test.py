@@ -109,7 +109,7 @@ class FiguresTest(Fixture):
     def test_what_the_server_holds(self):
         self.assert_figure(holding(70), "max_server_holds", 280)
         self.assert_figure(holding(None), "max_server_holds", 8, assume={"held:state": 2})
-        self.assert_unknown("unknown size", holding(None), max_server_holds="1 TB")
+        self.assert_unknown("assume={'held:state': N}", holding(None), max_server_holds="1 TB")
         self.assert_unknown("doesn't say what the server holds", metered(), max_server_holds=10**9)
 
     def test_one_clients_total(self):
@@ -228,8 +228,10 @@ class ScalarsTest(Fixture):
             testing.assert_aggregated_scalar_count("round.pb", 2000, 1006)
 
     def test_an_unknown_size_never_passes(self):
-        with self.assertRaisesRegex(AssertionError, "unprovable.* the size of update is unknown"):
+        with self.assertRaisesRegex(AssertionError, "unprovable.*assume={'update': N}"):
             testing.assert_aggregated_scalar_count("open.pb", float("inf"))
+        warnings.simplefilter("error")
+        testing.assert_aggregated_scalar_count("open.pb", 6, 5, assume={"update": 5})
 
 
 if __name__ == "__main__":

@@ -66,8 +66,21 @@ class ProgramsTest(base.TestCase):
             ),
             [(100 * 60, "held"), (7, "broken"), (11, "unknown"), (100 * 2 * 50, "held")],
         )
+        self.assertEqual((self.folder / "result").read_text(), "old")
         self.verdicts(f"{app}args = [50, 0]\nmax_up = 10\nin_place = true")
         self.assertEqual((self.folder / "result").read_text(), "new")
+
+    def test_each_setting_starts_from_the_same_files_unless_in_place(self):
+        self.write("log", "")
+        self.write(
+            "resumes.py",
+            "import fedcount\n"
+            "with open('log', 'a') as log: log.write('x')\n"
+            "fedcount.Meter().up(open('log', 'rb').read(), round=1, client=0)",
+        )
+        for options, sizes in {(): [1, 1], ("--in-place",): [1, 2]}.items():
+            ran = self.run_command("sweep", "resumes.py", "--vary=n=1,2", "--json", *options, "{n}")
+            self.assertEqual([one["up"]["bytes"] for one in json.loads(ran.out)["entries"]], sizes)
 
     def test_a_failed_setting_stores_no_argument_and_no_output(self):
         self.write("loop.py", _LOOP)

@@ -177,7 +177,7 @@ class CommandTest(base.TestCase):
     def test_the_table_has_each_figure_that_was_judged(self):
         ran = self.sweep("sends --vary up=None,20,21 --max-up-elements 20 --max-up 99")
         header, _, *rows = (" ".join(line.split()) for line in ran.out.splitlines()[1:6])
-        self.assertEndsWith(header, "packed up up elements fits")
+        self.assertEndsWith(header, "secure up up elements fits")
         self.assertEqual(
             [row.split()[-2:] for row in rows], [["?", "unknown"], ["20", "yes"], ["21", "no"]]
         )

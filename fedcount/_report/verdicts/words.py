@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from fedcount._core import run as runs
 from fedcount._core import units
 from fedcount._core.basis import DECLARED_WIDTH
-from fedcount._core.errors import some
 from fedcount._core.text import visible
 from fedcount._limits.results import Figure, Outcome, Result, Verdict
 from fedcount._limits.table import Extent
@@ -78,11 +77,7 @@ def of_scalars(count: Figure, verdict: Verdict, low: float, high: float) -> str:
         side = "too many" if count.least >= high else "too few"
         number = units.count(count.least, count.exact)
         return f"{number} scalars are aggregated, which is {side}: {wanted}"
-    unknown = [tensor.path for tensor, share in count.shares().items() if share is None]
-    reason = count.doubt or (
-        f"the size of {some(unknown) or 'the rest'} is unknown; to give it, let the source be"
-        " `fedcount.payload(source, assume=...)`"
-    )
+    reason = count.doubt or "the rest is unknown"
     return f"{wanted}, which is unprovable: there are at least {count.least:,}, and {reason}"
 
 
