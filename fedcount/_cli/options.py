@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from fedcount._core.errors import naming
-
-if TYPE_CHECKING:
-    from fractions import Fraction
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _FORMS = {"json": "JSON", "csv": "CSV", "markdown": "Markdown", "latex": "LaTeX, for booktabs"}
@@ -168,16 +165,6 @@ def links() -> Callable[[_Command], _Command]:
         ),
         click.option("--downlink", metavar="RATE", help="A client's downlink: adds its time."),
     )
-
-
-def rates(downlink: str | None, uplink: str | None) -> tuple["Fraction | None", "Fraction | None"]:
-    """Reads the options of `links`, as bytes a second."""
-    from fedcount._core import quantities
-
-    with naming("--downlink"):
-        down = None if downlink is None else quantities.parse_rate(downlink)
-    with naming("--uplink"):
-        return down, None if uplink is None else quantities.parse_rate(uplink)
 
 
 def top(rows: str) -> Callable[[_Command], _Command]:

@@ -290,9 +290,6 @@ def size_sort_key(size: int | None) -> float:
     return math.inf if size is None else size
 
 
-weight = size_sort_key  # Goes once its callers use the other name.
-
-
 def shape_text(shape: Shape) -> str:
     if shape is None:
         return "?"
