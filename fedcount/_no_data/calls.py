@@ -8,58 +8,101 @@ import time
 import types
 from typing import Any
 
-from fedcount._no_data import choices, control, marks, running, skipping
+from fedcount._no_data import (
+    absent_files,
+    choices,
+    control,
+    guessed_sizes,
+    library_hooks,
+    marks,
+    notes,
+    parties,
+    program,
+    running,
+    skipping,
+)
 from fedcount._no_data.control import SPREAD
-from fedcount._no_data.skipping import Action, Call
-from fedcount._no_data.state import STATE, TEXT_MARK, NeedsDataError
-from fedcount._no_data.unknown import Unknown, is_unknown, text, unknown
+from fedcount._no_data.guesses import GUESSES
+from fedcount._no_data.ledger import LEDGER
+from fedcount._no_data.library_call import Call
+from fedcount._no_data.library_hooks import Action
+from fedcount._no_data.unknown import (
+    TEXT_MARK,
+    NeedsDataError,
+    Unknown,
+    data,
+    is_unknown,
+    meet_data,
+    named,
+    text,
+    unknown,
+)
+from fedcount._runs.prediction_events import LoaderSeen
+
+# The functions that the user named as loaders, each as MODULE:FUNCTION.
+LOADERS: list[str] = []
 
 _TRANSFORMING = ("jax.", "flax.", "mlx.", "equinox.", "torch._functorch")
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Action:
-    """Returns what the app's own frame is to call, as `super()`, `locals()` and loggers expect."""
+    """Returns what the program's frame is to call, as `super()`, `locals()` and loggers expect."""
     while type(function) is functools.partial:
         args, kwargs = (*function.args, *args), {**function.keywords, **kwargs}
         function = function.func
+    made, party = Call(function, args, kwargs), parties.current()
+    if party.probed_sides and not library_hooks.ask("only_logs", made):
+        party.effects += 1
     if isinstance(function, Unknown):
-        STATE.meet_data()
-        return functools.partial(skipping.skip, Call(function, args, kwargs))
-    for loader in STATE.loaders:
+        meet_data()
+        return functools.partial(skipping.skip, made)
+    if loader := _loader_named_for(function):
+        return functools.partial(load, loader)
+    if isinstance(function, enum.EnumMeta) and marks.source_in(args):
+        return functools.partial(choices.follow, list(function))
+    own = _programs_own(made)
+    if own is not None:
+        return _with_spread_filled(own, args, kwargs)
+    action = _of_library(made)
+    is_reading = absent_files.may_read(made)
+    return functools.partial(absent_files.read, made, action) if is_reading else action
+
+
+def _of_library(made: Call) -> Action:
+    as_it_is = functools.partial(made.function, *made.args, **made.kwargs)
+    instead: Action | None = library_hooks.ask("rule", made)
+    if instead is not None and instead is not made.run:
+        return instead
+    if parties.current().loops:  # The data decides how often this alters an array.
+        marks.mark(made.written)
+    if instead is not None or not LEDGER.has_marks:
+        return as_it_is
+    if not made.marked:
+        return functools.partial(_marked_by_callback, made) if _has_callback(made) else as_it_is
+    if guessed_sizes.makes_weights(made):
+        return functools.partial(guessed_sizes.layer_to_a_guess, made)
+    return functools.partial(running.run_or_skip, made)
+
+
+def _loader_named_for(function: Any) -> str | None:
+    for loader in LOADERS:
         module, _, name = loader.partition(":")
         found: Any = sys.modules.get(module) or sys.modules["__main__"]
         found = functools.reduce(lambda one, part: getattr(one, part, None), name.split("."), found)
         if getattr(found, "__func__", found) is getattr(function, "__func__", function):
-            return functools.partial(load, loader)
-    if isinstance(function, enum.EnumMeta) and marks.source_in(args):
-        return functools.partial(choices.follow, list(function))
-    made = Call(function, args, kwargs)
-    own = _apps_own(made)
-    if own is not None:
-        return _with_spread_filled(own, args, kwargs)
-    instead: Action | None = marks.ask("rule", made)
-    if instead is not None and instead is not made.run:
-        return instead
-    if STATE.party.loops:  # The data decides how often this alters an array.
-        marks.mark(made.written)
-    if STATE.has_marks and not instead and not made.marked and _has_callback(made):
-        return functools.partial(_marked_by_callback, made)
-    if instead or not made.marked:
-        return functools.partial(function, *args, **kwargs)
-    if skipping.gives_shape(made):
-        return functools.partial(skipping.built_to_a_guess, made)
-    return functools.partial(skipping.skip if made.unknowns else running.run, made)
+            return loader
+    return None
 
 
 def load(loader: str) -> Unknown:
     """Returns the data in place of a function that the user named as a loader."""
-    STATE.note("loader", loader)
-    return skipping.data()
+    notes.report(LoaderSeen(loader, was_called=True))
+    return named(data(), "loader()")
 
 
 def spread(items: Any) -> Any:
     """Returns the items of `*items`."""
-    if not STATE.has_marks:
+    if not LEDGER.has_marks:
         return items
     found = control.gathered(items)
     return (SPREAD,) if is_unknown(found) else found
@@ -70,15 +113,15 @@ def spread_keywords(items: Any) -> Any:
     return {TEXT_MARK: SPREAD} if is_unknown(items) else items
 
 
-def _apps_own(made: Call) -> Any:
-    """Returns the app's own code, or fedcount's, that the call leads to. That always runs."""
+def _programs_own(made: Call) -> Any:
+    """Returns the program's own code, or fedcount's, that the call leads to. That always runs."""
     function = made.function
     inner = getattr(function, "__func__", function)
-    if (made.library == "fedcount" and function is not time.sleep) or marks.is_apps(inner):
+    if (made.library == "fedcount" and function is not time.sleep) or program.is_own(inner):
         return function
-    if marks.is_apps(inspect.getattr_static(type(function), "__call__", None)):
+    if program.is_own(inspect.getattr_static(type(function), "__call__", None)):
         return function
-    if not hasattr(inner, "__wrapped__") or not marks.is_apps(inspect.unwrap(inner)):
+    if not hasattr(inner, "__wrapped__") or not program.is_own(inspect.unwrap(inner)):
         return None
     if not isinstance(inner, types.FunctionType):
         # A compiler or a cache, which would refuse an unknown, and lose a mark.
@@ -91,20 +134,20 @@ def _apps_own(made: Call) -> Any:
 
 
 def _has_callback(made: Call) -> bool:
-    """Whether the library gets a function of the app's, which may hold marked values of its own."""
+    """Whether the library gets one of the program's functions, which may hold marked values."""
     is_wrapper = not isinstance(made.function, type) and not marks.is_layer(type(made.function))
     held = getattr(made.function, "__dict__", {}).values() if is_wrapper else ()
     functions = filter(inspect.isroutine, [*made.arguments, *held])
-    return any(map(marks.is_apps, functions))
+    return any(map(program.is_own, functions))
 
 
 def _marked_by_callback(made: Call) -> Any:
-    before = STATE.party.marks_made
+    before = parties.current().marks_made
     try:
         result = made.run()
     except NeedsDataError:
         return unknown("result")
-    return result if STATE.party.marks_made == before else marks.mark(result, wholes=False)
+    return result if parties.current().marks_made == before else marks.mark(result, wholes=False)
 
 
 def _with_spread_filled(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Action:
@@ -114,7 +157,7 @@ def _with_spread_filled(function: Any, args: tuple[Any, ...], kwargs: dict[str, 
     signature, has_keywords = inspect.signature(function), kwargs.pop(TEXT_MARK, None) is not None
     kinds = {parameter.kind for parameter in signature.parameters.values()}
     if inspect.Parameter.VAR_POSITIONAL in kinds and any(one is SPREAD for one in args):
-        args += (SPREAD,) * STATE.length
+        args += (SPREAD,) * GUESSES.length
     args = tuple(unknown("data") if one is SPREAD else one for one in args)
     if inspect.Parameter.VAR_KEYWORD in kinds and has_keywords:
         kwargs[text()] = unknown("data")

@@ -1,77 +1,115 @@
-"""The hooks for tests and loops, where a marked value decides what the app does next."""
+"""The hooks for tests and loops, where a marked value decides what the program does next."""
 
 import copy
 import inspect
 import sys
-import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from fedcount._no_data import choices, marks
-from fedcount._no_data.state import STATE, TEXT_MARK, NeedsDataError, Source, app_line
+from fedcount._no_data import choices, guessed_sizes, handlers, marks, notes, parties, program
+from fedcount._no_data.branches import BRANCHES
+from fedcount._no_data.guesses import GUESSES
+from fedcount._no_data.ledger import LEDGER, Source
 from fedcount._no_data.unknown import (
+    TEXT_MARK,
     Bool,
+    NeedsDataError,
     Number,
     Unknown,
     as_unknown,
-    change,
     is_unknown,
+    make_unknown,
     number,
     repeats,
     unknown,
 )
+from fedcount._runs.prediction_events import Stuck
 
 # What `*unknown` leaves among arguments or items.
 SPREAD = unknown("data")
 # A generator of batches may never end.
 _MOST_BATCHES = 1000
+# Python itself catches these, in a loop or in `hasattr`.
+_ENDS_A_PROTOCOL = (StopIteration, StopAsyncIteration, IndexError, AttributeError)
 
 
-def tested(value: Any, test: str, patience: int = 10_000, lean: str = "") -> Any:
+def tested(value: Any, place: str, patience: int = 10_000, expected: Any = None) -> Any:
     """Returns a value whose truth is this run's answer to the test, if a marked value decides it.
 
-    A test that has a `lean` needs no runs. It is "quiet" if it only logs, and else it is the side,
-    "yes" or "no", that raises no error.
+    `expected` is a side that needs no run for the other, and a function that says whether it holds.
     """
-    if not STATE.has_marks:
+    if not LEDGER.has_marks:
         return value
-    value = converted_by_app(value, "bool")
+    value = converted_by_program(value, "bool")
     if not (source := marks.source_of(value)):
         return value
     if marks.is_array(value) and not is_unknown(value):
-        value = number(float(bool(value)), source)
+        value = number(float(bool(value.any() if value.shape else value)), source)
     elif not isinstance(value, Number | Unknown):
         if not is_unknown(value):
             return value
         value = unknown("many", as_unknown(value))
-    if value._answer is None and lean and (lean == "quiet" or not would_catch()):
-        return lean == "yes"
-    STATE.party.decisions += 1
+    if value._answer is None and expected and expected[1](place, expected[0]):
+        return expected[0]
+    parties.current().decisions += 1
     if value._answer is None:
         # A number or a comparison is the same wherever it is tested, but a collection may grow.
-        if isinstance(value, Unknown) and value._kind not in ("number", "truth"):
+        if isinstance(value, Unknown) and value._kind not in ("number", "truth", "mask"):
             value = copy.copy(value)
-        value._answer = bool(STATE.answer(test, patience=patience))
+        value._answer = bool(BRANCHES.side(place, patience=patience))
     return value
 
 
-def converted_by_app(value: Any, name: str) -> Any:
-    """Calls the app's own `__bool__`, `__len__` or their like, whose mark Python would drop."""
-    method = getattr(type(value), f"__{name}__", None)
-    return method(value) if method and marks.is_apps(method) else value
+def raising(error: Callable[[], Any]) -> Callable[[str, bool], bool]:
+    """Returns a check that the other side of a test ends the program with an error.
 
-
-def would_catch() -> bool:
-    """Whether the app is inside a `try` of its own, so that an error is one more branch.
-
-    One around the whole run doesn't count, as an error that leaves a client or the server ends it.
+    The data is taken to raise none. `error` gives the class, or the exception, that it raises.
     """
-    for frame, line in traceback.walk_stack(sys._getframe()):
-        if frame.f_globals.get("__name__", "").endswith("_rehearsal.flower.entries"):
-            break
-        if line in STATE.tried.get(frame.f_code.co_filename, ()):
-            return True
-    return False
+
+    def ends_the_program(_place: str, _side: bool) -> bool:
+        try:
+            found = error()
+        except Exception:
+            return False
+        kind = found if isinstance(found, type) else type(found)
+        is_error = issubclass(kind, Exception) and not issubclass(kind, _ENDS_A_PROTOCOL)
+        return is_error and not handlers.would_catch(kind)
+
+    return ends_the_program
+
+
+class Probe:
+    """Runs the body of an `if` that holds only calls, to see if they do more than log.
+
+    If they don't, both sides are alike, and the test needs no runs of its own.
+    """
+
+    def __enter__(self) -> None:
+        party = parties.current()
+        party.probed_sides.append({})
+        self._effects = party.effects
+
+    def __exit__(self, error: Any, *_: Any) -> None:
+        party = parties.current()
+        sides = party.probed_sides.pop()
+        if error or party.effects != self._effects:
+            for place, side in sides.items():
+                party.decisions += 1
+                BRANCHES.follow(place, side)
+
+
+def probing(place: str, side: bool) -> bool:
+    """Whether a test inside a `Probe` may take the side that leads into the body."""
+    if BRANCHES.is_followed(place):
+        return False
+    parties.current().probed_sides[-1][place] = int(side)
+    return True
+
+
+def converted_by_program(value: Any, name: str) -> Any:
+    """Calls the program's own `__bool__`, `__len__` or their like, whose mark Python would drop."""
+    method = getattr(type(value), f"__{name}__", None)
+    return method(value) if method and program.is_own(method) else value
 
 
 def subject(value: Any) -> Any:
@@ -87,23 +125,25 @@ def subject(value: Any) -> Any:
 
 
 def is_flag(value: Any) -> bool:
-    return isinstance(value, Bool) or (isinstance(value, Unknown) and value._kind == "truth")
+    return isinstance(value, Bool) or (
+        isinstance(value, Unknown) and value._kind in ("truth", "mask")
+    )
 
 
 def as_flag(value: Any) -> Any:
     """Returns a plain bool for a marked one. That is a test, and runs follow each side."""
-    return bool(tested(value, app_line())) if is_flag(value) else value
+    return bool(tested(value, program.current_line())) if is_flag(value) else value
 
 
 def decisions() -> int:
-    return STATE.party.decisions
+    return parties.current().decisions
 
 
 class Branch:
     """The outcome of the test of an `if` or a `while`. `before` is `decisions()` ahead of it."""
 
     def __init__(self, before: int, outcome: Any) -> None:
-        self._outcome, self.is_marked = outcome, STATE.party.decisions != before
+        self._outcome, self.is_marked = outcome, parties.current().decisions != before
 
     def __bool__(self) -> bool:
         return bool(self._outcome)
@@ -114,14 +154,14 @@ class Loop:
 
     def __init__(self, items: Any, pattern: Any, test: str = "") -> None:
         self._items, self._pattern = iterable(items), pattern
-        self._depth, self._is_skipped = len(STATE.party.loops), False
+        self._depth, self._is_skipped = len(parties.current().loops), False
         # The data is taken never to be empty, but what its values select may be.
         if test and isinstance(self._items, Unknown) and self._items._source < Source.DATA:
-            self._is_skipped = not STATE.answer(test)
+            self._is_skipped = not BRANCHES.side(test)
 
     @property
     def is_marked(self) -> bool:
-        return self._is_skipped or len(STATE.party.loops) > self._depth
+        return self._is_skipped or len(parties.current().loops) > self._depth
 
     def __iter__(self) -> Iterator[Any]:
         # The loop must end when the `for` lets go of it, as it does after a `break`.
@@ -130,18 +170,20 @@ class Loop:
 
 
 def is_unknown_collection(value: Any) -> bool:
-    """Whether the data decides how many items it has, as it does for the app's own dataset."""
+    """Whether the data decides how many items it has, as it does for the program's own dataset."""
     is_own = not isinstance(value, (dict, *marks.NESTS)) and not marks.is_layer(type(value))
     return marks.holds_unknown(value) if is_own else is_unknown(value)
 
 
 def iterable(items: Any) -> Any:
     """Returns what to iterate over in place of `items`, so that each item has its mark."""
-    if not STATE.has_marks or isinstance(items, Unknown):
-        return getattr(items, "_items", None) or items if STATE.has_marks else items
+    if not LEDGER.has_marks or isinstance(items, Unknown):
+        return getattr(items, "_items", None) or items if LEDGER.has_marks else items
     if is_unknown_collection(items):
         return unknown("result", *marks.found_in(items))
     source = marks.source_of(items)
+    if guessed_sizes.has_guess(items) and GUESSES.is_guessed(len(items)):
+        return unknown("array", Source.DATA)
     if source and (marks.is_array(items) or isinstance(items, bytes | str | Iterator)):
         return (marks.mark(item, source) for item in items)
     return items
@@ -149,7 +191,7 @@ def iterable(items: Any) -> Any:
 
 def unpacked(value: Any, pattern: Any) -> Any:
     """Returns the items for `a, (b, *c) = value`, whose pattern is `(None, (None, "*"))`."""
-    if not STATE.has_marks or pattern in (None, "*"):
+    if not LEDGER.has_marks or pattern in (None, "*"):
         return value
     items = iterable(value)
     if isinstance(items, Unknown):
@@ -162,8 +204,8 @@ def unpacked(value: Any, pattern: Any) -> Any:
 
 def gathered(items: Any, kind: str = "list") -> Any:
     """Returns the items as a list, a set or a dict, of unknown length if their loop was."""
-    party, found, causes = STATE.party, [], list[Any]()
-    depth = party.kept["depth", getattr(items, "gi_code", None)] = len(party.loops)
+    party, found, causes = parties.current(), [], list[Any]()
+    depth = party.memo["depth", getattr(items, "gi_code", None)] = len(party.loops)
     may_be_endless = inspect.isgenerator(items) and items.__name__ != "<genexpr>"
     for item in iterable(items):
         found.append(item)
@@ -173,42 +215,42 @@ def gathered(items: Any, kind: str = "list") -> Any:
             break
     collection = displayed({"list": list, "set": set, "dict": dict}[kind](found))
     if causes:
-        change(collection, *causes)
+        make_unknown(collection, *causes)
     return collection
 
 
 def kept(outcome: Any, test: str) -> Any:
     """Tests a comprehension's filter. Over an unknown, the length is unknown either way."""
-    party = STATE.party
-    depth = party.kept.get(("depth", sys._getframe(1).f_code), len(party.loops))
+    party = parties.current()
+    depth = party.memo.get(("depth", sys._getframe(1).f_code), len(party.loops))
     return len(party.loops) > depth or tested(outcome, test)
 
 
 def displayed(collection: Any) -> Any:
     """Returns a new collection, of unknown length if it has `*unknown` or marked keys."""
-    if not STATE.has_marks:
+    if not LEDGER.has_marks:
         return collection
     if isinstance(collection, list | tuple):
         return unknown("many") if any(item is SPREAD for item in collection) else collection
     if causes := list(marks.found_in(list(collection))):
-        change(collection, *map(marks.source_of, causes))
+        make_unknown(collection, *map(marks.source_of, causes))
     return collection
 
 
 def carried(value: Any, is_loop: bool) -> Any:
     """Returns a value that was added to as often as a marked value decided."""
     if is_loop and isinstance(value, (*marks.GROWING, str, bytes, tuple)):
-        cause = next((loop.cause for loop in reversed(STATE.party.loops)), Source.VALUES)
+        cause = next((loop.cause for loop in reversed(parties.current().loops)), Source.VALUES)
         if not isinstance(value, marks.GROWING):
             return unknown("many", cause)
-        change(value, cause)
+        make_unknown(value, cause)
     is_numeric = isinstance(value, int | float) or marks.is_array(value)
     return marks.mark(value) if is_numeric else value
 
 
 def counted(owner: object, part: object, before: Any, value: Any) -> Any:
     """Returns the value to store. One that changes in each turn of an unknown loop is marked."""
-    is_number = type(value) in (int, float, bool) and STATE.party.loops
+    is_number = type(value) in (int, float, bool) and parties.current().loops
     if is_number and repeats(owner, part) is not None and isinstance(before, int | float):
         return number(value) if before != value or isinstance(before, Number) else value
     return value
@@ -220,9 +262,8 @@ def either(before: Any, after: Any) -> Any:
 
 
 def caught() -> None:
-    """Notes an `except` that an unknown led to, as the real data wouldn't take that path."""
+    """Reports an `except` that an unknown led to, as the real data wouldn't take that path."""
     error = sys.exc_info()[1]
     if "Unknown'" in str(error) or TEXT_MARK in str(error) or isinstance(error, NeedsDataError):
-        STATE.note(
-            "stuck", f"{app_line()}: it caught an error that the missing data caused: {error}"
-        )
+        line = program.current_line()
+        notes.report(Stuck(f"{line}: it caught an error that the missing data caused: {error}"))

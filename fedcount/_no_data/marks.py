@@ -13,8 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from fedcount._no_data.state import APP_MARK, STATE, Source
-from fedcount._no_data.unknown import Made, as_unknown, number, plain, text
+from fedcount._no_data import library_hooks, program
+from fedcount._no_data.guesses import GUESSES
+from fedcount._no_data.ledger import LEDGER, Source
+from fedcount._no_data.unknown import Made, as_unknown, note_mark, number, plain, text
 
 GROWING = (list, set, dict, collections.deque, bytearray)
 NESTS: Any = (list, tuple, set, frozenset, collections.deque, type({}.values()), type({}.items()))
@@ -23,8 +25,7 @@ MOST_ELEMENTS = 500_000_000
 
 _PLAIN = frozenset({int, float, bool, type(None)})
 _DEEPEST = 8
-# The flag of a class that is not built in.
-_MADE_AT_RUN_TIME = 1 << 9
+_LAYER_LIBRARIES = frozenset("torch keras tf_keras tensorflow flax equinox mlx haiku".split())
 # Noise repeats after this many elements. A prime, so that no two rows of a matrix are alike.
 _PERIOD = 65_521
 _NOISE = np.random.default_rng(0).uniform(0.01, 1, 2 * _PERIOD).astype("float32")
@@ -43,31 +44,22 @@ def has_dtype(value: Any, word: str) -> bool:
 
 def is_layer(kind: type) -> bool:
     """Whether it is a class of layers or models, in any framework."""
-    return any(base.__name__ in ("Module", "Layer") for base in kind.__mro__)
+    bases = (base for base in kind.__mro__ if base.__name__ in ("Module", "Layer"))
+    return any(base.__module__.partition(".")[0] in _LAYER_LIBRARIES for base in bases)
 
 
-def is_apps(definition: Any) -> bool:
-    """Whether a function or a class was written in the app."""
-    if isinstance(definition, type) and definition.__flags__ & _MADE_AT_RUN_TIME:
-        return hasattr(sys.modules.get(definition.__module__), APP_MARK) or any(
-            map(is_apps, (one for one in vars(definition).values() if not isinstance(one, type)))
-        )
-    return APP_MARK in getattr(definition, "__globals__", ())
-
-
-def ask(hook: str, *args: Any) -> Any:
-    """Returns the first answer other than None that a library's module gives."""
-    for function in STATE.habits[hook]:
-        if (answer := function(*args)) is not None:
-            return answer
-    return None
+def is_model(value: Any) -> bool:
+    """Whether it is a layer, or another object whose arrays a library's module knows."""
+    return is_layer(type(value)) or library_hooks.ask("parts", value) is not None
 
 
 def memory(value: Any) -> Any:
     """Returns the object that carries a value's mark."""
     while isinstance(value, np.ndarray | np.flatiter) and is_array(value.base):
         value = value.base
-    owner = None if isinstance(value, np.ndarray | np.generic) else ask("memory", value)
+    owner = (
+        None if isinstance(value, np.ndarray | np.generic) else library_hooks.ask("memory", value)
+    )
     return value if owner is None else owner
 
 
@@ -80,12 +72,12 @@ def source_of(value: Any) -> Source:
     if (stand_in := as_unknown(value)) is not None:
         return Source(stand_in._source)
     is_content = type(value) in (bytes, str)
-    found = STATE.contents.get(hash(value)) if is_content else STATE.marks.get(memory(value))
+    found = LEDGER.contents.get(hash(value)) if is_content else LEDGER.sources.get(memory(value))
     return Source(found or 0)
 
 
 def parts(value: Any, fields: bool) -> Any:
-    """Returns what a container, a model or the app's own dataset holds, or any object's fields."""
+    """Returns what a container, a model or the program's dataset holds, or an object's fields."""
     if isinstance(value, dict):
         return [*value, *value.values()]
     if isinstance(value, NESTS):
@@ -94,8 +86,10 @@ def parts(value: Any, fields: bool) -> Any:
         return value.start, value.stop, value.step
     if isinstance(value, str | bytes | type | type(sys)) or is_array(value):
         return ()
-    held, kind = ask("parts", value), type(value)
-    is_dataset = (hasattr(kind, "__getitem__") or hasattr(kind, "__iter__")) and is_apps(kind)
+    held, kind = library_hooks.ask("parts", value), type(value)
+    is_dataset = (hasattr(kind, "__getitem__") or hasattr(kind, "__iter__")) and program.is_own(
+        kind
+    )
     if held is None and (fields or is_dataset) and not inspect.isroutine(value):
         return [*getattr(value, "__dict__", {}).values()]
     return held or ()
@@ -129,7 +123,7 @@ def mark(value: Any, source: Source = Source.VALUES, wholes: bool = True) -> Any
     """
     if not source or value is None or isinstance(value, Made | type | np.dtype):
         return value
-    STATE.note_mark()
+    note_mark()
     if isinstance(value, np.bool_) or type(value) is float:
         return number(value, source)
     if type(value) in (int, bool) or isinstance(value, str):
@@ -137,16 +131,16 @@ def mark(value: Any, source: Source = Source.VALUES, wholes: bool = True) -> Any
             return value
         return text(source, real=value) if isinstance(value, str) else number(value, source)
     if type(value) is bytes:
-        STATE.contents[hash(value)] = max(source, source_of(value))
+        LEDGER.contents[hash(value)] = max(source, source_of(value))
     elif isinstance(value, tuple):
         return rebuilt(value, [mark(item, source, wholes) for item in value])
     elif isinstance(value, list | dict) and not is_layer(type(value)):
         for key in list(value) if isinstance(value, dict) else range(len(value)):
             value[key] = mark(value[key], source, wholes)
-    elif (held := ask("parts", value)) is not None:
+    elif (held := library_hooks.ask("parts", value)) is not None:
         mark(list(held), source)
     elif source > source_of(value):
-        STATE.marks.set(memory(value), source)
+        LEDGER.sources.set(memory(value), source)
     return value
 
 
@@ -166,15 +160,24 @@ def mapped(function: Any, nest: Any) -> Any:
     return dict(zip(nest, new, strict=True)) if isinstance(nest, dict) else rebuilt(nest, new)
 
 
+def leaves(nest: Any) -> Iterator[Any]:
+    """Yields the leaves of lists, tuples and dicts."""
+    if isinstance(nest, list | tuple | dict) and not is_layer(type(nest)):
+        for part in nest.values() if isinstance(nest, dict) else nest:
+            yield from leaves(part)
+    else:
+        yield nest
+
+
 def plain_nest(nest: Any) -> Any:
     return mapped(plain, nest)
 
 
 def noise_like(array: Any) -> Any:
     """Returns marked, positive values of an array's framework, shape and dtype."""
-    start, size = STATE.chance.randrange(_PERIOD), math.prod(array.shape)
+    start, size = GUESSES.chance.randrange(_PERIOD), math.prod(array.shape)
     values = np.resize(_NOISE[start : start + min(size, _PERIOD)], tuple(array.shape))
-    values *= 1 if STATE.is_large else 1e-3
+    values *= 1 if GUESSES.is_large else 1e-3
     if isinstance(array, np.ndarray | np.generic):
         return mark(values.astype(array.dtype))
     if hasattr(array, "new_tensor"):
@@ -186,7 +189,7 @@ def perturb(thing: Any) -> None:
     """Gives made-up values, in place, to an array, a model or a nest of them, as training would."""
     if isinstance(thing, np.ndarray) and thing.flags.writeable and thing.dtype.kind == "f":
         thing += noise_like(thing)
-    if ask("perturb", thing) is None and isinstance(thing, list | tuple | dict):
+    if library_hooks.ask("perturb", thing) is None and isinstance(thing, list | tuple | dict):
         for part in thing.values() if isinstance(thing, dict) else thing:
             perturb(part)
     if is_array(thing) or is_layer(type(thing)):

@@ -1,5 +1,6 @@
 """The hooks for operators, comparisons and formatted text."""
 
+import enum
 import math
 import operator
 import types
@@ -7,38 +8,43 @@ from typing import Any
 
 import numpy as np
 
-from fedcount._no_data import control, marks
+from fedcount._no_data import control, guessed_sizes, library_hooks, marks, parties
+from fedcount._no_data.guesses import GUESSES
+from fedcount._no_data.ledger import LEDGER, Source
+from fedcount._no_data.library_call import perform
 from fedcount._no_data.running import attempt
-from fedcount._no_data.skipping import perform
-from fedcount._no_data.state import STATE, TEXT_MARK, Source
 from fedcount._no_data.unknown import (
+    TEXT_MARK,
     Bool,
     Int,
+    Made,
     Unknown,
     as_unknown,
-    change,
+    at_either_extreme,
     combined,
+    compared,
     is_unknown,
+    kind_of,
+    make_unknown,
     number,
     plain,
     repeats,
     text,
     unknown,
-    unknown_kind,
 )
 
 
-def operate(name: str, *operands: Any, is_update: bool = False) -> Any:
+def operate(name: str, *operands: Any) -> Any:
     """Returns the outcome of the operator that Python's `operator` module calls `name`."""
     function = getattr(operator, f"__{name}__")
-    if not STATE.has_marks or {int, float}.issuperset(map(type, operands)):
+    if not LEDGER.has_marks or {int, float}.issuperset(map(type, operands)):
         return perform(function, *operands)
     if any(map(is_unknown, operands)):
-        return _with_unknown(name, operands, is_update)
+        return _with_unknown(name, operands)
     has_array = any(marks.is_array(one) and one.shape for one in operands)
     if has_array or (name == "mod" and isinstance(operands[0], str | bytes)):
         if marks.holds_unknown(operands):
-            return combined(*marks.found_in(operands), *operands)
+            return unknown("array" if has_array else "many", *marks.found_in(operands))
         source = marks.source_in(*operands)
     else:
         source = max(map(marks.source_of, operands))
@@ -46,58 +52,86 @@ def operate(name: str, *operands: Any, is_update: bool = False) -> Any:
         return perform(function, *operands)
     is_sequence = any(isinstance(one, list | tuple | str | bytes) for one in operands)
     if is_sequence and (name == "mod" or (name == "mul" and not has_array)):
-        is_count = any(marks.source_of(one) and unknown_kind(one) == "number" for one in operands)
+        is_count = any(marks.source_of(one) and kind_of(one) == "number" for one in operands)
         if name == "mod" or is_count:
             return unknown("many", source)
-    # The app's own average is weighted as Flower's is: see `Number.__array_ufunc__`.
-    is_weighted = name in ("mul", "truediv") and {*map(type, operands)} == {np.ndarray, Int}
-    return marks.mark((perform if is_weighted else attempt)(function, *operands), source)
+    counts = [at for at, one in enumerate(operands) if _is_marked_count(one)]
+    outcome = attempt(function, *at_either_extreme(list(operands), counts))
+    return marks.mark(guessed_sizes.followed(outcome, operands), source)
 
 
-def _with_unknown(name: str, operands: tuple[Any, ...], is_update: bool) -> Any:
-    """An array keeps its shape beside a number, and beside a step that updates it."""
+def _is_marked_count(value: Any) -> bool:
+    return isinstance(value, Int | np.integer) and bool(marks.source_of(value))
+
+
+def _with_unknown(name: str, operands: tuple[Any, ...]) -> Any:
+    """An array keeps its shape beside a number, and beside a step that has no axis of examples."""
     for array, other in zip(operands, operands[::-1], strict=True):
         if not marks.is_array(array) or is_unknown(array):
             continue
-        marks.ask("skipped_with", array)
-        kind, step = unknown_kind(other), as_unknown(other)
-        is_step = is_update and array is operands[0] and kind != "data"
-        # What was decoded from made-up values has none of the data's axes.
-        is_step |= name in ("add", "sub") and step._source < Source.DATA
-        is_step &= getattr(step, "_rank", 0) <= len(array.shape)
+        library_hooks.ask("skipped_with", array)
         # A sum that starts at zero, such as a loss, takes the shape of its terms.
-        is_single = math.prod(array.shape) == 1 and not (is_update and name == "sub")
-        is_scaled = kind in ("number", "truth") and name != "matmul"
-        if (is_scaled or is_step) and not is_single and not isinstance(array, np.generic):
-            # Only NumPy lets the data widen the weights. The others would fail, or keep them.
-            if isinstance(array, np.ndarray) and array.dtype != "float64":
-                array = array.astype(STATE.guess(array.dtype, "float64"))  # noqa: PLW2901
-            if marks.has_dtype(array, "float") or isinstance(array, np.ndarray):
-                return marks.mark(array + marks.noise_like(array))
-    return combined(*operands)
+        is_scaled = isinstance(array, np.ndarray) and array.ndim and kind_of(other) == "number"
+        is_single = math.prod(array.shape) == 1 and not is_scaled
+        if name == "matmul" or is_single or not _fits(as_unknown(other), array, name):
+            break
+        if isinstance(array, np.ndarray):
+            return _widened(array, name)
+        # The other libraries keep a floating-point dtype beside data that the model can take.
+        if marks.has_dtype(array, "float"):
+            return marks.mark(array + marks.noise_like(array))
+    return combined(*(as_unknown(one) if is_unknown(one) else one for one in operands), name=name)
+
+
+def _fits(step: Any, array: Any, name: str) -> bool:
+    """Whether an unknown operand is taken to broadcast to the array's shape."""
+    if kind_of(step) in ("number", "truth"):
+        return True
+    if not isinstance(step, Unknown) or name not in ("add", "sub"):
+        return False
+    # What was decoded from made-up values has none of the data's axes.
+    has_no_rows = step._is_reduced or step._source < Source.DATA
+    return has_no_rows and len(step._outline.shape or ()) <= len(array.shape)
+
+
+def _widened(array: Any, name: str) -> Any:
+    """Returns made-up values in the array's shape. NumPy lets the data widen their dtype."""
+    narrowest = "float16" if name == "truediv" and array.dtype.kind != "f" else array.dtype
+    if array.dtype != "float64":
+        array = array.astype(GUESSES.by_dtype(narrowest, "float64"))
+    return marks.mark(array + marks.noise_like(array))
 
 
 def in_place(name: str, left: Any, right: Any) -> Any:
     """Returns the outcome of `left += right` and its like."""
     function = getattr(operator, f"__i{name}__")
-    if not STATE.has_marks:
+    if not LEDGER.has_marks:
         return perform(function, left, right)
     if isinstance(left, marks.GROWING):
         is_sized = name == "add" and not is_unknown(right)
         causes = [repeats(left), *(() if is_sized else marks.found_in(right))]
-        if causes[0] is not None or len(causes) > 1 or STATE.behind.get(left):
-            change(left, *causes)
+        if causes[0] is not None or len(causes) > 1 or LEDGER.possible_aliases.get(left):
+            make_unknown(left, *causes)
             if isinstance(left, list) and name == "add":
                 left += right if isinstance(right, list) else [unknown("data")]
             return left
         return perform(function, left, control.iterable(right) if is_sized else right)
+    chosen = LEDGER.possible_aliases.get(left) if isinstance(left, Unknown) else None
+    if chosen and all(hasattr(one, f"__i{name}__") and marks.is_array(one) for one in chosen):
+        marks.perturb(chosen)  # Whichever array it is, that one keeps its shape.
+        left._was_updated = True
+        return left
     if is_unknown(left) or not marks.is_array(left) or not hasattr(left, f"__i{name}__"):
-        return operate(name, left, right, is_update=name in ("add", "sub"))
+        return operate(name, left, right)
     if marks.holds_unknown(right):
-        marks.ask("skipped_with", left)
+        library_hooks.ask("skipped_with", left)
         marks.perturb(left)
-        return unknown("number") if not left.shape and name == "add" else left
-    source = Source.VALUES if STATE.party.loops else marks.source_in(left, right)
+        if left.shape or name != "add":
+            return left
+        total = combined(left, as_unknown(right), name=name)  # A loss that starts at zero.
+        total._kind = "number"
+        return total
+    source = Source.VALUES if parties.current().loops else marks.source_in(left, right)
     outcome = attempt(function, left, right) if source else perform(function, left, right)
     return marks.mark([left, outcome], source)[1]
 
@@ -110,15 +144,9 @@ def compare(name: str, left: Any, right: Any) -> Any:
             return not outcome
         return unknown("truth") if isinstance(outcome, Unknown) else number(not outcome)
     if name == "is":
-        if isinstance(left, Unknown) and (left._may_be_none or isinstance(right, bool)):
-            return unknown("truth")
-        return (
-            compare("eq", left, right)
-            if type(left) is Bool and type(right) is bool
-            else left is right
-        )
+        return _is(left, right) if right is None or isinstance(left, Made) else _is(right, left)
     function = (lambda a, b: a in b) if name == "in" else getattr(operator, name)
-    if not STATE.has_marks:
+    if not LEDGER.has_marks:
         return perform(function, left, right)
     # Only the keys of a mapping are searched, and if any is marked, its size is unknown.
     is_keyed = name == "in" and not isinstance(right, list | tuple) and not marks.is_array(right)
@@ -129,15 +157,24 @@ def compare(name: str, left: Any, right: Any) -> Any:
     if name == "in" and isinstance(right, marks.GROWING) and not right and not is_unknown(right):
         return False
     for bound, other in ((left, right), (right, left)):
-        is_infinite = type(bound) is float and math.isinf(bound) and name[0] in "lg"
-        if is_infinite and unknown_kind(other) == "number":  # A loss is taken to be finite.
-            return function(*(one if one is bound else 0 for one in (left, right)))
         is_sized = marks.is_array(bound) and bound.shape and not is_unknown(bound)
         if is_sized and name != "in" and isinstance(other, Unknown) and other._kind == "number":
-            return marks.mark(bound > STATE.number())
+            return marks.mark(bound > GUESSES.number())
     if any(map(is_unknown, marked)):
-        return unknown("truth", *marked)
+        return unknown("truth", *marked) if name == "in" else compared(left, right, *marked)
     return marks.mark(attempt(function, left, right), marks.source_in(*marked))
+
+
+def _is(value: Any, other: Any) -> Any:
+    """Returns the outcome of `value is other`, which is unknown where the data could decide it."""
+    if other is None:
+        may_be = value._may_be_none if isinstance(value, Unknown) else LEDGER.may_be_none.get(value)
+        return unknown("truth") if may_be else value is None
+    if isinstance(value, Unknown) and value is not other:
+        is_singleton = isinstance(other, bool | type | enum.Enum) or kind_of(value) == "dtype"
+        return unknown("truth") if is_singleton else False
+    is_flag = type(value) is Bool and type(other) is bool
+    return compare("eq", value, other) if is_flag else value is other
 
 
 def compare_all(left: Any, *links: tuple[str, Any]) -> Any:
@@ -155,7 +192,7 @@ def compare_all(left: Any, *links: tuple[str, Any]) -> Any:
 
 def formatted(value: Any) -> Any:
     """Returns what to put in an f-string: an unknown in place of anything that holds a mark."""
-    is_marked = STATE.has_marks and next(marks.found_in(value, fields=True), None) is not None
+    is_marked = LEDGER.has_marks and next(marks.found_in(value, fields=True), None) is not None
     return unknown("many") if is_marked else value
 
 

@@ -1,4 +1,4 @@
-"""Rewrites the app's own source, so that marks follow each operation in it.
+"""Rewrites the program's own source, so that marks follow each operation in it.
 
 Libraries aren't rewritten. A mark crosses one at the call: see `calls`. The algorithm is one walk
 of the syntax tree, which keeps the line numbers and makes two kinds of change.
@@ -19,16 +19,17 @@ of the syntax tree, which keeps the line numbers and makes two kinds of change.
                                    if branch.is_marked: count = carried(count)
 
 The walk keeps the loops that it is inside, to end a `while` and to see what a loop carries from
-turn to turn; the names that are declared global or nonlocal; and the additions that are updates.
+turn to turn; the names that are declared global or nonlocal; and those that were imported from
+Numba. It reads the structure of the source, and never its text or a name that the program chose.
 """
 
 import ast
 import copy
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple, TypeGuard
 
-from fedcount._no_data.state import STATE
+from fedcount._no_data import handlers, program
 from fedcount._no_data.unknown import ARITHMETIC
 
 HOOKS = "__fedcount__"
@@ -37,10 +38,16 @@ _NODES = """Add Sub Mult Div FloorDiv Mod Pow MatMult BitAnd BitOr BitXor LShift
     USub UAdd Invert Eq NotEq Lt LtE Gt GtE Is IsNot In NotIn""".split()
 _NAMES = [*ARITHMETIC, *"neg pos invert eq ne lt le gt ge is is_not in not_in".split()]
 _OPERATORS = dict(zip(_NODES, _NAMES, strict=True))
-_LOGGING = frozenset("print log debug info warn warning error set_postfix add_scalar".split())
 _RESIZING = frozenset("append appendleft extend insert add remove".split())
 # How many times a test in a `while` gets this run's answer, before it gets random ones.
 _TURNS_OF_A_WHILE = 30
+
+
+class _Expected(NamedTuple):
+    """The side of a test that needs no run for the other, as long as the hook `check` says so."""
+
+    side: bool
+    check: ast.expr
 
 
 def rewritten(source: str | bytes, filename: str, loaders: dict[str, str]) -> ast.Module:
@@ -59,18 +66,26 @@ class _Rewriter(ast.NodeTransformer):
         self._names = (f"__fedcount_{number}__" for number in itertools.count())
         self._loops: list[tuple[ast.AST, list[str]]] = []
         self._shared: set[str] = set()
-        self._updates: set[ast.AST] = set()
+        self._from_numba: set[str] = set()
 
     def generic_visit(self, node: ast.AST) -> Any:
         # Annotations and patterns aren't run as expressions, and Numba compiles bytecode.
         fields = ("annotation", "returns", "pattern", "type_params")
         kept = {field: getattr(node, field) for field in fields if hasattr(node, field)}
-        decorators = " ".join(map(ast.unparse, getattr(node, "decorator_list", ())))
-        if "numba" not in decorators and "njit" not in decorators:
+        decorators = _inside(getattr(node, "decorator_list", ()))
+        if not any(getattr(one, "id", None) in self._from_numba for one in decorators):
             vars(node).update(dict.fromkeys(kept))
             super().generic_visit(node)
             vars(node).update(kept)
         return node
+
+    def visit_Import(self, node: ast.Import | ast.ImportFrom) -> ast.stmt:
+        for alias in node.names:
+            if (getattr(node, "module", None) or alias.name).partition(".")[0] == "numba":
+                self._from_numba.add(alias.asname or alias.name.partition(".")[0])
+        return node
+
+    visit_ImportFrom = visit_Import
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
@@ -122,19 +137,14 @@ class _Rewriter(ast.NodeTransformer):
         return _hook("joined", node, node)
 
     def visit_Assign(self, node: ast.Assign) -> Any:
-        if _is_update_of(node.targets[0], node.value):
-            self._updates.add(node.value)
         pattern = _pattern(node.targets[0]) if len(node.targets) == 1 else None
         self.generic_visit(node)
         node.value = _hook("unpacked", node, node.value, pattern) if pattern else node.value
         return node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
-        is_update = node in self._updates or _is_scaled_step(node, ast.Sub)
         self.generic_visit(node)
-        hook = _hook("operate", node, _operator(node.op), node.left, node.right)
-        hook.keywords = [ast.keyword("is_update", ast.Constant(is_update))]
-        return hook
+        return _hook("operate", node, _operator(node.op), node.left, node.right)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         if isinstance(node.op, ast.Not):
@@ -182,7 +192,9 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:
-        node.test = self._test(node.test, "yes")
+        node.test = self._test(
+            node.test, _Expected(True, _raising(ast.Name("AssertionError", ast.Load())))
+        )
         return node
 
     def visit_Match(self, node: ast.Match) -> ast.stmt:
@@ -191,22 +203,27 @@ class _Rewriter(ast.NodeTransformer):
             case.guard, case.body = case.guard and self._test(case.guard), self._block(case.body)
         return node
 
-    def visit_Try(self, node: ast.Try | ast.With) -> ast.stmt:
-        suppresses = "suppress(" in "".join(map(ast.unparse, getattr(node, "items", ())))
-        handlers: Any = getattr(node, "handlers", ())
-        if suppresses or handlers:
-            STATE.tried[self._filename].update(
-                range(node.lineno, (node.body[-1].end_lineno or 0) + 1)
-            )
+    def visit_Try(self, node: ast.Try) -> ast.stmt:
+        for handler in node.handlers:
+            if not isinstance(handler.body[-1], ast.Raise):
+                caught = handler.type and compile(ast.Expression(handler.type), "<except>", "eval")
+                handlers.add(self._filename, *_lines_of_body(node), caught or BaseException)
         self.generic_visit(node)
-        for handler in handlers:
+        for handler in node.handlers:
             handler.body[:0] = _parsed(f"{HOOKS}.caught()", handler)
         return node
 
-    visit_With = visit_Try
+    def visit_With(self, node: ast.With) -> ast.stmt:
+        lines = _lines_of_body(node)
+        self.generic_visit(node)
+        for item in node.items:
+            item.context_expr = _hook("entered", item.context_expr, item.context_expr, *lines)
+        return node
 
     def visit_If(self, node: ast.If | ast.While | ast.For) -> ast.stmt:
         name, is_loop = next(self._names), not isinstance(node, ast.If)
+        if _may_only_log(node):
+            return self._probed(node)
         carries = "\n".join(_carries(node, is_loop))
         starts = f"if {name}.is_marked:\n{carries}" if carries else ""
         # As in `if score > best: best, choice = score, layer`, which may keep any turn's value.
@@ -223,7 +240,7 @@ class _Rewriter(ast.NodeTransformer):
                 self.visit(node.target),
             )
         else:
-            node.test = self._test(node.test, "" if is_loop else _lean(node))
+            node.test = self._test(node.test, None if is_loop else _side_without_error(node))
             if starts or kept:
                 node.test = _named(name, _hook("Branch", node, _hook("decisions", node), node.test))
         node.body = [*_parsed(starts, node), *self._block(node.body)]
@@ -243,7 +260,6 @@ class _Rewriter(ast.NodeTransformer):
             return self.generic_visit(node)
         is_dict = isinstance(node, ast.DictComp)
         item = node.value if is_dict else node.elt
-        self._updates.update([item] if _is_scaled_step(item, ast.Add) else [])
         item = ast.Tuple([node.key, item], ast.Load()) if is_dict else item
         for loop in node.generators:
             loop.iter = _hook("Loop", loop.iter, self.visit(loop.iter), _pattern(loop.target))
@@ -255,16 +271,25 @@ class _Rewriter(ast.NodeTransformer):
 
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp
 
-    def _test(self, node: ast.expr, lean: str = "") -> ast.expr:
-        """Rewrites an expression whose truth is taken. See `tested` for `lean`."""
+    def _probed(self, node: Any) -> ast.stmt:
+        check = ast.Attribute(ast.Name(HOOKS, ast.Load()), "probing", ast.Load())
+        node.test, node.body = self._test(node.test, _Expected(True, check)), self._block(node.body)
+        return ast.copy_location(ast.With([ast.withitem(_hook("Probe", node))], [node]), node)
+
+    def _test(self, node: ast.expr, expected: _Expected | None = None) -> ast.expr:
+        """Rewrites an expression whose truth is taken."""
         if isinstance(node, ast.BoolOp):
-            node.values = [self._test(value, lean) for value in node.values]
+            node.values = [self._test(value, expected) for value in node.values]
         elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-            node.operand = self._test(node.operand, {"yes": "no", "no": "yes"}.get(lean, lean))
+            opposite = expected and expected._replace(side=not expected.side)
+            node.operand = self._test(node.operand, opposite)
         else:
             in_while = any(isinstance(loop, ast.While) for loop, _ in self._loops)
             patience = _TURNS_OF_A_WHILE if in_while else 10_000
-            return _hook("tested", node, self.visit(node), self._place(node), patience, lean)
+            pair = expected and ast.Tuple(
+                [ast.Constant(expected.side), copy.deepcopy(expected.check)], ast.Load()
+            )
+            return _hook("tested", node, self.visit(node), self._place(node), patience, pair)
         return node
 
     def _block(self, statements: list[ast.stmt]) -> list[ast.stmt]:
@@ -272,7 +297,7 @@ class _Rewriter(ast.NodeTransformer):
         return block
 
     def _place(self, node: ast.expr | ast.stmt) -> str:
-        return f"{STATE.file_name(self._filename)}:{node.lineno}#{node.col_offset}"
+        return f"{program.file_name(self._filename)}:{node.lineno}#{node.col_offset}"
 
     def _computed_ahead(self, node: ast.AST, field: str) -> ast.stmt:
         """Returns a statement that computes a part of `node`, so that it is computed once."""
@@ -309,27 +334,43 @@ def _pattern(target: ast.expr) -> Any:
     return "*" if isinstance(target, ast.Starred) else None
 
 
-def _lean(node: Any) -> str:
-    """Returns the side of an `if` that raises no error, or "quiet" if both only log."""
-    for block, side in ((node.body, "no"), (node.orelse, "yes")):
+def _side_without_error(node: Any) -> _Expected | None:
+    """Returns the side of an `if` that doesn't end in a `raise`, if the other does."""
+    for block, side in ((node.body, False), (node.orelse, True)):
         raised = block[-1].exc if block and isinstance(block[-1], ast.Raise) else None
-        name = ast.unparse(raised).partition("(")[0] if raised else ""
-        if name.endswith(("Error", "Exception")) and name != "IndexError":
-            return side
-    calls = [
-        getattr(one.value, "func", None) if isinstance(one, ast.Expr) else None
-        for one in node.body + node.orelse
+        raised = raised.func if isinstance(raised, ast.Call) else raised
+        if raised and not any(isinstance(one, ast.Call) for one in ast.walk(raised)):
+            return _Expected(side, _raising(copy.deepcopy(raised)))
+    return None
+
+
+def _raising(error: ast.expr) -> ast.expr:
+    later = ast.Lambda(ast.arguments([], [], None, [], [], None, []), error)
+    function = ast.Attribute(ast.Name(HOOKS, ast.Load()), "raising", ast.Load())
+    return ast.Call(function, [later], [])
+
+
+def _may_only_log(node: ast.stmt) -> TypeGuard[ast.If]:
+    """Whether it is an `if` with no `else`, in which only a call can have any effect."""
+    if not isinstance(node, ast.If) or node.orelse:
+        return False
+    others = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await, ast.comprehension, ast.Starred)
+    has_others = any(isinstance(one, others) for one in ast.walk(node))
+    # An operand that an earlier one may cut short has to be free of effects.
+    later = [
+        one
+        for test in ast.walk(node.test)
+        if isinstance(test, ast.BoolOp)
+        for one in test.values[1:]
     ]
-    is_quiet = all(getattr(one, "attr", getattr(one, "id", "")) in _LOGGING for one in calls)
-    return "quiet" if is_quiet else ""
+    is_cut_short = any(isinstance(one, ast.Or | ast.Not) for one in ast.walk(node.test)) and any(
+        isinstance(one, ast.Call) for one in _inside(later)
+    )
+    return all(isinstance(one, ast.Expr) for one in node.body) and not (has_others or is_cut_short)
 
 
-def _is_scaled_step(node: ast.expr, sign: type) -> bool:
-    """Whether it reads like `w - rate * gradient`, perhaps with more factors after that."""
-    step = node.right if isinstance(node, ast.BinOp) and isinstance(node.op, sign) else None
-    while isinstance(step, ast.BinOp) and isinstance(step.op, ast.Div | ast.MatMult):
-        step = step.left
-    return isinstance(step, ast.BinOp) and isinstance(step.op, ast.Mult)
+def _lines_of_body(node: ast.Try | ast.With) -> tuple[int, int]:
+    return node.lineno, node.body[-1].end_lineno or node.lineno
 
 
 def _is_update_of(target: ast.expr, value: ast.expr) -> bool:

@@ -3,62 +3,44 @@
 import dataclasses
 import functools
 import itertools
-import json
 import random
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TypeVar
 
-from fedcount._no_data.state import Blame, Note
+from fedcount._no_data.setting import Scenario
 from fedcount._runs.message_log import MessageLog
+from fedcount._runs.prediction_events import Blame, BranchMet, DtypeGuessed, ErrorBlamed
 
 # Every combination of answers to any three tests is tried. With more tests than this, to any two.
 _FEW_TESTS = 8
 
-
-@dataclasses.dataclass(frozen=True)
-class Scenario:
-    """The setting of one run. Its fields are those of `State`.
-
-    Attributes:
-      answers: The side to take at each test. Others take the last if `is_large`, else the first.
-      first_answers: The side to take the first time in a turn, where the other leads to an error.
-      mixes: Whether a test gets each answer in turn or, if `is_large`, random ones.
-    """
-
-    is_large: bool
-    answers: dict[str, int] = dataclasses.field(default_factory=dict)
-    first_answers: dict[str, int] = dataclasses.field(default_factory=dict)
-    mixes: bool = False
-
-
-class Test(NamedTuple):
-    sides: int
-    side: int
-    is_repeated: bool
+_T = TypeVar("_T")
 
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
+    """What came of one run."""
+
     scenario: Scenario
     log: MessageLog
 
-    def noted(self, kind: Note) -> list[str]:
-        return [text for found, text in self.log.notes if found == kind]
+    def notes(self, kind: type[_T]) -> list[_T]:
+        return [note for note in self.log.notes if type(note) is kind]
 
     @property
     def blame(self) -> Blame | None:
-        """None if the run didn't fail. What is no exception, such as a crash, is the app's."""
-        found: Blame = next((json.loads(text)[0] for text in self.noted("error")), "app")
+        """None if the run didn't fail. What is no exception, such as a crash, is the program's."""
+        found: Blame = next((note.blame for note in self.notes(ErrorBlamed)), "app")
         return found if self.log.failure else None
 
     @property
     def traceback(self) -> str:
-        return next((json.loads(text)[1] for text in self.noted("error")), "")
+        return next((note.traceback for note in self.notes(ErrorBlamed)), "")
 
     @functools.cached_property
-    def tests(self) -> dict[str, Test]:
+    def tests(self) -> dict[str, BranchMet]:
         """The tests that the run met, in that order."""
-        return {test: Test(*rest) for test, *rest in map(json.loads, self.noted("test"))}
+        return {note.place: note for note in self.notes(BranchMet)}
 
     @functools.cached_property
     def answers(self) -> dict[str, int]:
@@ -69,36 +51,49 @@ def next_scenarios(outcomes: list[Outcome]) -> list[Scenario]:
     """Returns up to two runs, for as much as possible of what no run has tried."""
     tests = {name: test for outcome in outcomes for name, test in outcome.tests.items()}
     pure = [outcome for outcome in outcomes if not outcome.scenario.mixes]
-    untried = list(_combinations(tests, pure))
-    random.Random(0).shuffle(untried)
-    # A test that only others lead to is tried with their answers.
+    combinations = list(_combinations(tests, pure))
+    random.Random(0).shuffle(combinations)
+    wanted = list(_covering([*combinations, *_untried_sides(tests, pure)]))
+    if any(test.is_repeated for outcome in outcomes for test in outcome.tests.values()):
+        wanted += [Scenario(is_large, mixes=True) for is_large in (False, True)]
+    wanted += _for_other_dtypes(outcomes, pure)
+    done = [dataclasses.replace(outcome.scenario, first_answers={}) for outcome in outcomes]
+    return [scenario for scenario in wanted if scenario not in done][:2]
+
+
+def _untried_sides(tests: dict[str, BranchMet], pure: list[Outcome]) -> Iterator[dict[str, int]]:
+    """Yields each side that no run took, with the answers that led to its test."""
     seen = {pair for outcome in pure for pair in outcome.answers.items()}
     for outcome in pure:
         before: dict[str, int] = {}
         for name, taken in outcome.answers.items():
             sides = [side for side in range(tests[name].sides) if (name, side) not in seen]
-            untried += [before | {name: side} for side in sides]
+            yield from (before | {name: side} for side in sides)
             before[name] = taken
-    wanted = []
+
+
+def _covering(untried: list[dict[str, int]]) -> Iterator[Scenario]:
+    """Yields a small run and a large one, each with as many sets of answers as fit in it."""
     for is_large in (False, True):
         chosen: dict[str, int] = {}
         for answers in untried:
             if all(chosen.get(name, side) == side for name, side in answers.items()):
                 chosen.update(answers)
         untried = [answers for answers in untried if not answers.items() <= chosen.items()]
-        wanted += [Scenario(is_large, chosen)] if chosen else []
-    if any(test.is_repeated for outcome in outcomes for test in outcome.tests.values()):
-        wanted += [Scenario(is_large, mixes=True) for is_large in (False, True)]
-    guesses = {(one.scenario.is_large, line) for one in outcomes for line in one.noted("guess")}
+        if chosen:
+            yield Scenario(is_large, chosen)
+
+
+def _for_other_dtypes(outcomes: list[Outcome], pure: list[Outcome]) -> Iterator[Scenario]:
+    """Yields a run for each that guessed a dtype at a line where none took the other end."""
+    tried = {(one.scenario.is_large, note) for one in outcomes for note in one.notes(DtypeGuessed)}
     for outcome in pure:
         other = not outcome.scenario.is_large
-        if any((other, line) not in guesses for line in outcome.noted("guess")):
-            wanted.append(Scenario(other, outcome.answers))
-    done = [dataclasses.replace(outcome.scenario, first_answers={}) for outcome in outcomes]
-    return [scenario for scenario in wanted if scenario not in done][:2]
+        if any((other, note) not in tried for note in outcome.notes(DtypeGuessed)):
+            yield Scenario(other, outcome.answers)
 
 
-def _combinations(tests: dict[str, Test], pure: list[Outcome]) -> Iterator[dict[str, int]]:
+def _combinations(tests: dict[str, BranchMet], pure: list[Outcome]) -> Iterator[dict[str, int]]:
     """Yields the combinations that no run has tried. A test that it never met has no say in one."""
     for few in itertools.combinations(
         sorted(tests), min(len(tests), 3 if len(tests) <= _FEW_TESTS else 2)
@@ -114,9 +109,9 @@ def _combinations(tests: dict[str, Test], pure: list[Outcome]) -> Iterator[dict[
 def around_the_error(outcome: Outcome) -> Iterator[Scenario]:
     """Yields runs like one that failed, each with another first answer to one of its last tests.
 
-    A test such as `loss < best` can't always fail if the app then needs what it would have kept.
+    A test such as `loss < best` can't always fail if the program needs what it would have kept.
     """
     scenario = outcome.scenario
-    for note in outcome.noted("error")[:1]:
-        for name, side in list(json.loads(note)[2].items())[:-4:-1]:
+    for note in outcome.notes(ErrorBlamed)[:1]:
+        for name, side in note.other_sides[:-4:-1]:
             yield dataclasses.replace(scenario, first_answers=scenario.first_answers | {name: side})

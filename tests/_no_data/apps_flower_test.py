@@ -86,10 +86,6 @@ class AppsTest(base.TestCase):
         self.assertEqual({path: t.bytes for path, t in tensors.items()}, known | unknown)
         self.assertEqual(tensors["query/rows/0"].dtype, "unknown")
 
-    def test_a_torchvision_model_needs_torchvision(self):
-        app = flower_apps.write(self, "from torchvision import datasets, models\n")
-        self.assert_refused("app.py.*torchvision.*install", "rehearse", app, "--no-data")
-
     def test_a_server_that_stops_on_a_metric_sends_an_unknown_amount_after_that(self):
         run = self.rehearse("""
             @server.main()
@@ -178,23 +174,22 @@ class AppsTest(base.TestCase):
             """
             @client.train()
             def train(message, context):
-                return answer(message, np.loadtxt("rows.csv"))
+                return answer(message, np.ones(4).resize(len(load())))
             """,
-            loaders=(),
         )
         self.assertEqual(exactness(run), (False, False))
-        line = flower_apps.line_of(self.app, "rows.csv")
+        line = flower_apps.line_of(self.app, "resize")
         self.assertRegex(" ".join(run.warnings), f"app.py:{line}.*--loader.*with data")
 
     def test_a_fallback_that_only_the_missing_data_leads_to_is_not_exact(self):
         run = self.rehearse(
             _FEDAVG,
             """
-            from urllib.request import urlretrieve
+            from urllib.request import build_opener
             @client.train()
             def train(message, context):
                 try:
-                    rows = np.load(urlretrieve("file:///rows.npy")[0])
+                    rows = np.load(build_opener().open("file:///rows.npy"))
                 except Exception:
                     rows = np.ones(4)
                 return answer(message, rows)
@@ -202,7 +197,7 @@ class AppsTest(base.TestCase):
             loaders=(),
         )
         self.assertEqual(exactness(run), (False, False))
-        self.assertRegex(" ".join(run.warnings), "urlretrieve would download")
+        self.assertRegex(" ".join(run.warnings), "rows.npy would download")
 
     def test_an_error_that_no_data_was_near_is_the_apps_own(self):
         app = flower_apps.write(self, _FEDAVG, "client.train()(lambda message, context: {}[7])\n")

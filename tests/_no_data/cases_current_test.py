@@ -5,7 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from absl.testing import absltest
+from absl.testing import absltest, parameterized
 
 import fedcount
 from tests.support import base
@@ -15,13 +15,15 @@ FOLDER = os.environ.get("FEDCOUNT_CASES")
 
 @absltest.skipUnless(FOLDER, "FEDCOUNT_CASES names no folder")
 class CasesTest(base.TestCase):
-    def test_algorithms(self):
-        cases = json.loads(Path(FOLDER, "algorithms", "expected.json").read_text())
+    @parameterized.parameters("algorithms", "predictions")
+    def test_apps(self, group):
+        cases = json.loads(Path(FOLDER, group, "expected.json").read_text())
         self.assertNotEmpty(cases)
         for name, case in cases.items():
-            app = Path(FOLDER, "algorithms", name)
+            app = Path(FOLDER, group, name)
             run = fedcount.rehearse(app, nodes=3, data=False, loaders=["app:load_data"])
-            for direction, total in run.to_dict()["total"].items():
+            for direction in ("down", "up"):
+                total = run.to_dict()["total"][direction]
                 with self.subTest(name, direction=direction):
                     if total["exact"] or direction in case["must_be_exact"]:
                         self.assertEqual(

@@ -44,11 +44,11 @@ class FailuresTest(base.TestCase):
         self.assertNotIn("--loader", str(caught.exception))
 
     def test_a_run_that_counted_nothing_is_not_complete_and_exits_2_with_the_traceback(self):
-        app = self.app("np.load('rows.npy')", size=0)
+        app = self.app("w.resize(len(x))", size=0)
         self.assertFalse(fedcount.rehearse(app, data=False, loaders=["app:load"]).complete)
         shown = self.run_command("rehearse", app, *_OPTIONS)
         self.assertEqual((shown.code, shown.out), (2, ""))
-        self.assertRegex(shown.err, r"(?s)nothing was counted.*Traceback.*app\.py.*FileNotFound")
+        self.assertRegex(shown.err, r"(?s)nothing was counted.*Traceback.*app\.py.*NeedsData")
 
     def test_a_side_that_fails_on_a_made_up_value_is_not_taken_for_impossible(self):
         line = "w = w if loss < 1 else Message(RecordDict(), 1, f'query.{x[0]}'[:5]) and w[:1]"
@@ -56,7 +56,7 @@ class FailuresTest(base.TestCase):
         self.assertFalse(run.complete)
 
     def test_a_fault_in_a_hook_is_called_fedcounts(self):
-        line = "sys.modules['fedcount._no_data.running']._BY_SHAPES = None; np.sort(w)"
+        line = "sys.modules['fedcount._no_data.libraries.numpy'].SAFE = None; np.sort(w)"
         run = fedcount.rehearse(self.app(line), data=False, loaders=["app:load"])
         self.assertFalse(run.complete)
         self.assertRegex(run.warnings[1], "fedcount itself failed.*AttributeError")

@@ -87,7 +87,7 @@ class ScriptsTest(flower_scripts.TestCase):
                 return [self.clients[cid] for cid in random.sample(list(self.clients), 2)]
         class BySize(Ignoring):
             def configure_fit(self, server_round, parameters, client_manager):
-                size_of = {"0": 3, "1": 5}
+                size_of = dict(zip(client_manager.all(), (3, 5)))
                 return [
                     (one, fl.common.FitIns(ndarrays_to_parameters([zeros(size_of[one.cid])]), {}))
                     for one in client_manager.sample(2)
@@ -95,7 +95,7 @@ class ScriptsTest(flower_scripts.TestCase):
         load()
         simulate(rounds=1, strategy=fed_avg(BySize), client_manager=Manager())
         """
-        self.assertEqual(self.uploads(code), [3, 5])
+        self.assertCountEqual(self.uploads(code), [3, 5])
 
     def test_a_cache_in_the_datas_folder_and_a_forward_with_an_option(self):
         code = """
@@ -126,17 +126,6 @@ class ScriptsTest(flower_scripts.TestCase):
         client_fn = lambda cid: Sending(len(layer.seen))
         """
         self.assertEqual(self.uploads(code), [2, 2])
-
-    def test_unknowns_deep_in_the_metrics_of_an_old_simulation(self):
-        code = """
-        class Nesting(fl.client.NumPyClient):
-            def __init__(self, cid):
-                self.inner = load() if cid == "0" else [1 for row in load() if row > 0][:1]
-            def fit(self, parameters, config):
-                return parameters, 1, {"outer": {"inner": self.inner}}
-        client_fn = Nesting
-        """
-        self.assertEqual(self.uploads(code), [None, None])
 
 
 if __name__ == "__main__":

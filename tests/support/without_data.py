@@ -1,7 +1,8 @@
 """Rehearses small clients with their data and without, to hold the one to the other.
 
 A case is a function of `(x, y)` that returns the records of a reply. One named `known_...` must be
-exact without data, and one named `unknown_...` must not be.
+predicted without data, and one named `unknown_...` must not be. What is said of an unknown
+tensor's dimensions, and its lower bound, must hold with the data.
 """
 
 import re
@@ -66,14 +67,21 @@ def case_names(source):
     return re.findall(r"^def ((?:un)?known_\w+)", source, re.MULTILINE)
 
 
-def rehearse_both_ways(source):
-    """Returns the run of the cases in `source` without data, and their run with it."""
+def _rehearse(source, **options):
     with tempfile.TemporaryDirectory() as folder:
         for name, text in (("pyproject.toml", _PROJECT), ("app.py", _APP), ("cases.py", source)):
             Path(folder, name).write_text(text)
         shutil.copy(CASES / "replies.py", folder)
-        without = fedcount.rehearse(folder, nodes=1, data=False, loaders=["app:load"])
-        return without, fedcount.rehearse(folder, nodes=1)
+        return fedcount.rehearse(folder, nodes=1, **options)
+
+
+def rehearse_without_data(source):
+    return _rehearse(source, data=False, loaders=["app:load"])
+
+
+def rehearse_both_ways(source):
+    """Returns the run of the cases in `source` without data, and their run with it."""
+    return rehearse_without_data(source), _rehearse(source)
 
 
 def fault(name, without, real):
@@ -85,8 +93,17 @@ def fault(name, without, real):
         holds = sizes(found) == sizes(right)
     else:
         counted = {size for size in sizes(found) if size[2] is not None}
+        real = {tensor.path: tensor for tensor in right.tensors}
         holds = not found.tensors.exact and counted <= set(sizes(right))
+        holds &= all(_fits(one, real.get(one.path)) for one in found.tensors if one.shape)
+        holds &= found.tensors.bytes <= right.tensors.bytes
     return None if holds else f"without data {sizes(found)}, and with data {sizes(right)}"
+
+
+def _fits(outline, tensor):
+    if tensor is None or len(tensor.shape) != len(outline.shape):
+        return False
+    return all(size in (None, real) for size, real in zip(outline.shape, tensor.shape, strict=True))
 
 
 def reply(run, name):

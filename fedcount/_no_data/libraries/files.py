@@ -1,4 +1,4 @@
-"""Carries marks through bytes and files, and keeps the app from sleeping and downloading.
+"""Carries marks through bytes and files.
 
 Marked values are really encoded, so that they can be decoded again. The size of the encoding is
 known only in a format that doesn't look at values. A library that is to save them under a path
@@ -6,25 +6,30 @@ saves them in memory, and leaves an empty file.
 """
 
 import contextlib
+import copy
 import functools
 import io
 import math
 import os
 import re
 import time
-from typing import Any, NoReturn
+from typing import Any
 
-from fedcount._no_data import marks, skipping
-from fedcount._no_data.skipping import Action, Call, Library, perform
-from fedcount._no_data.state import STATE, NeedsDataError, Source
+from fedcount._no_data import guessed_sizes, marks, parties, program, skipping
+from fedcount._no_data.ledger import LEDGER, Source
+from fedcount._no_data.library_call import Call, perform
+from fedcount._no_data.library_hooks import Action, Library
+from fedcount._no_data.names import listing
 from fedcount._no_data.unknown import (
     Bool,
+    Float,
     Int,
-    Number,
     Text,
     Unknown,
     as_unknown,
     is_unknown,
+    kind_of,
+    plain,
     unknown,
 )
 
@@ -35,38 +40,82 @@ _LOADS = re.compile(r"load.*|read_(?!bytes|text).*|fromfile|unpack.*")
 _OPENS = re.compile(r"open|read_(bytes|text)|getsize|stat|\w*File")
 _MOVES = frozenset("copy copy2 copyfile move rename replace".split())
 _CARRIES = frozenset("encode decode hex frombuffer tobytes bytes".split())
-_CODECS = frozenset("zlib gzip bz2 lzma zipfile json msgpack yaml csv joblib".split())
-# In these, the length follows the shapes and the dtypes.
-_FIXED = frozenset(
-    "pickle io base64 binascii struct hashlib hmac cryptography Crypto safetensors".split()
+_CODECS = frozenset(
+    """zlib gzip bz2 lzma zipfile json msgpack yaml csv joblib pickle io base64 binascii struct
+    hashlib hmac blake2 cryptography Crypto safetensors""".split()
 )
-_DOWNLOADS = re.compile(r"urlopen|urlretrieve|get_file|snapshot_download|hf_hub_download")
+# In these, the length follows the shapes and the dtypes. A pickle is checked by `_is_fixed`.
+_FIXED = listing(
+    ("base64", "b64encode b64decode urlsafe_b64encode urlsafe_b64decode b32encode b16encode"),
+    ("binascii", "hexlify unhexlify b2a_base64 crc32"),
+    ("struct struct.Struct", "pack unpack unpack_from"),
+    ("hashlib", "md5 sha1 sha256 sha512 blake2b"),
+    ("hmac", "new digest"),
+    ("_hashlib.HASH _hashlib.HMAC hmac.HMAC _blake2.blake2b", "update digest hexdigest"),
+    ("io", "BytesIO"),
+    ("io.IOBase", "read write getvalue getbuffer seek tell flush close"),
+    ("cryptography.fernet.Fernet", "encrypt decrypt"),
+    ("cryptography.hazmat.primitives.ciphers.aead.AESGCM", "encrypt decrypt"),
+    ("safetensors.numpy safetensors.torch", "save load"),
+    ("numpy", "save savez load frombuffer"),
+    ("numpy.ndarray", "tobytes"),
+    ("torch", "load"),
+    ("builtins", "bytes"),
+    ("builtins.bytes", "hex decode"),
+    ("builtins.str", "encode"),
+)
 _MOST_SAVED_ELEMENTS = 50_000_000
 _NOT_RUN = object()
-_READS_OUT_OF_SIGHT = re.compile(r"subprocess\.(?!Popen).*|os\.popen|tarfile\.add|zipfile\.write")
 # The seconds by which a file's time may lag behind the clock.
 _TICK_OF_FILES = 0.02
 
 
+class Files:
+    """The marks of files, by their paths.
+
+    Attributes:
+      has_saved_a_count: Whether a marked whole number was encoded, which may come back plain.
+    """
+
+    def __init__(self) -> None:
+        self.has_saved_a_count = False
+        # An unknown, or None for a file that the program is seen to write with no mark.
+        self._marks: dict[str, Any] = {}
+        self._first_marked_at = math.inf
+
+    def has_marked(self) -> bool:
+        return self._first_marked_at < math.inf
+
+    def record(self, path: Any, mark: Any) -> None:
+        self._marks[os.path.abspath(path)] = mark
+        if mark is not None:
+            self._first_marked_at = min(self._first_marked_at, time.time())
+
+    def forget_all(self) -> None:
+        """Takes each file that is written from now on, or was since a marked one, for unknown."""
+        self._marks.clear()
+        self._first_marked_at = min(self._first_marked_at, time.time())
+
+    def mark_of(self, path: Any) -> Any:
+        """Returns a file's mark. One that was written out of sight may hold any marked value."""
+        path, since = os.path.abspath(path), self._first_marked_at - _TICK_OF_FILES
+        if path not in self._marks and os.path.isfile(path) and os.path.getctime(path) >= since:
+            return unknown("many", Source.VALUES)
+        return self._marks.get(path)
+
+
+FILES = Files()
+
+
 def rule(call: Call) -> Action | None:
-    if call.function is time.sleep:
-        return lambda: None
-    if _DOWNLOADS.fullmatch(call.name) or call.module in ("requests.api", "gdown.download"):
-        return functools.partial(refuse_download, f"{call.module}.{call.name}")
-    if not STATE.has_marks:
+    if not LEDGER.has_marks:
         return None
-    if call.library == "time" and STATE.party.client is not None:  # Skipped work takes no time.
-        return lambda: marks.mark(call.run(), wholes=call.name.endswith("ns"))
-    may_read = "first marked file" in STATE.kept and not call.unknowns
-    if may_read and _READS_OUT_OF_SIGHT.fullmatch(f"{call.library}.{call.name}"):
-        return functools.partial(_out_of_sight, call)
     if call.name in _MOVES and call.library in ("os", "posix", "shutil", "pathlib"):
-        paths = [
-            os.path.abspath(one) for one in call.operands if isinstance(one, str | os.PathLike)
-        ]
-        STATE.contents.update({one: _stored(paths[0]) for one in paths[1:2]})
-    is_codec = call.library in _CODECS or call.library in _FIXED or _path(call) is not None
-    has_file = any(map(_is_file, call.operands))
+        paths = [one for one in call.operands if isinstance(one, str | os.PathLike)]
+        if len(paths) > 1:
+            FILES.record(paths[1], FILES.mark_of(paths[0]))
+    is_codec = call.library in _CODECS or _path(call) is not None
+    has_file = any(map(is_file, call.operands))
     is_carried = call.name in _CARRIES and any(
         isinstance(one, bytes | str) or getattr(one, "_sample", None) is not None
         for one in call.marked
@@ -80,18 +129,14 @@ def _skipped(call: Call) -> Any:
     """Does a method of an unknown that is bytes or a file, or that saves it."""
     if isinstance(call.function, Unknown):
         sample = getattr(call.owner, "_sample", None)
-        if (_is_file(sample) or call.name in _CARRIES) and hasattr(sample, call.name):
+        if (is_file(sample) or call.name in _CARRIES) and hasattr(sample, call.name):
             return _coded(call, getattr(sample, call.name))
         if _SAVES.fullmatch(call.name) and (path := _path(call)):
             _saved(path, unknown("data"))
     return None
 
 
-def refuse_download(what: str) -> NoReturn:
-    raise NeedsDataError(f"{what} would download")
-
-
-def _is_file(value: Any) -> bool:
+def is_file(value: Any) -> bool:
     return isinstance(value, io.IOBase) or type(value).__name__ == "_TemporaryFileWrapper"
 
 
@@ -104,25 +149,7 @@ def _path(call: Call) -> Any:
     # What `json.dump` and its like take first is the thing to write.
     given = () if name.startswith("write") else call.args[name == "dump" and call.owner is None : 2]
     paths = (one for one in (call.owner, *given, *named) if isinstance(one, str | os.PathLike))
-    return None if any(map(_is_file, call.operands)) else next(paths, None)
-
-
-def _stored(path: str) -> Any:
-    """Returns a file's mark. One that was written out of sight may be made from any marked file."""
-    since = STATE.kept.get("first marked file", math.inf) - _TICK_OF_FILES
-    if path not in STATE.contents and os.path.isfile(path) and os.path.getctime(path) >= since:
-        return unknown("many", Source.VALUES)
-    return STATE.contents.get(path)
-
-
-def _out_of_sight(call: Call) -> Unknown:
-    """Runs a program or fills an archive, either of which may read any marked file."""
-    call.run()
-    made = unknown("data", Source.VALUES)
-    for file in filter(_is_file, [*call.arguments, getattr(call.owner, "fileobj", None)]):
-        _written(file, unknown("many", made), is_whole=False)
-    STATE.change(call.owner or made, made)
-    return made
+    return None if any(map(is_file, call.operands)) else next(paths, None)
 
 
 def _coded(call: Call, function: Any) -> Any:
@@ -130,19 +157,19 @@ def _coded(call: Call, function: Any) -> Any:
     path, saves = _path(call), _SAVES.fullmatch(call.name) or call.name == "print"
     key = os.path.abspath(path) if path else ""
     mode = call.argument(int(call.owner is None), "mode", "") if call.name == "open" else ""
-    if saves or "w" in str(mode):
-        STATE.contents[key] = None
+    if key and (saves or "w" in str(mode)):
+        FILES.record(key, None)
         if key.startswith(os.getcwd() + os.sep):  # A skipped download may have made its folder.
             perform(os.makedirs, os.path.dirname(key), exist_ok=True)
-    stored = _stored(key)
+    stored = FILES.mark_of(key) if key else None
     found = list(marks.found_in([stored, call.operands], fields=True))
     if not found:
-        result, files = call.run(), list(filter(_is_file, call.operands))
+        result, files = call.run(), list(filter(is_file, call.operands))
         if files and (hasattr(result, "close") or call.library == "csv"):
-            STATE.behind.set(result, files)  # As a compressor writes to its file.
+            LEDGER.possible_aliases.set(result, files)  # As a compressor writes to its file.
         return result
     if (saves or call.name == "dumps") and any(type(one) in (Int, Bool) for one in found):
-        STATE.kept["saved a count"] = True
+        FILES.has_saved_a_count = True
     return _save(call, function, found) if saves else _convert(call, function, found, stored)
 
 
@@ -155,11 +182,11 @@ def _save(call: Call, function: Any, found: list[Any]) -> Any:
     if path:
         _saved(path, made, is_folder=call.name == "save_pretrained")
     source = marks.source_in(*found)
-    for file in filter(_is_file, [getattr(call.owner, "_sample", call.owner), *call.arguments]):
+    for file in filter(is_file, [getattr(call.owner, "_sample", call.owner), *call.arguments]):
         mark = source if _is_fixed(call, found) else unknown("many", made)
-        _written(file, mark, is_whole=result is not _NOT_RUN)
-    if not path and not _is_file(call.owner) and STATE.behind.get(call.owner):
-        _written(call.owner, made, is_whole=False)
+        written(file, mark, is_whole=result is not _NOT_RUN)
+    if not path and not is_file(call.owner) and LEDGER.possible_aliases.get(call.owner):
+        written(call.owner, made, is_whole=False)
     return None if result is _NOT_RUN else result
 
 
@@ -179,10 +206,12 @@ def _convert(call: Call, function: Any, found: list[Any], stored: Any) -> Any:
     if _LOADS.fullmatch(call.name):
         return _loaded(call, result)
     # What was encoded to a known length has it again once it is decoded.
-    is_known = type(result) in (bytes, str) and isinstance(STATE.contents.get(hash(result)), Source)
+    is_known = type(result) in (bytes, str) and isinstance(
+        LEDGER.contents.get(hash(result)), Source
+    )
     if is_known or (_is_fixed(call, found) and (not isinstance(result, str) or result.isascii())):
         source = marks.source_in(*found)
-        STATE.contents.update({hash(result): source} if isinstance(result, str) else {})
+        LEDGER.contents.update({hash(result): source} if isinstance(result, str) else {})
         return marks.mark([result, call.owner], source, wholes=False)[0]
     made._sample = result
     return marks.mark(result) if result is None or isinstance(result, int) else made
@@ -197,7 +226,7 @@ def _with_real_values(call: Call, function: Any, found: list[Any], buffer: Any) 
     def real(value: Any) -> Any:
         if value is path and buffer:
             return buffer
-        return as_unknown(value)._sample if is_unknown(value) else marks.plain_nest(value)
+        return as_unknown(value)._sample if is_unknown(value) else _with_plain_floats(call, value)
 
     try:
         keywords = {key: real(value) for key, value in call.kwargs.items()}
@@ -208,60 +237,80 @@ def _with_real_values(call: Call, function: Any, found: list[Any], buffer: Any) 
         raise
 
 
+def _is_pickling(call: Call) -> bool:
+    return call.library == "pickle" or (call.library, call.name) == ("torch", "save")
+
+
+def _with_plain_floats(call: Call, value: Any) -> Any:
+    """Returns a value with plain numbers in its nests, and plain floats in a pickle's objects."""
+    value = marks.plain_nest(value)
+    found = marks.found_in(value, fields=True) if _is_pickling(call) and not is_file(value) else ()
+    plains = {id(one): plain(one) for one in found if type(one) is Float}
+    return copy.deepcopy(value, plains) if plains else value
+
+
 def _loaded(call: Call, result: Any) -> Any:
     """Marks what was decoded. Its whole numbers stay plain only if none can have been marked."""
     is_typed = call.library in ("pickle", "torch", "numpy", "joblib")
-    has_counts = STATE.kept.get("saved a count") or any(isinstance(x, Text) for x in call.args)
+    has_counts = FILES.has_saved_a_count or any(isinstance(x, Text) for x in call.args)
     wholes = bool(has_counts) or not is_typed
-    return marks.mapped(
-        lambda one: one if isinstance(one, str) else marks.mark(one, Source.VALUES, wholes), result
-    )
+
+    def marked(value: Any) -> Any:
+        has_fields = program.is_own(type(value)) and hasattr(value, "__dict__")
+        if (
+            has_fields
+            and not marks.is_model(value)
+            and parties.current().is_first_time("load", value)
+        ):
+            vars(value).update(marks.mapped(marked, vars(value)))
+        return value if isinstance(value, str) else marks.mark(value, Source.VALUES, wholes)
+
+    return marks.mapped(marked, result)
 
 
 def _unread(call: Call, made: Unknown) -> Unknown:
     if marks.is_layer(type(call.owner)):
         marks.perturb(call.owner)
     elif call.owner is not None and not isinstance(call.owner, type | os.PathLike | Unknown):
-        STATE.change(call.owner, made)
+        LEDGER.replace(call.owner, made)
     return unknown("data", made)
 
 
 def _is_fixed(call: Call, found: list[Any]) -> bool:
     """Whether the length of what the call makes follows only shapes and dtypes."""
-    if any(map(is_unknown, found)) or _path(call):
+    if any(is_unknown(one) or guessed_sizes.has_guess(one) for one in found) or _path(call):
         return False
-    if call.library == "pickle" or (call.library, call.name) == ("torch", "save"):
-        # A pickle gives a larger whole number more bytes.
-        left = marks.found_in(marks.plain_nest(call.arguments), fields=True)
-        return not any(type(one) is Int for one in found) and not any(
-            isinstance(one, Number) for one in left
-        )
-    is_raw = call.library == "numpy" and call.name in ("save", "savez", "load")
-    return call.library in _FIXED or call.name in _CARRIES or is_raw or call.name == "load"
+    if _is_pickling(call):
+        # A pickle gives a larger whole number more bytes, and every float nine.
+        in_objects = marks.found_in(marks.plain_nest(call.arguments), fields=True)
+        return Int not in map(type, found) and Bool not in map(type, in_objects)
+    if isinstance(call.function, Unknown):
+        return False
+    has_count = call.name == "bytes" and kind_of(call.argument(0, "source")) == "number"
+    has_count |= call.name == "read" and bool(marks.source_in(call.arguments))
+    return _FIXED.has(call) and not has_count
 
 
-def _written(file: Any, mark: Any, is_whole: bool) -> None:
+def written(file: Any, mark: Any, is_whole: bool) -> None:
     """Marks an open file, those that it writes to, and their paths."""
     earlier = as_unknown(file)
     if isinstance(mark, Source):
         marks.mark(file, mark)
     else:
         mark._sample = file if is_whole and (earlier is None or earlier._sample) else None
-        STATE.changed.set(file, mark)
+        LEDGER.stand_ins.set(file, mark)
     if isinstance(name := getattr(file, "name", None), str) and os.path.isfile(name):
-        STATE.kept.setdefault("first marked file", time.time())
-        STATE.contents[os.path.abspath(name)] = stored = unknown("many", mark)
+        FILES.record(name, stored := unknown("many", mark))
         stored._sample = name if is_whole else None
         file.flush()
-    for below in STATE.behind.get(file) or ():
-        _written(below, unknown("many", mark), is_whole)
+    for below in LEDGER.possible_aliases.get(file) or ():
+        written(below, unknown("many", mark), is_whole)
 
 
 def _saved(path: Any, made: Unknown, is_folder: bool = False) -> None:
-    STATE.kept.setdefault("first marked file", time.time())
     # NumPy adds its suffix to a name that lacks it.
     for name in [os.path.abspath(path) + suffix for suffix in ("", ".npy", ".npz")]:
-        STATE.contents[name] = made
+        FILES.record(name, made)
         with contextlib.suppress(OSError):
             if is_folder:
                 os.makedirs(path, exist_ok=True)
@@ -269,4 +318,9 @@ def _saved(path: Any, made: Unknown, is_folder: bool = False) -> None:
                 open(name, "xb").close()
 
 
-LIBRARY = Library(rule, _skipped)
+LIBRARY = Library(
+    rule,
+    keeps_models=lambda call: call.library in _CODECS,
+    skipped=_skipped,
+    read_only=tuple(_CODECS - {"pickle", "joblib"}),
+)

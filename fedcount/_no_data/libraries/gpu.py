@@ -1,9 +1,11 @@
-"""Warns where the app asks whether there is a GPU, in any framework."""
+"""Warns where the program asks whether there is a GPU, in any framework."""
 
 import re
 
-from fedcount._no_data.skipping import Call, Library
-from fedcount._no_data.state import STATE
+from fedcount._no_data import notes
+from fedcount._no_data.library_call import Call
+from fedcount._no_data.library_hooks import Library
+from fedcount._runs.prediction_events import Assumed
 
 _QUESTIONS = re.compile(
     r"torch\.(backends\.)?(cuda|mps|xpu|accelerator)\.(is_available|is_bf16_supported|device_count)"
@@ -15,10 +17,11 @@ _QUESTIONS = re.compile(
 
 def rule(call: Call) -> None:
     if _QUESTIONS.fullmatch(f"{call.module}.{call.name}"):
-        STATE.note(
-            "assumed",
-            "the app asks whether there is a GPU, and got this machine's answer; if its dtype"
-            " follows the answer, it sends other sizes elsewhere",
+        notes.report(
+            Assumed(
+                "the app asks whether there is a GPU, and got this machine's answer; if its dtype"
+                " follows the answer, it sends other sizes elsewhere"
+            )
         )
 
 

@@ -4,7 +4,9 @@ from typing import Any
 
 from fedcount._core.loaded import is_a
 from fedcount._no_data import marks
-from fedcount._no_data.skipping import Action, Call, Library
+from fedcount._no_data.library_call import Call
+from fedcount._no_data.library_hooks import Action, Library
+from fedcount._no_data.names import listing
 from fedcount._no_data.unknown import as_unknown
 
 
@@ -33,4 +35,10 @@ def _store(owner: Any, name: Any, value: Any) -> bool | None:
     return True
 
 
-LIBRARY = Library(rule, store=_store)
+# A config that holds marked numbers is read and written as any mapping is.
+_SAFE = listing(
+    ("omegaconf", "DictConfig ListConfig"),
+    ("omegaconf.DictConfig", "get items keys values"),
+)
+
+LIBRARY = Library(rule, is_sized_by_shapes=_SAFE.has, store=_store, read_only=("omegaconf",))

@@ -5,11 +5,34 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from fedcount._no_data import marks, skipping
-from fedcount._no_data.skipping import Action, Call, Library
-from fedcount._no_data.state import STATE
-from fedcount._no_data.unknown import is_unknown, unknown
+from fedcount._no_data import marks
+from fedcount._no_data.ledger import LEDGER
+from fedcount._no_data.library_call import Call, call_as_program
+from fedcount._no_data.library_hooks import Action, Library
+from fedcount._no_data.names import Table, listing
+from fedcount._no_data.outcomes import Gives
+from fedcount._no_data.unknown import is_unknown, plain, unknown
 
+_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "equinox")
+# These can't be traced, or needn't be, as they only take a tree apart or put one together.
+_SAFE = listing(
+    ("jax.Array", "item tolist block_until_ready"),
+    ("jax", "device_get device_put block_until_ready"),
+    ("jax.tree", "leaves flatten unflatten structure map"),
+    ("jax.tree_util", "tree_leaves tree_flatten tree_unflatten tree_structure tree_map"),
+    ("jax.flatten_util", "ravel_pytree"),
+    ("flax.core", "freeze unfreeze"),
+    ("flax.traverse_util", "flatten_dict unflatten_dict"),
+    ("flax.serialization", "to_state_dict from_state_dict"),
+    ("flax.nnx", "state split merge update to_pure_dict replace_by_pure_dict Optimizer"),
+    ("flax.nnx.Module", "train eval"),
+    ("flax.nnx.Optimizer", "update"),
+)
+_GIVES = Table(
+    (Gives.REDUCTION, "jax.numpy", "sum max min"),
+    (Gives.FLOAT_REDUCTION, "jax.numpy", "mean std var"),
+    (Gives.CONVERSION, "jax.numpy", "array asarray"),
+)
 _DIFFERENTIATES = ("grad", "value_and_grad", "filter_grad", "filter_value_and_grad")
 
 
@@ -27,6 +50,42 @@ def rule(call: Call) -> Action | None:
     return instead and functools.partial(instead, call)
 
 
+def _is_sized_by_shapes(call: Call) -> bool:
+    """Whether JAX can trace the call, which it does with shapes and dtypes in place of values."""
+    if call.library not in _LIBRARIES or "jax" not in sys.modules:
+        return False
+    if _SAFE.has(call):
+        return True
+    jax = sys.modules["jax"]
+    owner = call.owner if call.is_method else None
+    leaves, tree = jax.tree_util.tree_flatten((owner, call.args, call.kwargs))
+    traced = {
+        at: plain(one)
+        for at, one in enumerate(leaves)
+        if marks.is_array(one) or marks.source_in(one)
+    }
+
+    def trace(values: dict[int, Any]) -> None:
+        owner, args, kwargs = tree.unflatten([values.get(*pair) for pair in enumerate(leaves)])
+        (call.function if owner is None else getattr(owner, call.name))(*args, **kwargs)
+
+    try:
+        jax.eval_shape(trace, traced)
+    except Exception:
+        return False
+    return True
+
+
+def _gives(call: Call) -> Gives | None:
+    is_numeric = call.module.startswith(("jax.numpy", "jax.nn", "jax._src.nn", "optax.losses"))
+    return _GIVES.get(call) or (Gives.ARRAY if is_numeric else None)
+
+
+def _keeps_models(call: Call) -> bool:
+    """The modules of Flax and Equinox get their shapes when they are made."""
+    return call.library in _LIBRARIES
+
+
 def _differentiated(call: Call) -> Callable[..., Any]:
     """JAX's gradients are shaped as the argument that they are taken for."""
     real, function = call.run(), call.argument(0, "fun")
@@ -34,7 +93,7 @@ def _differentiated(call: Call) -> Callable[..., Any]:
 
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         # The data may be in the function's closure, so only running it tells.
-        outcome: Any = STATE.has_marks and skipping.call_from_app(function, *args, **kwargs)
+        outcome: Any = LEDGER.has_marks and call_as_program(function, *args, **kwargs)
         if not marks.holds_unknown(outcome):
             return marks.mark(real(*args, **kwargs), marks.source_in(outcome))
         taken_for = args[positions] if isinstance(positions, int) else [args[i] for i in positions]
@@ -61,7 +120,7 @@ def _tree_map(call: Call) -> Any:
         return unknown("result")
     tree_map = sys.modules["jax"].tree_util.tree_map
     rest = [tree_map(lambda _, one=one: one, tree) if is_unknown(one) else one for one in others]
-    return tree_map(functools.partial(skipping.call_from_app, function), tree, *rest, **call.kwargs)
+    return tree_map(functools.partial(call_as_program, function), tree, *rest, **call.kwargs)
 
 
 def _flax_apply(call: Call) -> Any:
@@ -74,4 +133,10 @@ def _flax_apply(call: Call) -> Any:
     }
 
 
-LIBRARY = Library(rule)
+LIBRARY = Library(
+    rule,
+    is_sized_by_shapes=_is_sized_by_shapes,
+    gives=_gives,
+    keeps_models=_keeps_models,
+    read_only=("jax", "jaxlib", "optax"),
+)

@@ -3,25 +3,66 @@
 import functools
 import inspect
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from fedcount._no_data import marks, skipping
-from fedcount._no_data.skipping import Action, Call, Library
-from fedcount._no_data.state import STATE
-from fedcount._no_data.unknown import change, number, unknown
+from fedcount._no_data import callbacks, marks, parties, skipping
+from fedcount._no_data.guesses import GUESSES
+from fedcount._no_data.library_call import Call
+from fedcount._no_data.library_hooks import Action, Library
+from fedcount._no_data.names import ANY, Table, listing
+from fedcount._no_data.outcomes import Gives
+from fedcount._no_data.unknown import Unknown, data, make_unknown, named, number, unknown
 
+_LAYERS = "keras.layers.Layer tf_keras.layers.Layer"
+_OPTIMIZERS = "keras.optimizers.Optimizer tf_keras.optimizers.Optimizer"
+_TENSORS = "tensorflow.Tensor tensorflow.Variable keras.Variable"
+_REDUCTIONS = "reduce_sum reduce_max reduce_min"
+# The positions of the arguments whose values have no say in the result's shapes and dtypes.
+_SAFE = Table[Sequence[int]](
+    ((), _LAYERS, "get_weights count_params summary get_config to_json get_layer"),
+    (ANY, _LAYERS, "set_weights compile train_on_batch test_on_batch"),
+    ((0, 1), _LAYERS, "predict predict_on_batch evaluate"),
+    ((0,), "keras.models tf_keras.models", "clone_model"),
+    (ANY, _OPTIMIZERS, "apply_gradients apply"),
+    (ANY, _TENSORS, "numpy assign assign_add assign_sub"),
+    (
+        (0,),
+        "tensorflow",
+        f"{_REDUCTIONS} reduce_mean norm constant convert_to_tensor Variable cast",
+    ),
+    ((0,), "tensorflow", "reshape concat stack identity argsort sort transpose squeeze"),
+    (ANY, "tensorflow", "add subtract multiply divide abs sqrt square sign maximum minimum"),
+    (ANY, "tensorflow", "add_n matmul clip_by_value clip_by_norm clip_by_global_norm"),
+    ((0, 1), "tensorflow", "gather"),
+    ((0,), "tensorflow.math", "top_k"),
+    (ANY, "tensorflow.nest", "map_structure flatten pack_sequence_as"),
+    ((0,), "keras.ops", "convert_to_numpy convert_to_tensor sum mean abs sqrt square cast reshape"),
+)
+_OF_SHAPE = listing((_LAYERS, "get_config"), ("tensorflow", "zeros_like ones_like size shape"))
+_KEEP_MODELS = listing(
+    (_LAYERS, "__call__ call fit evaluate predict train_on_batch test_on_batch predict_on_batch"),
+    (_LAYERS, "compile set_weights load_weights save save_weights summary"),
+)
+_GIVES = Table(
+    (Gives.REDUCTION, "tensorflow", _REDUCTIONS),
+    (Gives.FLOAT_REDUCTION, "tensorflow", "reduce_mean norm"),
+    (Gives.CONVERSION, "tensorflow", "cast constant convert_to_tensor"),
+    (Gives.ARRAY, _LAYERS, "predict predict_on_batch"),
+    (Gives.ARRAY, "keras.losses.Loss tf_keras.losses.Loss", "__call__"),
+)
 _REPORT_THE_RATE = frozenset(["ReduceLROnPlateau", "LearningRateScheduler"])
 
 
 def rule(call: Call) -> Action | None:
     reads = ".datasets." in call.module or call.name.endswith("_dataset_from_directory")
     if reads and call.library in ("keras", "tf_keras"):
-        return skipping.data
+        return data
     if ".applications." in call.module and "weights" in inspect.signature(call.function).parameters:
         return lambda: marks.mark(call.run(weights=None))
-    if call.name in ("fit", "evaluate") and _is_model(call.owner) and call.unknowns:
+    if call.name in ("fit", "evaluate") and _is_model(call.owner) and call.marked:
         return functools.partial(_keras_outcome, call)
     if (call.library, call.name) == ("tensorflow", "gradient") and call.unknowns:
         return functools.partial(_tensorflow_gradients, call)
@@ -43,8 +84,8 @@ def _parts(value: Any) -> Any:
 def _perturb(thing: Any) -> bool | None:
     if _is_model(thing):
         if not thing.built:  # The skipped call would have built it, as wide as the data.
-            change(thing)
-        elif STATE.party.once("perturb", thing):
+            make_unknown(thing)
+        elif parties.current().is_first_time("perturb", thing):
             marks.perturb(list(thing.weights))
     elif marks.has_dtype(thing, "float") and hasattr(thing, "assign_add"):
         thing.assign_add(marks.noise_like(np.asarray(thing.numpy())))
@@ -52,9 +93,13 @@ def _perturb(thing: Any) -> bool | None:
 
 
 def _keras_outcome(call: Call) -> Any:
-    """Apps look for names in what Keras reports, and send those that they find."""
+    """Programs look for names in what Keras reports, and send those that they find."""
     model, outcome = call.owner, skipping.skip(call)
     given = inspect.signature(call.function).bind_partial(*call.args, **call.kwargs).arguments
+    for callback in given.get("callbacks") or ():
+        _run_callback(callback)
+    if isinstance(outcome, Unknown):
+        named(outcome, f"keras.Model.{call.name}()")
     config = model.get_compile_config() or {}
     metrics = config.get("metrics") or []
     loss = config.get("loss") or ""  # One that is an object is a dict here.
@@ -71,7 +116,7 @@ def _keras_outcome(call: Call) -> Any:
     if not all(isinstance(name, str) for name in names):
         return outcome
     if call.name == "evaluate":
-        values = [number(STATE.number()) for _ in names]
+        values = [number(GUESSES.number()) for _ in names]
         if given.get("return_dict"):
             return dict(zip(names, values, strict=True))
         return values if metrics else values[0]
@@ -82,13 +127,24 @@ def _keras_outcome(call: Call) -> Any:
         names.append("learning_rate")
     if marks.source_of(epochs):
         return outcome
-    history = {name: [number(STATE.number()) for _ in range(epochs)] for name in names}
+    history = {name: [number(GUESSES.number()) for _ in range(epochs)] for name in names}
     if given.get("callbacks") or given.get("validation_freq", 1) != 1:
         # A callback may stop early.
         for values in history.values():
-            change(values)
+            make_unknown(values)
     outcome.history = history
     return outcome
+
+
+def _run_callback(callback: Any) -> None:
+    """Runs the program's hooks for what they keep. Keras lets none reshape a built model."""
+    for name in dir(callback):
+        if name.startswith("on_"):
+            callbacks.run(getattr(callback, name))
+
+
+def _is_sized_by_shapes(call: Call) -> bool:
+    return call.has_marks_only_at(_SAFE.get(call), frozenset(["learning_rate", "optimizer"]))
 
 
 def _tensorflow_gradients(call: Call) -> Any:
@@ -100,4 +156,13 @@ def _tensorflow_gradients(call: Call) -> Any:
     return marks.mark(made)
 
 
-LIBRARY = Library(rule, parts=_parts, perturb=_perturb)
+LIBRARY = Library(
+    rule,
+    is_sized_by_shapes=_is_sized_by_shapes,
+    reads_no_values=_OF_SHAPE.has,
+    gives=_GIVES.get,
+    keeps_models=_KEEP_MODELS.has,
+    parts=_parts,
+    perturb=_perturb,
+    numbers=("keras.Model.evaluate()[]", "keras.Model.fit().history[][]"),
+)

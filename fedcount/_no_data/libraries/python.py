@@ -4,29 +4,46 @@ import collections
 import copy
 import functools
 import itertools
-import math
 import operator
+import sys
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from fedcount._no_data import access, choices, control, marks, operations, running, skipping
+from fedcount._no_data import (
+    access,
+    choices,
+    control,
+    guessed_sizes,
+    marks,
+    operations,
+    parties,
+    program,
+    running,
+    skipping,
+)
 from fedcount._no_data.control import gathered, is_unknown_collection
-from fedcount._no_data.skipping import Action, Call, Library, call_from_app, perform
-from fedcount._no_data.state import STATE, Source, app_line
+from fedcount._no_data.guesses import GUESSES
+from fedcount._no_data.ledger import LEDGER, Source
+from fedcount._no_data.library_call import Call, call_as_program, perform
+from fedcount._no_data.library_hooks import Action, Library
+from fedcount._no_data.names import ANY, Table, listing
+from fedcount._no_data.outcomes import Gives
 from fedcount._no_data.unknown import (
     ARITHMETIC,
     Int,
     Number,
     Unknown,
     as_unknown,
-    change,
     is_unknown,
+    kind_of,
+    make_unknown,
     number,
     plain,
     repeats,
+    text,
+    turns,
     unknown,
-    unknown_kind,
 )
 
 # These hold or pass on what they are given, and don't look at it.
@@ -37,13 +54,43 @@ _SHALLOW = frozenset(
     chain from_iterable islice cycle product combinations permutations pairwise zip_longest
     """.split()
 )
-# These need the app's own frame, or look at no value.
+# These need the program's own frame, or look at no value.
 _AS_THEY_ARE = frozenset("super id callable vars slice locals globals eval exec".split())
 _LAZY = (types.GeneratorType, map, filter, zip, enumerate, itertools.chain)
 _TAKE_A_TEST = frozenset("filter filterfalse takewhile dropwhile".split())
 _TAKE_A_FUNCTION = frozenset("map reduce starmap accumulate submit".split())
 _READ_ALL = frozenset("list tuple set frozenset dict OrderedDict deque reduce".split())
 _TAKE_ITEMS = ("extend", "update", "union")
+# For each function whose result has a fixed size: the positions that may hold marked values.
+_SAFE = Table[Sequence[int]](
+    (ANY, "math", "ceil floor trunc fabs copysign fmod modf frexp ldexp remainder gcd lcm isqrt"),
+    (ANY, "math", "exp expm1 log log1p log2 log10 pow sqrt sin cos tan atan atan2 acos asin tanh"),
+    (ANY, "math", "hypot dist erf erfc gamma lgamma isclose isfinite isinf isnan fsum prod comb"),
+    (ANY, "statistics", "mean fmean median stdev pstdev variance pvariance geometric_mean"),
+    (ANY, "bisect", "bisect_left bisect_right"),
+    (ANY, "operator", "lt le gt ge eq ne neg abs not_ truth index"),
+    (ANY, "builtins", "divmod pow complex hash"),
+    (ANY, "builtins.float builtins.int", "is_integer bit_length bit_count"),
+    ((0,), "builtins.int", "from_bytes"),
+    ((0,), "builtins.bytes", "join"),
+    (ANY, "builtins.object", "__init__ __setattr__ __getattribute__"),
+)
+_SCALARS = listing(
+    ("math", "ceil floor fabs exp log log2 log10 pow sqrt fsum"),
+    ("statistics", "mean fmean median stdev"),
+)
+# What an `if` may call, and still only log.
+_LOGS = listing(
+    ("logging logging.Logger logging.LoggerAdapter", "debug info warning warn error critical log"),
+    ("warnings", "warn"),
+    ("builtins", "len float int round str repr format abs min max"),
+    ("builtins.str", "format join"),
+    ("time", "time"),
+    ("tqdm.std.tqdm", "set_postfix set_description update write"),
+    ("torch.Tensor numpy.ndarray numpy.generic", "item mean sum"),
+    ("numpy", "mean sum"),
+)
+_MOST_ROWS = 100_000
 _RESIZES = frozenset("append appendleft insert add extend pop popleft remove".split())
 
 
@@ -52,11 +99,12 @@ def rule(call: Call) -> Action | None:
     if library == "dataclasses" and name.startswith("as"):  # These copy what they pass on.
         source = marks.source_in(*marks.found_in(call.args, fields=True))
         return lambda: marks.mark(call.run(), source, wholes=False)
-    if library == "threading" and (target := call.kwargs.get("target")):
-        return functools.partial(call.run, target=functools.partial(call_from_app, target))
-    if library in _PASS_ON or name == "partial":
+    if library == "threading" and name in ("Thread", "Timer", "__init__"):
+        return functools.partial(_thread, call)
+    is_error = isinstance(call.function, type) and issubclass(call.function, BaseException)
+    if library in _PASS_ON or call.function is functools.partial or is_error:
         return call.run
-    if not STATE.has_marks:
+    if not LEDGER.has_marks:
         return None
     # A model may be a dict too, as MLX's is, but its own methods are not a dict's.
     is_plain = isinstance(call.function, types.BuiltinMethodType) or library == "collections"
@@ -74,7 +122,7 @@ def rule(call: Call) -> Action | None:
     if library in ("builtins", "collections", "itertools", "functools", "concurrent", "tqdm"):
         if name in _SHALLOW or name in _TAKE_A_TEST or name in _TAKE_A_FUNCTION:
             return functools.partial(_shallow, call)
-        if name == "print" and "file" not in call.kwargs:  # The app may capture its own output.
+        if name == "print" and "file" not in call.kwargs:  # The program may capture its own output.
             return functools.partial(print, *map(operations.formatted, call.args), **call.kwargs)
         if name == "result":
             return call.run
@@ -84,6 +132,28 @@ def rule(call: Call) -> Action | None:
     return functools.partial(skipping.skip, call) if is_split and call.marked else None
 
 
+def _thread(call: Call) -> Any:
+    """Makes a thread whose target is called as the program would call it."""
+    args: Any = list(call.args)
+    kwargs: Any = dict(call.kwargs)
+    for given, keys in (
+        (args, range(len(args))[1:2]),
+        (kwargs, {"target", "function"} & {*kwargs}),
+    ):
+        for key in keys:
+            if callable(given[key]):
+                given[key] = functools.partial(call_as_program, given[key])
+    return perform(call.function, *args, **kwargs)
+
+
+def _only_logs(call: Call) -> bool:
+    if call.function is print:  # The program may capture its own output.
+        return "file" not in call.kwargs and sys.stdout is sys.__stdout__
+    if isinstance(call.function, Unknown):
+        return call.name in ("item", "mean", "sum", "size") and not call.arguments
+    return _LOGS.has(call)
+
+
 def _with_iterators_read(call: Call) -> Any:
     """Hands a library a list for each iterator, such as a model's parameters, so marks show."""
 
@@ -91,7 +161,7 @@ def _with_iterators_read(call: Call) -> Any:
         return gathered(value) if isinstance(value, _LAZY) else value
 
     keywords = {key: read(value) for key, value in call.kwargs.items()}
-    return call_from_app(call.function, *map(read, call.args), **keywords)
+    return call_as_program(call.function, *map(read, call.args), **keywords)
 
 
 def _method(call: Call) -> Any:
@@ -99,10 +169,10 @@ def _method(call: Call) -> Any:
     owner, name, args = call.owner, call.name, list(call.args)
     if name in _RESIZES and not isinstance(owner, dict):
         cause = repeats(owner)
-        if cause is not None or STATE.behind.get(owner):
-            change(owner, cause, Source.VALUES)
+        if cause is not None or LEDGER.possible_aliases.get(owner):
+            make_unknown(owner, cause, Source.VALUES)
     if name == "sort" and not is_unknown(owner):
-        owner[:] = call_from_app(sorted, owner, **call.kwargs)
+        owner[:] = call_as_program(sorted, owner, **call.kwargs)
         return None
     if name in _TAKE_ITEMS and args and not isinstance(args[0], Mapping):
         args[0] = gathered(args[0])
@@ -114,9 +184,9 @@ def _method(call: Call) -> Any:
     if not marked and (not is_unknown(owner) or is_there or name in ("append", "update")):
         return perform(call.function, *args, **call.kwargs)
     if name in ("index", "count"):
-        return number(STATE.count)
+        return number(GUESSES.count)
     if name not in ("get", "copy", "keys", "values", "items", "union"):
-        change(owner, *marked)
+        make_unknown(owner, *marked)
     if name == "extend" and isinstance(owner, list):
         owner.extend(args[0] if isinstance(args[0], list) else [unknown("data")])
     found = unknown("result" if name in ("get", "pop") else "many", as_unknown(owner), *marked)
@@ -142,7 +212,7 @@ def _at_a_marked_key(owner: dict[Any, Any], name: str, key: Any, *default: Any) 
     others = default or ([None] if name == "get" else [])
     found = choices.pick([*owner.values(), *others], marks.source_in(key))
     if name != "get":
-        (access.remove_any if name == "pop" else change)(owner, *marks.found_in(key))
+        (access.remove_any if name == "pop" else make_unknown)(owner, *marks.found_in(key))
     return found
 
 
@@ -151,7 +221,10 @@ def _shallow(call: Call) -> Any:
     name, args = call.name, list(call.args)
     at = 1 if name == "accumulate" else 0
     if (name in _TAKE_A_TEST or name in _TAKE_A_FUNCTION) and len(args) > at:
-        function, line = functools.partial(call_from_app, args[at] or bool), app_line()
+        function, line = (
+            functools.partial(call_as_program, args[at] or bool),
+            program.current_line(),
+        )
         is_test = name in _TAKE_A_TEST
         args[at] = (lambda item: control.tested(function(item), line)) if is_test else function
     if name == "submit":
@@ -165,23 +238,27 @@ def _shallow(call: Call) -> Any:
     if not causes:
         made = perform(call.function, *args, **call.kwargs)
         return control.displayed(made) if isinstance(made, dict | set | frozenset) else made
-    if name == "zip" and (rows := _beside_weights(call.args, args)):
+    if name == "zip" and any(map(is_unknown, args)) and (rows := _beside_weights(args)):
         return rows
     is_list = name == "map" or (name in _READ_ALL and name != "reduce")
     return unknown("many" if is_list else "result", *map(as_unknown, causes), *causes)
 
 
-def _beside_weights(given: tuple[Any, ...], columns: list[Any]) -> list[Any] | None:
-    """Beside weights, a computed unknown is their gradients, and there is one for each."""
-    if any(unknown_kind(one) == "data" or getattr(one, "_is_cut", False) for one in given):
-        return None
+def _beside_weights(columns: list[Any]) -> Iterator[Any] | None:
+    """Returns the rows of a `zip` of real weights with an unknown, which may end after any.
+
+    The weights stay real, so that what the loop does to them in place leaves its marks.
+    """
+    cause = next(as_unknown(one) for one in columns if is_unknown(one))
     for at, one in enumerate(columns):
-        is_real = not is_unknown(one)
-        columns[at] = list(itertools.islice(one, 100_000)) if is_real else unknown("result", one)
-    if not any(isinstance(one, list) and one and marks.is_array(one[0]) for one in columns):
+        columns[at] = one if is_unknown(one) else list(itertools.islice(one, _MOST_ROWS))
+    real = [one for one in columns if not is_unknown(one)]
+    if not any(one and (marks.is_array(one[0]) or marks.is_model(one[0])) for one in real):
         return None
-    lists = (one if isinstance(one, list) else itertools.repeat(one) for one in columns)
-    return list(zip(*lists, strict=False))
+    return (
+        tuple(unknown("result", as_unknown(one)) if is_unknown(one) else one[at] for one in columns)
+        for at, _ in enumerate(turns(cause, min(map(len, real))))
+    )
 
 
 def _ranked(call: Call) -> Any:
@@ -196,7 +273,7 @@ def _ranked(call: Call) -> Any:
             as_unknown(items),
             Source.VALUES,
         )
-    keys = [call_from_app(given, item) for item in items] if given else items
+    keys = [call_as_program(given, item) for item in items] if given else items
     firsts = [key[0] if isinstance(key, tuple) and key else key for key in keys]
     is_settled = not marks.source_in(firsts) and (
         firsts == keys or len({*map(repr, firsts)}) == len(keys)
@@ -211,7 +288,7 @@ def _ranked(call: Call) -> Any:
         return marks.mark(call.function(*before, items, **call.kwargs), source)
     if is_one:
         return choices.pick(items, source)
-    ranked = choices.blended(items, source)[:: 1 if STATE.is_large else -1]
+    ranked = choices.blended(items, source)[:: 1 if GUESSES.is_large else -1]
     return ranked[: before[0]] if before else ranked
 
 
@@ -221,16 +298,16 @@ def _sum(call: Call) -> Any:
         return functools.reduce(functools.partial(operations.operate, "add"), terms, start)
     known = call.args[0] if isinstance(call.args[0], list) else terms
     are_numbers = isinstance(call.args[0], Unknown) or all(
-        unknown_kind(one) == "number" for one in known
+        kind_of(one) == "number" for one in known
     )
-    kind: Any = "many" if isinstance(start, list | tuple) else "number" if are_numbers else "result"
+    kind: Any = "many" if isinstance(start, list | tuple) else "number" if are_numbers else "array"
     return unknown(kind, as_unknown(terms))
 
 
 def _any_or_all(call: Call) -> Any:
-    is_marked, depth = False, len(STATE.party.loops)
+    is_marked, depth = False, len(parties.current().loops)
     for item in control.iterable(call.args[0]):
-        if marks.source_of(item) or len(STATE.party.loops) > depth:
+        if marks.source_of(item) or len(parties.current().loops) > depth:
             is_marked = True
         elif bool(item) == (call.name == "any"):
             return bool(item)
@@ -250,22 +327,22 @@ def _range(call: Call) -> Any:
     if not call.marked:
         return call.run()
     made = unknown("result", *call.marked, *map(marks.source_of, call.marked))
-    made._is_cut, made._name = True, "range"
+    made._name = "range"
     return made
 
 
 def _len(call: Call) -> Any:
     items = control.iterable(call.args[0]) if is_unknown_collection(call.args[0]) else call.args[0]
     if isinstance(items, Unknown):
-        return number(STATE.count, items._source)
-    length = control.converted_by_app(items, "len")
-    return perform(len, items) if length is items else length
+        return number(GUESSES.count, items._source, items._line if items._is_decided else "")
+    length = control.converted_by_program(items, "len")
+    return guessed_sizes.read(perform(len, items)) if length is items else length
 
 
 def _converted(call: Call) -> Any:
     """Does `int`, `float`, `bool`, `round`, `abs` and their like."""
     first = call.args[0]
-    if len(call.args) == 1 and (own := control.converted_by_app(first, call.name)) is not first:
+    if len(call.args) == 1 and (own := control.converted_by_program(first, call.name)) is not first:
         return own
     if (
         call.name == "bool"
@@ -279,10 +356,10 @@ def _converted(call: Call) -> Any:
     if not call.unknowns:
         made = marks.mark(running.attempt(call.function, *call.args, **call.kwargs), call.source)
         if isinstance(made, Int) and isinstance(first, Number):
-            made._options = first._options
+            made._options, made._line = first._options, first._line or made._line
         if not isinstance(made, Unknown):
             return made
-    return number(STATE.count if is_whole else STATE.number())
+    return number(GUESSES.count if is_whole else GUESSES.number())
 
 
 def _isinstance(call: Call) -> Any:
@@ -291,10 +368,16 @@ def _isinstance(call: Call) -> Any:
         return unknown("truth") if isinstance(value, Unknown) else False
     if not isinstance(value, Unknown):
         return perform(isinstance, plain(value), classes)
-    if value._kind == "number" and isinstance(math.pi, classes):
-        return True
     is_sized = any(issubclass(one, classes) for one in (list, dict, str))
     return False if value._kind == "number" and is_sized else unknown("truth")
+
+
+def _type(call: Call) -> Any:
+    if len(call.args) > 1 or not isinstance(call.args[0], Unknown):
+        return perform(type, *map(plain, call.args))
+    made = unknown("dtype", call.args[0])
+    vars(made)["__name__"] = text(call.args[0])
+    return made
 
 
 def _by_name(call: Call) -> Any:
@@ -332,10 +415,10 @@ def _copy(call: Call) -> Any:
 
 def carry_marks(memo: dict[int, Any]) -> None:
     """Gives the copies that `copy.deepcopy` made with this memo the marks of their originals."""
-    for original in memo.get(id(memo), ()) if STATE.has_marks else ():
-        made, stand_in = memo.get(id(original), original), STATE.changed.get(original)
+    for original in memo.get(id(memo), ()) if LEDGER.has_marks else ():
+        made, stand_in = memo.get(id(original), original), LEDGER.stand_ins.get(original)
         if stand_in is not None:
-            STATE.change(made, stand_in)
+            LEDGER.replace(made, stand_in)
         elif made is not original:
             marks.mark(made, marks.source_of(original))
 
@@ -347,7 +430,7 @@ _FUNCTIONS: dict[str, Callable[[Call], Any]] = {
     **dict.fromkeys(["str", "repr", "format"], _text),
     **dict.fromkeys(["any", "all"], _any_or_all),
     **dict.fromkeys(["copy", "deepcopy"], _copy),
-    "type": lambda call: perform(type, *map(plain, call.args)),
+    "type": _type,
     "getitem": lambda call: access.Items(call.args[0])[call.args[1]],
     "range": _range,
     "isinstance": _isinstance,
@@ -356,4 +439,14 @@ _FUNCTIONS: dict[str, Callable[[Call], Any]] = {
     "sum": _sum,
 }
 
-LIBRARY = Library(rule)
+LIBRARY = Library(
+    rule,
+    is_sized_by_shapes=lambda call: call.has_marks_only_at(_SAFE.get(call), frozenset()),
+    gives=lambda call: Gives.FLOAT if _SCALARS.has(call) else None,
+    keeps_models=_LOGS.has,
+    only_logs=_only_logs,
+    read_only=tuple(
+        """builtins math statistics operator itertools functools collections logging warnings re os
+        posix posixpath genericpath pathlib glob time datetime tqdm PIL cv2""".split()
+    ),
+)

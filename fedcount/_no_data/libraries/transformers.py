@@ -1,4 +1,4 @@
-"""Builds the models of transformers and PEFT from their configs, and skips their trainers."""
+"""Builds the models of transformers and PEFT from their configs."""
 
 import contextlib
 import functools
@@ -11,11 +11,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from fedcount._core.loaded import is_a
-from fedcount._no_data import marks, skipping
-from fedcount._no_data.libraries.torch import converted, is_model, is_trainer, placeholder_tensor
-from fedcount._no_data.skipping import Action, Call, Library
-from fedcount._no_data.state import STATE, NeedsDataError
-from fedcount._no_data.unknown import is_unknown, unknown
+from fedcount._no_data import guessed_sizes, marks, notes, parties
+from fedcount._no_data.libraries.torch import converted, placeholder_tensor
+from fedcount._no_data.libraries.torch_functions import is_model
+from fedcount._no_data.library_call import Call
+from fedcount._no_data.library_hooks import Action, Library
+from fedcount._no_data.names import full_names
+from fedcount._no_data.unknown import NeedsDataError, is_unknown, meet_data, unknown
+from fedcount._runs.prediction_events import Assumed
 
 _PREPROCESSORS = re.compile(r"Tokenizer|Processor|FeatureExtractor")
 # Arguments of `from_pretrained` that say how to load, and not what to build.
@@ -23,6 +26,12 @@ _HOW_TO_LOAD = """device_map low_cpu_mem_usage use_safetensors ignore_mismatched
     offload_folder weights_only variant attn_implementation quantization_config load_in_4bit
     load_in_8bit torch_dtype dtype""".split()
 _OF_VOCABULARY = re.compile(r"add_|get_(added_)?vocab|__len__")
+_KEEP_MODELS = frozenset(
+    [
+        *full_names("peft", "set_peft_model_state_dict get_peft_model_state_dict"),
+        *full_names("transformers", "DataCollatorForSeq2Seq"),
+    ]
+)
 _LARGE = 1_000_000
 
 
@@ -35,7 +44,11 @@ def rule(call: Call) -> Action | None:
         return None if _OF_VOCABULARY.match(name) else lambda: unknown("result")
     if name == "resize_token_embeddings" and not marks.source_in(call.arguments):
         return functools.partial(_resized, call)
-    if name == "get_peft_model_state_dict" and STATE.party.client is not None and _prunes(call):
+    if (
+        name == "get_peft_model_state_dict"
+        and parties.current().client is not None
+        and _prunes(call)
+    ):
         return lambda: unknown("many")
     if name == "from_pretrained" and library != "torch":
         return functools.partial(_from_pretrained, call)
@@ -45,9 +58,6 @@ def rule(call: Call) -> Action | None:
         return functools.partial(_quantization_config, call)
     if name == "prepare_model_for_kbit_training" and not call.unknowns:
         return lambda: (converted(call.argument(0, "model"), "float"), call.run())[1]
-    if library == "transformers" and is_trainer(call):
-        STATE.meet_data()
-        return lambda: skipping.skip(call)
     return None
 
 
@@ -103,10 +113,10 @@ def _refuse_download(call: Call) -> Any:
 def _from_pretrained(call: Call) -> Any:
     kind = call.owner
     if _PREPROCESSORS.search(kind.__name__):
-        STATE.meet_data()
+        meet_data()
         return _tokenizer_at_hand(call)
     if kind.__name__.endswith("Config"):
-        return call.function(*call.args, **skipping.guessed(call.kwargs))
+        return call.function(*call.args, **guessed_sizes.guessed_settings(call.kwargs))
     if call.library == "peft" and call.args and is_model(call.args[0]):
         peft = sys.modules["peft"]
         config = peft.PeftConfig.from_pretrained(call.argument(1, "model_id"))
@@ -117,7 +127,7 @@ def _from_pretrained(call: Call) -> Any:
     if is_unknown(call.argument(0, "")):
         raise NeedsDataError("the model's name depends on the data")
     model = _from_config(kind, call.argument(0, "pretrained_model_name_or_path"), call.kwargs)
-    STATE.meet_data()
+    meet_data()
     return model
 
 
@@ -140,18 +150,20 @@ def _from_config(kind: Any, name: Any, asked: dict[str, Any]) -> Any:
     config = settings.pop("config", None)
     if not isinstance(config, transformers.PretrainedConfig):
         reader = getattr(kind, "config_class", None) or transformers.AutoConfig
-        config = reader.from_pretrained(config or name, **skipping.guessed(settings))
+        config = reader.from_pretrained(config or name, **guessed_sizes.guessed_settings(settings))
     dtype = asked.get("dtype") or asked.get("torch_dtype")
     # Since release 5, a model is loaded in the dtype that it was saved in.
     if dtype == "auto" or (dtype is None and int(transformers.__version__.split(".")[0]) >= 5):
         dtype = vars(config).get("dtype") or vars(config).get("torch_dtype")
         if dtype is None:
-            STATE.note("assumed", f"the config of {name} names no dtype; it is taken as float32")
+            notes.report(Assumed(f"the config of {name} names no dtype; it is taken as float32"))
     dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype or torch.float32
     packing = vars(config).pop("quantization_config", None) or asked.get("quantization_config")
     if not packing and (asked.get("load_in_4bit") or asked.get("load_in_8bit")):
         packing = asked
-    keyword = "dtype" if "dtype" in vars(config) else "torch_dtype"
+    # Before release 4.56, a config only happens to hold a "dtype" that its file has.
+    release = tuple(map(int, transformers.__version__.split(".")[:2]))
+    keyword = "dtype" if release >= (4, 56) else "torch_dtype"
     options = {keyword: dtype}
     if hasattr(kind, "from_config") and "trust_remote_code" in asked:
         options["trust_remote_code"] = asked["trust_remote_code"]
@@ -205,22 +217,12 @@ def _fill(model: Any) -> None:
     marks.mark(model)
 
 
-def _skipped(call: Call) -> Any:
-    """A trainer that is given a `peft_config` adds the adapters itself."""
-    models, config = list(filter(is_model, call.arguments)), call.kwargs.get("peft_config")
-    if not models or config is None:
-        return None
-    trainer = unknown("result")
-    vars(trainer)["model"] = marks.mark(sys.modules["peft"].get_peft_model(models[0], config))
-    return trainer
-
-
 def _store(owner: Any, name: str, value: Any) -> bool | None:
     if not is_a(owner, "transformers", "PretrainedConfig"):
         return None
     if not name.endswith("token_id"):
-        setattr(owner, name, skipping.guessed(value))
+        setattr(owner, name, guessed_sizes.guessed_setting(name, value))
     return True
 
 
-LIBRARY = Library(rule, _skipped, store=_store)
+LIBRARY = Library(rule, keeps_models=lambda call: call.origin in _KEEP_MODELS, store=_store)

@@ -470,3 +470,118 @@ def known_list_in_a_list(x, y):
 
 def unknown_one_for_each_row_beside_arrays(x, y):
     return arrays(*[w for w, _ in zip([np.ones(2)] * 50, x, strict=False)])
+
+
+class Changes:
+    def __init__(self):
+        self.kept = []
+
+    def log(self, value):
+        self.kept.append(value)
+
+
+def unknown_behind_a_call_that_does_more_than_log(x, y):
+    changes = Changes()
+    if x.mean() > 0:
+        changes.log(1.0)
+    return arrays(np.array(changes.kept))
+
+
+def unknown_list_under_the_name_of_a_metric(x, y):
+    return metrics(loss=json.loads(json.dumps(x[0].tolist())))
+
+
+def known_sum_of_the_data_in_a_config(x, y):
+    return config(anything=x.sum() / (1 + y.max().item()) * np.float64(1))
+
+
+def unknown_mask_of_the_data_beside_weights(x, y):
+    return arrays(np.ones(8) * (x > 0))
+
+
+def unknown_update_that_keeps_the_rows(x, y):
+    w = np.ones(8)
+    w = w - 0.1 * np.abs(x)
+    return arrays(w)
+
+
+def unknown_product_with_weights_from_the_data(x, y):
+    return arrays(x @ x[:8] + np.ones(8))
+
+
+def unknown_dtype_of_the_data(x, y):
+    return arrays(np.ones(3).astype(x.dtype), np.zeros((2, 2), y.dtype))
+
+
+def unknown_type_of_the_data(x, y):
+    return arrays(np.ones(3 if type(x) is list else 5))
+
+
+def unknown_entry_that_may_be_none(x, y):
+    row = dict(zip(map(str, y), x, strict=False))
+    return arrays(np.ones(3 if row["1"] is None else 5))
+
+
+def unknown_guesses_that_agree(x, y):
+    w = np.zeros((x.shape[1], 10))
+    return arrays(w[:16], np.ones(min(len(w), 12)), np.ones(1 + w.shape[0] // 10**6))
+
+
+def unknown_rows_of_a_known_width(x, y):
+    w = trained(x, y)
+    return arrays(w[w.sum(1) > 0], np.zeros((x.shape[1], 10)).T * 2)
+
+
+def known_adding_into_a_layer_that_the_data_chose(x, y):
+    layers = [np.ones(3), np.ones((2, 2))]
+    layers[int(x.sum() > 0)] += 0.5
+    return arrays(*layers)
+
+
+def unknown_by_the_layer_that_was_added_into(x, y):
+    layers = [np.ones(3), np.ones((2, 2))]
+    layers[int(x.sum() > 0)] += 0.5
+    return arrays(layers[0][layers[0] > 1])
+
+
+def known_pickled_object_of_floats(x, y):
+    return config(blob=pickle.dumps(Result(float(x.mean()), [trained(x, y)])))
+
+
+def unknown_by_a_float_that_was_pickled(x, y):
+    loaded = pickle.loads(pickle.dumps(Result(float(x.mean()), [])))
+    return arrays(np.ones(1 + int(abs(loaded.loss) / 1e9)))
+
+
+def unknown_pipe_of_a_program(x, y):
+    with checkpoint(x, y) as (path, _):
+        process = subprocess.Popen(["gzip", "-c", path], stdout=subprocess.PIPE)
+        return config(blob=process.communicate()[0])
+
+
+def unknown_file_that_a_program_overwrites(x, y):
+    with checkpoint(x, y) as (path, new):
+        new.write_text("")
+        subprocess.run(["cp", path, new], check=True)
+        return config(blob=new.read_bytes())
+
+
+def unknown_by_a_target_given_by_position(x, y):
+    found = []
+    worker = threading.Thread(None, found.extend, args=(y,))
+    worker.start()
+    worker.join()
+    return arrays(np.ones(len(found)))
+
+
+def unknown_by_a_function_that_a_skipped_call_runs(x, y):
+    seen = set()
+    np.apply_along_axis(lambda row: seen.add(row.argmax()), 1, x)
+    return arrays(np.ones(len(seen)))
+
+
+def unknown_by_weights_that_are_zipped_with_the_data(x, y):
+    layers = [np.ones(8), np.ones(8)]
+    for w, row in zip(layers, x, strict=False):
+        w -= row  # noqa: PLW2901
+    return arrays(layers[0][layers[0] > 1])

@@ -230,3 +230,53 @@ def known_state_of_an_own_optimizer(x, y):
 
 def unknown_data_that_a_weight_is_added_to_in_place(x, y):
     return arrays(torch.tensor(x).add_(torch.ones(8)))
+
+
+class TwoHeads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.head, self.spare = nn.Linear(8, 4), nn.Linear(4, 5), nn.Linear(4, 9)
+
+    def forward(self, inputs, has_both=False):
+        self.features = self.body(inputs).relu()
+        return (
+            (self.head(self.features), self.spare(self.features))
+            if has_both
+            else self.head(self.features)
+        )
+
+
+def gradients(model):
+    return arrays(*[p.grad for p in model.parameters() if p.grad is not None])
+
+
+def known_gradients_without_a_layer_that_is_not_called(x, y):
+    return gradients(train(TwoHeads(), x, y)[0])
+
+
+def unknown_gradients_beside_an_output_that_is_not_used(x, y):
+    model = TwoHeads()
+    model(torch.tensor(x), has_both=True)[0].sum().backward()
+    return gradients(model)
+
+
+def unknown_features_that_forward_keeps(x, y):
+    return arrays(train(TwoHeads(), x, y)[0].features.detach())
+
+
+def unknown_model_in_the_datas_dtype(x, y):
+    inputs = torch.tensor(x)
+    return state(network().to(inputs.device, inputs.dtype))
+
+
+def unknown_repeats(x, y):
+    weight = train(network(), x, y)[0][2].bias.detach()
+    return arrays(torch.repeat_interleave((weight > 0).long()))
+
+
+def unknown_dtype_of_a_count(x, y):
+    return arrays(torch.tensor(torch.tensor(y).sum().item()))
+
+
+def unknown_width_read_back_from_a_layer(x, y):
+    return state(nn.Linear(2, min(16, Wide(x.shape[1]).first.in_features)))

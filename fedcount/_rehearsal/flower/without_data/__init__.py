@@ -7,18 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 from fedcount._core.app_files import AppFiles
-from fedcount._core.errors import FedcountError
 from fedcount._no_data import child
 from fedcount._no_data.blame import failed
-from fedcount._no_data.child import run_source, turn
+from fedcount._no_data.child import count, run_source, turn
 from fedcount._no_data.libraries.python import carry_marks as copied
-from fedcount._no_data.skipping import Library
-from fedcount._no_data.state import app_line
-from fedcount._no_data.unknown import Number, is_unknown
+from fedcount._no_data.library_hooks import Library
+from fedcount._no_data.setting import Setting
 from fedcount._rehearsal.flower.without_data import arrays, calls, clients, values
 from fedcount._rehearsal.flower.without_data.clients import meet
 from fedcount._rehearsal.flower.without_data.messages import receiving, sending
-from fedcount._runs.events import Noted
 
 __all__ = [
     "copied",
@@ -33,18 +30,16 @@ __all__ = [
 ]
 
 
-def install(setting: dict[str, Any], own: AppFiles, emit: Callable[[Noted], None]) -> None:
+def install(setting: Setting, own: AppFiles, emit: Callable[[Any], None]) -> None:
     arrays.install()
     values.install()
     clients.install()
-    child.install(setting, own, emit, Library(calls.rule, clients.skipped, store=clients.store))
-
-
-def count(value: Any, noun: str) -> int:
-    """Returns a number of rounds or of clients, or a list's length, unless the data decided it."""
-    if isinstance(value, Number) or is_unknown(value):
-        raise FedcountError(
-            f"{app_line()}: the data decides the number of {noun}; set it outright, or rehearse"
-            " with data"
-        )
-    return int(value) if hasattr(value, "__index__") else len(value)
+    flower = Library(
+        calls.rule,
+        skipped=clients.skipped,
+        store=clients.store,
+        data_modules=("flwr_datasets",),
+        read_only=("flwr_datasets",),
+        never_stood_in=("flwr",),
+    )
+    child.install(setting, own, emit, flower)

@@ -12,10 +12,14 @@ from typing import Any
 import numpy as np
 
 from fedcount._core.loaded import is_a
-from fedcount._no_data import marks
-from fedcount._no_data.skipping import perform
-from fedcount._no_data.state import STATE, Source, stands_for
+from fedcount._no_data import marks, placeholders
+from fedcount._no_data.guesses import GUESSES
+from fedcount._no_data.ledger import LEDGER, Source
+from fedcount._no_data.library_call import perform
 from fedcount._no_data.unknown import Number, Unknown, as_unknown, is_unknown, text, unknown
+
+# The last unknown that was sent, which is the best cause for one that Flower computes from others.
+_sent_last: list[Unknown] = []
 
 
 def install() -> None:
@@ -24,16 +28,16 @@ def install() -> None:
     @functools.wraps(save)
     def saving(file: Any, array: Any, *args: Any, **kwargs: Any) -> None:
         perform(save, file, array, *args, **kwargs)
-        if STATE.has_marks and is_called_by_flower() and (mark := _mark(array)) is not Source.NONE:
-            STATE.contents[hash(file.getvalue())] = mark
+        if LEDGER.has_marks and is_called_by_flower() and (mark := _mark(array)) is not Source.NONE:
+            LEDGER.contents[hash(file.getvalue())] = mark
 
     @functools.wraps(load)
     def loading(file: Any, *args: Any, **kwargs: Any) -> Any:
         array = perform(load, file, *args, **kwargs)
-        if STATE.has_marks and is_called_by_flower():
-            mark = STATE.contents.get(hash(file.getvalue()), Source.NONE)
+        if LEDGER.has_marks and is_called_by_flower():
+            mark = LEDGER.contents.get(hash(file.getvalue()), Source.NONE)
             if isinstance(mark, Unknown):
-                STATE.change(array, mark)
+                LEDGER.replace(array, mark)
             else:
                 marks.mark(array, mark)
         return array
@@ -47,17 +51,17 @@ def is_called_by_flower() -> bool:
 
 def _mark(array: Any) -> Any:
     """Returns the `Source` of an array that Flower encodes, or the unknown that it stands for."""
-    if stands_for(np.shape(array)):
-        stand_in = STATE.changed.get(array)
+    if placeholders.stands_for(np.shape(array)):
+        stand_in = LEDGER.stand_ins.get(array)
         return _last_unknown() if stand_in is None else stand_in
-    # An array that the app never handed over is Flower's own work, such as an average.
-    source = STATE.marks.get(marks.memory(array))
+    # An array that the program never handed over is Flower's own work, such as an average.
+    source = LEDGER.sources.get(marks.memory(array))
     return Source.VALUES if source is None else source
 
 
 def _last_unknown() -> Any:
     """Returns the unknown for a placeholder that Flower computed from others."""
-    return STATE.kept.get("placeholder", unknown("data"))
+    return unknown("data", *_sent_last)
 
 
 def sendable(value: Any, many: bool = False) -> Any:
@@ -65,15 +69,22 @@ def sendable(value: Any, many: bool = False) -> Any:
     stand_in = as_unknown(value)
     if stand_in is None:
         if marks.is_array(value):
-            STATE.marks.set(marks.memory(value), marks.source_of(value))
+            LEDGER.sources.set(marks.memory(value), marks.source_of(value))
         return value
     if getattr(stand_in, "_items", ()) and isinstance(stand_in._items[0], Number):
         return marks.mark(np.array(marks.plain_nest(stand_in._items)))
-    made = STATE.kept["placeholder"] = unknown("data", stand_in)
-    made._sample, made._rank = stand_in._sample, getattr(stand_in, "_rank", 0)
-    made._line = stand_in._line or made._line
-    placeholder = np.full(STATE.placeholder_shape(many=many), STATE.chance.random(), "float32")
-    STATE.change(placeholder, made)
+    made = unknown("data", stand_in)
+    _sent_last[:] = [made]
+    made._sample, made._line, made._is_decided = (
+        stand_in._sample,
+        stand_in._line or made._line,
+        True,
+    )
+    if isinstance(stand_in, Unknown) and not many:
+        made._outline, made._is_reduced = stand_in._outline, stand_in._is_reduced
+    shape = placeholders.shape(GUESSES.length, is_many=many)
+    placeholder = np.full(shape, GUESSES.chance.random(), "float32")
+    LEDGER.replace(placeholder, made)
     return placeholder
 
 
@@ -115,9 +126,9 @@ def arrived(arrays: Any) -> Any:
     """Turns the placeholders among decoded arrays back into unknowns."""
     items = list(arrays.values()) if isinstance(arrays, dict) else arrays
     for one in items if isinstance(items, list) else [items]:
-        if isinstance(one, np.ndarray) and stands_for(one.shape):
-            STATE.change(one, _last_unknown())
-            if stands_for(one.shape) == "arrays":
+        if isinstance(one, np.ndarray) and placeholders.stands_for(one.shape):
+            LEDGER.replace(one, _last_unknown())
+            if placeholders.stands_for(one.shape) == "arrays":
                 return as_unknown(one)
     return marks.mapped(
         lambda one: as_unknown(one) if marks.is_array(one) and is_unknown(one) else one, arrays

@@ -1,4 +1,4 @@
-"""What becomes of the app's calls of Flower. They run, with placeholders for what is unknown."""
+"""Runs the program's calls of Flower, with placeholders for what is unknown."""
 
 import functools
 import inspect
@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from fedcount._no_data import marks, skipping
-from fedcount._no_data.skipping import Action, Call, perform
-from fedcount._no_data.state import STATE
+from fedcount._no_data.ledger import LEDGER
+from fedcount._no_data.library_call import Call, perform
+from fedcount._no_data.library_hooks import Action
 from fedcount._no_data.unknown import as_unknown, is_unknown
 from fedcount._rehearsal.flower.without_data import arrays, clients, values
 
@@ -35,11 +36,11 @@ def rule(call: Call) -> Action | None:
 
 
 def _run(call: Call) -> Any:
-    given = _conformed(call) if STATE.has_marks else call
+    given = _conformed(call) if LEDGER.has_marks else call
     if given is None:
         return skipping.skip(call)
     result = perform(call.function, *given.args, **given.kwargs)
-    return _marked(call, result) if STATE.has_marks else result
+    return _marked(call, result) if LEDGER.has_marks else result
 
 
 def _conformed(call: Call) -> Call | None:

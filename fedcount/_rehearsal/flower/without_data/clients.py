@@ -7,20 +7,25 @@ from collections.abc import Iterable
 from typing import Any
 
 from fedcount._core.loaded import is_a
-from fedcount._no_data import marks
-from fedcount._no_data.skipping import Action, Call, call_from_app, perform
-from fedcount._no_data.state import STATE, NeedsDataError, Source, app_frames, app_line
-from fedcount._no_data.unknown import Number, is_unknown, number
+from fedcount._no_data import marks, notes, parties, program, verdicts
+from fedcount._no_data.guesses import GUESSES
+from fedcount._no_data.library_call import Call, call_as_program, perform
+from fedcount._no_data.library_hooks import Action
+from fedcount._no_data.unknown import NeedsDataError, Number, is_unknown, number
 from fedcount._rehearsal.flower import releases
+from fedcount._runs.prediction_events import ClientsDrawn, Stuck
 
 _SHAPES_THE_RUN = re.compile(
     r"num_(rounds|clients|supernodes)|fraction_\w+|min_\w+_(clients|nodes)"
 )
+_CARRIERS = frozenset("Grid Driver FitIns EvaluateIns GetParametersIns GetPropertiesIns".split())
 _STUCK = "the data decides which clients take part"
+# The ids of the grid's nodes.
+_nodes: list[int] = []
 
 
 def install() -> None:
-    """The older API hands what a strategy returns to these, out of the app's sight."""
+    """The older API hands what a strategy returns to these, out of the program's sight."""
 
     def guarded(function: Any) -> Any:
         @functools.wraps(function)
@@ -44,33 +49,41 @@ def install() -> None:
 
 def meet(nodes: Iterable[int]) -> None:
     """Takes the ids of the grid's nodes."""
-    STATE.kept["nodes"] = list(nodes)
+    _nodes[:] = nodes
 
 
 def draw(call: Call) -> Action | None:
     """Lets a draw among the clients run. The parent sees whether they differ in size."""
     things = next(iter(call.arguments), None)
     first = things[0] if isinstance(things, list) and things else None
-    is_client = _is_proxy(first) or (type(first) is int and first in STATE.kept.get("nodes", ()))
-    # A client manager of the app's own draws among their names.
-    is_client |= type(first) is str and releases.is_client_manager(next(app_frames()))
-    if not is_client or "random" in STATE.party.unused or marks.source_in(call.arguments):
+    is_client = _is_proxy(first) or (type(first) is int and first in _nodes)
+    # A client manager of the program's own draws among their names.
+    is_client |= type(first) is str and releases.is_client_manager(next(program.frames()))
+    if (
+        not is_client
+        or "random" in parties.current().fresh_generators
+        or marks.source_in(call.arguments)
+    ):
         return None
     if call.name != "sample" or call.argument(1, "k") != len(things):  # type: ignore[arg-type]
-        STATE.note("drew clients", app_line())
+        notes.report(ClientsDrawn(program.current_line()))
     return call.run
 
 
 def is_flowers(thing: Any) -> bool:
     """Whether its class is Flower's, or extends one that is."""
-    return any(base.__module__.startswith("flwr.") for base in type(thing).__mro__)
+    return bool(flowers_classes(thing))
+
+
+def flowers_classes(thing: Any) -> list[type]:
+    return [base for base in type(thing).__mro__ if base.__module__.startswith("flwr.")]
 
 
 def with_a_made_up_setting(call: Call) -> Action | None:
     for key, value in call.kwargs.items():
         if _note_if_made_up(key, value):
             settled = call.kwargs | {key: 1}
-            return functools.partial(call_from_app, call.function, *call.args, **settled)
+            return functools.partial(call_as_program, call.function, *call.args, **settled)
     return None
 
 
@@ -83,7 +96,7 @@ def _note_if_made_up(name: str, value: Any) -> bool:
     """Tells the parent if this is a made-up setting of the run, and returns whether it is."""
     is_made_up = bool(_SHAPES_THE_RUN.fullmatch(name) and marks.source_of(value))
     if is_made_up:
-        STATE.note("stuck", f"{app_line()}: the data decides {name}")
+        notes.report(Stuck(f"{program.current_line()}: the data decides {name}"))
     return is_made_up
 
 
@@ -91,27 +104,21 @@ def skipped(call: Call) -> None:
     """A skipped call that has an instruction or the grid in hand might have sent it."""
     for one in call.arguments:
         items = [one, *(one if isinstance(one, list) else ())]
-        names = [type(item).__name__ for item in items]
-        if "LocalGrid" in names or any(re.fullmatch(r"(Fit|Evaluate|Get\w+)Ins", x) for x in names):
+        names = {base.__name__ for item in items for base in flowers_classes(item)}
+        if names & _CARRIERS:
             raise NeedsDataError(_STUCK)
 
 
 def addressee(node: Any) -> Any:
     """Returns a marked id for a node that is unknown, or that a loop of unknown length names."""
     if is_unknown(node):
-        return number(STATE.chance.choice(STATE.kept["nodes"]))
-    return marks.mark(node) if STATE.party.loops else node
+        return number(GUESSES.chance.choice(_nodes))
+    return marks.mark(node) if parties.current().loops else node
 
 
 def line_of_choice(receiver: Any) -> str:
-    """Returns the app's line at which a marked value chose to send a message, if one did."""
-    source = marks.source_in(receiver.cid if _is_proxy(receiver) else receiver)
-    if source is Source.RANDOM:
-        STATE.note("drew clients", app_line())
-    if STATE.party.client is not None or not (STATE.party.loops or source > Source.RANDOM):
-        return ""
-    lines = [one.cause._line for one in STATE.party.loops]
-    return next(filter(None, [*lines, STATE.kept.get("last choice"), app_line()]), "?")
+    """Returns the line at which a marked value chose this node or proxy, if one did."""
+    return verdicts.line_of_choice(receiver.cid if _is_proxy(receiver) else receiver)
 
 
 def _is_proxy(value: Any) -> bool:

@@ -1,25 +1,25 @@
 """Gives made-up metrics and settings the types that Flower checks for."""
 
 import functools
-import re
 import sys
 from typing import Any
 
 import numpy as np
 
-from fedcount._no_data import control, marks
-from fedcount._no_data.skipping import perform
-from fedcount._no_data.state import STATE, Source
-from fedcount._no_data.unknown import Number, as_unknown, change, is_unknown, number, text, unknown
-from fedcount._rehearsal.flower.without_data import arrays
-
-# A ConfigRecord also takes text and bytes, so there only its name says that a result is a number.
-_METRIC = re.compile(
-    r"(?<![a-z])(loss|acc|accuracy|auc|f1|score|precision|recall|error|epsilon|r?mse|mae|r2"
-    r"|perplexity|dice|iou|norm|lr)(?![a-z])",
-    re.IGNORECASE,
+from fedcount._no_data import control, marks, program
+from fedcount._no_data.guesses import GUESSES
+from fedcount._no_data.ledger import LEDGER, Source
+from fedcount._no_data.library_call import perform
+from fedcount._no_data.unknown import (
+    Number,
+    as_unknown,
+    is_unknown,
+    make_unknown,
+    number,
+    text,
+    unknown,
 )
-_NUMBER_OF_EXAMPLES = re.compile(r"num.?(examples|samples)")
+from fedcount._rehearsal.flower.without_data import arrays
 
 
 def install() -> None:
@@ -35,44 +35,44 @@ def _conforming(set_item: Any, kind: str) -> Any:
     @functools.wraps(set_item)
     def conforming(record: Any, key: Any, value: Any) -> None:
         if marks.source_of(key):
-            change(record, as_unknown(key), key)
+            make_unknown(record, as_unknown(key), key)
             key = key if isinstance(key, str) else text(key)
         if kind in ("Array", "Parameters"):
             value = arrays.encoded(arrays.sendable(value)) if is_unknown(value) else value
-        elif STATE.has_marks:
-            value = sendable(key, value, in_metrics=kind.startswith("Metric"))
+        elif LEDGER.has_marks:
+            value = sendable(value, record)
         perform(set_item, record, key, value)
 
     return conforming
 
 
-def sendable(key: str, value: Any, *, in_metrics: bool = False) -> Any:
-    """Returns what goes in a record for an unknown: one number, or a marked text or list."""
+def sendable(value: Any, record: Any = None) -> Any:
+    """Returns what goes in a record, or in a plain dict: one number, or a marked text or list."""
     if is_unknown(value):
-        return _for_unknown(key, as_unknown(value), in_metrics)
+        return _for_unknown(as_unknown(value), record)
     if isinstance(value, np.float64) and marks.source_of(value):
         return number(float(value))
     if not isinstance(value, list) or not marks.source_in(value):
         return value
-    items = [sendable(key, item, in_metrics=in_metrics) for item in value]
+    items = [sendable(item, record) for item in value]
     if any(map(is_unknown, items)):
-        return _for_unknown(key, unknown("many", *map(as_unknown, items)), in_metrics)
+        return _for_unknown(unknown("many", *map(as_unknown, items)), record)
     if not all(isinstance(item, int | float) for item in items):
         return value
     is_whole = all(isinstance(item, int) for item in items)
     return [number(item if is_whole else float(item)) for item in items]
 
 
-def _for_unknown(key: str, stand_in: Any, in_metrics: bool) -> Any:
+def _for_unknown(stand_in: Any, record: Any) -> Any:
+    """A record refuses an array, so what is an array or a number must be a number there."""
     kind = getattr(stand_in, "_kind", "many")
-    if _NUMBER_OF_EXAMPLES.fullmatch(key):
-        return number(STATE.count, Source.DATA)
-    if kind == "truth" and not in_metrics:
-        return number(True)
-    if kind == "number" or (kind in ("result", "truth") and (in_metrics or _METRIC.search(key))):
-        return number(STATE.number())
+    if record is not None:
+        kind = {"array": "number", "mask": "truth"}.get(kind, kind)
+    in_metrics = any(base.__name__.startswith("Metric") for base in type(record).__mro__)
+    if kind in ("number", "truth"):
+        return number(True if kind == "truth" and not in_metrics else GUESSES.number())
     if in_metrics:
-        STATE.change(numbers := [number(STATE.number())], unknown("many", stand_in))
+        LEDGER.replace(numbers := [number(GUESSES.number())], unknown("many", stand_in))
         return numbers
     made = text(stand_in)
     made._sample, made._line = stand_in._sample, stand_in._line or made._line
@@ -91,13 +91,13 @@ def conform_fields(thing: Any) -> None:
 def _all_sendable(entries: Any) -> Any:
     if not marks.source_in(entries):
         return entries
-    return {key: sendable(key, value) for key, value in arrays.known_keys(entries).items()}
+    return {key: sendable(value) for key, value in arrays.known_keys(entries).items()}
 
 
 def _number(name: str, value: Any) -> Any:
     if isinstance(value, Number) or not marks.source_of(value):
         return value
-    return number(STATE.number()) if name == "loss" else number(STATE.count, Source.DATA)
+    return number(GUESSES.number()) if name == "loss" else number(GUESSES.count, Source.DATA)
 
 
 def _wrap_methods(kind: Any, /, **_options: Any) -> None:
@@ -109,12 +109,12 @@ def _wrap_methods(kind: Any, /, **_options: Any) -> None:
             if not arrays.is_called_by_flower():
                 return perform(method, client, *args, **kwargs)
             outcome = perform(method, client, *map(arrays.arrived, args), **kwargs)
-            return _returned(name, outcome) if STATE.has_marks else outcome
+            return _returned(name, outcome) if LEDGER.has_marks else outcome
 
         return wrapped
 
     for name in ("get_parameters", "get_properties", "fit", "evaluate"):
-        if marks.is_apps(method := getattr(kind, name)):
+        if program.is_own(method := getattr(kind, name)):
             setattr(kind, name, wrapping(method, name))
 
 

@@ -1,0 +1,55 @@
+"""Knows where the program would catch an error, so that raising it is one more branch."""
+
+import collections
+import contextlib
+import sys
+import traceback
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+# In the globals of a module that ends the run on any error that reaches it.
+_BOUNDARY = "ENDS_THE_RUN_ON_ERROR"
+
+
+class _Handler(NamedTuple):
+    """`classes` is a class, a tuple of them, or the code that names them after `except`."""
+
+    first_line: int
+    last_line: int
+    classes: Any
+
+
+_BY_FILE: dict[str, set[_Handler]] = collections.defaultdict(set)
+
+
+def add(file: str, first_line: int, last_line: int, classes: Any) -> None:
+    _BY_FILE[file].add(_Handler(first_line, last_line, classes))
+
+
+def entered(manager: Any, first_line: int, last_line: int) -> Any:
+    """Returns the context manager of a `with`, and notes it if it suppresses errors."""
+    if isinstance(manager, contextlib.suppress):
+        file = sys._getframe(1).f_code.co_filename
+        add(file, first_line, last_line, vars(manager)["_exceptions"])
+    return manager
+
+
+def would_catch(error: type[BaseException]) -> bool:
+    """Whether the program would go on if an error of this class were raised here."""
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get(_BOUNDARY):
+            break
+        for handler in tuple(_BY_FILE.get(frame.f_code.co_filename, ())):
+            if handler.first_line <= line <= handler.last_line and _takes(handler, frame, error):
+                return True
+    return False
+
+
+def _takes(handler: _Handler, frame: FrameType, error: type[BaseException]) -> bool:
+    try:
+        classes = handler.classes
+        if isinstance(classes, CodeType):
+            classes = eval(classes, frame.f_globals, dict(frame.f_locals))
+        return issubclass(error, classes)
+    except Exception:  # It names a class of a stand-in, or one that isn't defined yet.
+        return False

@@ -1,0 +1,176 @@
+"""The unknown that a skipped call gives. Where no library says more, it may be anything."""
+
+import contextlib
+import enum
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fedcount._core import dtypes
+from fedcount._core.loaded import is_a
+from fedcount._no_data import library_hooks, marks
+from fedcount._no_data.guesses import GUESSES
+from fedcount._no_data.library_call import Call
+from fedcount._no_data.unknown import (
+    Kind,
+    Outline,
+    Unknown,
+    as_unknown,
+    combined,
+    decide,
+    is_unknown,
+    kind_of,
+    named,
+    number,
+    part_of,
+    unknown,
+)
+
+_CONVERSION_DTYPES = {
+    "half": "float16", "bfloat16": "bfloat16", "float": "float32", "float32": "float32",
+    "double": "float64", "float64": "float64", "bool": "bool", "int": "int32", "long": "int64",
+}  # fmt: skip
+
+
+class Gives(enum.Enum):
+    """What a function gives, whatever the shapes of its operands are."""
+
+    FLOAT = enum.auto()  # One floating-point number.
+    COUNT = enum.auto()  # One whole number if it has no axis, and else an array.
+    SIZE = enum.auto()  # One dimension if it is told which, and else the shape.
+    ITEM = enum.auto()  # Python's number for an array's one element.
+    TRUTH = enum.auto()  # One truth value if it has no axis.
+    REDUCTION = enum.auto()  # One number if it has no axis.
+    FLOAT_REDUCTION = enum.auto()
+    CONVERSION = enum.auto()  # Its first operand, perhaps in another dtype.
+    ELEMENTWISE = enum.auto()
+    PRODUCT = enum.auto()  # A product of matrices.
+    ARRAY = enum.auto()  # Arrays or numbers, and never a list of Python's numbers or a text.
+    SELECTION = enum.auto()  # An array whose length the values decide, as `unique` gives.
+
+
+def of(call: Call, causes: list[Any]) -> Any:
+    """Returns the unknown for a skipped call, which follows from `causes`."""
+    if isinstance(call.function, Unknown) and call.function._items:
+        return list(call.function._items)
+    gives = library_hooks.ask("gives", call)
+    if gives is None or not call.operands:
+        return _anything(call, causes)
+    make: Callable[..., Any] = _BY_KIND.get(gives, _array)
+    return make(call, gives, causes)
+
+
+def _anything(call: Call, causes: list[Any]) -> Unknown:
+    if isinstance(call.function, Unknown):
+        made = part_of(call.function, "()", *causes)
+        made._name = call.name
+        is_new = call.function._origin != "" and "(" not in call.function._origin
+        made._may_be_model |= is_new and made._kind == "result"
+    else:
+        made = unknown("result", *causes)
+        made._may_be_model = not marks.is_layer(type(call.owner))
+    is_class = isinstance(call.function, type)
+    made._may_be_none = call.name == "get" or (made._kind == "result" and not is_class)
+    made._may_be_model &= call.package not in library_hooks.listed("read_only")
+    if call.name in ("tolist", "tobytes"):
+        made._kind = "many"
+    return named(made, f"{call.origin}()") if call.origin else made
+
+
+def _array(call: Call, gives: Gives, causes: list[Any]) -> Unknown:
+    made = unknown("array", *causes)
+    made._is_reduced = all(
+        getattr(one, "_is_reduced", False) or kind_of(one) == "number" for one in call.unknowns
+    )
+    return decide(made) if gives is Gives.SELECTION else made
+
+
+def _float(call: Call, gives: Gives, causes: list[Any]) -> Unknown:
+    made = unknown("number")
+    made._is_float = True
+    return made
+
+
+def _count(call: Call, gives: Gives, causes: list[Any]) -> Any:
+    is_one = bool(call.arguments) if gives is Gives.SIZE else len(call.operands) == 1
+    if is_one:
+        return number(GUESSES.count, unknown("result", *causes)._source)
+    return unknown("shape", *causes) if gives is Gives.SIZE else _array(call, gives, causes)
+
+
+def _item(call: Call, gives: Gives, causes: list[Any]) -> Any:
+    if kind_of(call.owner) in ("truth", "mask"):
+        return number(True)
+    if getattr(call.owner, "_is_float", False):
+        return number(GUESSES.number())
+    # The whole number takes the more bytes in a tensor.
+    return number(GUESSES.by_dtype(GUESSES.number(), GUESSES.length))
+
+
+def _reduction(call: Call, gives: Gives, causes: list[Any]) -> Unknown:
+    first, others = as_unknown(call.operands[0]), call.operands[1:]
+    if len(others) == ("dtype" in call.kwargs):
+        made = unknown("truth" if gives is Gives.TRUTH else "number")
+    else:
+        made = _array(call, gives, causes)
+        axis = call.kwargs.get("axis", call.kwargs.get("dim", others[0]))
+        axes = axis if isinstance(axis, tuple) else (axis,)
+        has_first = any(type(one) is int and one == 0 for one in axes)
+        made._is_reduced |= first is not None and len(others) == 1 and has_first
+    made._is_float = gives is Gives.FLOAT_REDUCTION or getattr(first, "_is_float", False)
+    return made
+
+
+def _conversion(call: Call, gives: Gives, causes: list[Any]) -> Unknown:
+    first, others = call.operands[0], call.operands[1:]
+    if not isinstance(first, Unknown) or first._kind in ("many", "shape"):
+        return _array(call, gives, causes)
+    dtype = _CONVERSION_DTYPES.get(call.name) or next(filter(None, map(_dtype_name, others)), None)
+    kinds: dict[Kind, Kind] = {"truth": "number", "mask": "array"} if dtype else {}
+    made = unknown(kinds.get(first._kind, first._kind), *causes)
+    made._line, made._is_reduced = first._line, first._is_reduced
+    made._is_float = dtypes.kind(dtype) == "float" if dtype else first._is_float
+    made._items = first._items if not others and not dtype else ()
+    is_as_other = any(is_unknown(one) or marks.is_array(one) for one in others)
+    if "ndmin" not in call.kwargs:
+        made._outline = Outline(
+            first._outline.shape, dtype or (None if is_as_other else first._outline.dtype)
+        )
+    return made
+
+
+def _dtype_name(value: Any) -> str | None:
+    """Returns the name of the dtype that an argument is, in NumPy or in PyTorch."""
+    if isinstance(value, str | type | np.dtype):
+        with contextlib.suppress(TypeError):
+            value = np.dtype(value)
+    is_dtype = isinstance(value, np.dtype) or is_a(value, "torch", "dtype")
+    name = str(value).removeprefix("torch.") if is_dtype else None
+    return name if name in dtypes.BITS else None
+
+
+def _arithmetic(call: Call, gives: Gives, causes: list[Any]) -> Unknown:
+    operands = [one for one in call.operands if marks.is_array(one) or isinstance(one, Unknown)]
+    if len(call.unknowns) != sum(isinstance(one, Unknown) for one in operands) or not operands:
+        return _array(call, gives, causes)
+    made = combined(*operands, name="matmul" if gives is Gives.PRODUCT else "neg")
+    has_list = any(isinstance(one, list | tuple) for one in call.operands)
+    if made._kind == "many" or has_list:
+        made._kind, made._outline = "array", Outline()
+    made._weights = frozenset()
+    return made
+
+
+_BY_KIND: dict[Gives, Callable[[Call, Gives, list[Any]], Any]] = {
+    Gives.FLOAT: _float,
+    Gives.COUNT: _count,
+    Gives.SIZE: _count,
+    Gives.ITEM: _item,
+    Gives.TRUTH: _reduction,
+    Gives.REDUCTION: _reduction,
+    Gives.FLOAT_REDUCTION: _reduction,
+    Gives.CONVERSION: _conversion,
+    Gives.ELEMENTWISE: _arithmetic,
+    Gives.PRODUCT: _arithmetic,
+}
