@@ -138,6 +138,7 @@ class RunsTest(Fixture):
                     "9 rounds (as the program plans), projected (≈) from the first 1",
                     "predicted",
                     "nothing says how many nodes",
+                    "whether a reply grows",
                 ],
                 " ".join(self.output("check", *form).split()),
             )

@@ -90,6 +90,9 @@ def rests_on(outcome: Outcome) -> list[str]:
         return notes
     if not run.data and not any("predicted" in note for note in notes):
         notes.insert(0, "the figures are predicted")
+    is_cut = runs.provenance(run).next_round and not runs.why_unsteady(run)
+    if is_cut and run.rehearsed_rounds == 1:
+        notes.append("one round can't show whether a reply grows; raise stop_after")
     return [f"{clients_in_words(run)}; {_rounds_in_words(run)}", *notes]
 
 
