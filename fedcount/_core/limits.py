@@ -32,6 +32,7 @@ COMPUTATION_STEPS = Limit(2_000_000, "steps in a computation")
 REPARSED_BYTES = Limit(512 * _MIB, "bytes parsed again in a deeply nested computation")
 
 SCORE_LOG_BYTES = Limit(32 * _MIB, "bytes in a log of scores")
+NOTEBOOK_BYTES = Limit(512 * _MIB, "bytes in a notebook, with its stored outputs")
 PROTO_BYTES = Limit(2048 * _MIB - 1, "bytes in a protobuf file")
 ONNX_DEPTH = Limit(100, "levels of nested messages in an ONNX model, of which a subgraph takes 3")
 TEXT_PROTO_BYTES = Limit(256 * _MIB, "bytes in a protobuf text file")
