@@ -70,6 +70,8 @@ TAGS = {
     "_flower_test.py": "current",
     "_language_test.py": "language",
     "custom_aggregator_test.py": "tff",
+    "_old_tff_test.py": "current",
+    "_other_tff_test.py": "current",
     "_tff_test.py": "tff",
     "aggregators_tff_test.py": "slow",
     "algorithms_tff_test.py": "slow",

@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test quick-test lint bench bench-flower fuzz fuzz-chains bazel-test install-test docs pins clean
 .PHONY: test-tff test-language test-current test-flower-oldest test-oldest test-newest
-.PHONY: test-current-frameworks test-current-no-data current-environment
+.PHONY: test-current-frameworks test-current-no-data current-environment test-old-tff
 
 demo:
 	@env=$$($(ENV) --best) && "$$env/bin/python" examples/demo.py
@@ -54,6 +54,15 @@ test-flower-oldest:
 test-oldest test-newest: test-%:
 	@env=$$($(ENV) $*) && echo "== No TensorFlow, $$("$$env/bin/python" --version)" && \
 		"$$env/bin/python" -m pytest tests --suite=bare
+
+# Older releases of TFF take 6 GB more, so `make test` leaves them out.
+test-old-tff:
+	@for name in floors tff-0.61 tff-0.24 newest; do $(ENV) $$name >/dev/null || exit; done
+	@echo "== TFF 0.33, with each dependency at its floor" && \
+		.venvs/floors/bin/python -m pytest tests --suite=floors
+	@echo "== TFF 0.61" && .venvs/tff-0.61/bin/python -m pytest tests --suite=tff-0.61
+	@echo "== TFF 0.24 and 0.61, through --python" && \
+		.venvs/newest/bin/python -m pytest tests --suite=other-tff
 
 lint:
 	@env=$$($(ENV) lint) && PATH="$$env/bin:$$PATH" && set -x && \

@@ -10,8 +10,12 @@ pin() {
     pyproject.toml "requirements/$name.in" --output-file "requirements/$name.txt" "$@"
 }
 
-pin tff --python-version 3.10 --python-platform x86_64-manylinux_2_31 \
-  --override requirements/tff-overrides.txt
+linux=--python-platform=x86_64-manylinux_2_31
+pin tff --python-version 3.10 $linux --override requirements/tff-overrides.txt
+pin tff-0.61 --python-version 3.10 $linux
+pin floors --python-version 3.10 $linux --override requirements/tff-old-overrides.txt
+"$uv" --no-config pip compile --quiet --upgrade --no-header --no-annotate --python-version 3.9 $linux \
+  --override requirements/tff-old-overrides.txt requirements/tff-0.24.in --output-file requirements/tff-0.24.txt
 for name in flower-1.5 flower-1.9; do
   "$uv" --no-config pip compile --quiet --upgrade --no-header --no-annotate --universal \
     "requirements/$name.in" --output-file "requirements/$name.txt" --python-version 3.10
