@@ -68,8 +68,10 @@ def why_partial(mapping: Mapping[Any, Any]) -> str:
     return f"DeepSpeed split the {what} over {parts} ranks, and this is one" if is_split else ""
 
 
-def expert_counts(checkpoint: Mapping[Any, Any]) -> list[int]:
-    """Returns how many experts each layer has, all of which DeepSpeed's checkpoint leaves out."""
+def experts_left_out(checkpoint: Mapping[Any, Any], keys: Iterable[Any]) -> list[int]:
+    """Returns how many experts each layer has, if the `keys` of a checkpoint's module have none."""
+    if any(isinstance(key, str) and EXPERTS in key for key in keys):
+        return []
     counts = checkpoint.get("num_experts")
     return [n for n in (counts if isinstance(counts, list) else [counts]) if type(n) is int]
 

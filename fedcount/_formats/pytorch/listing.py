@@ -245,8 +245,7 @@ class _Finder:
         declared = sharding.declared_in(named, tensors.entries)
         module = dict(tensors.entries(named["module"]) or {})
         self._charge(len(declared) + len(module))
-        if not any(sharding.EXPERTS in str(key) for key in module):
-            self.experts = sharding.expert_counts(named)
+        self.experts = sharding.experts_left_out(named, module)
         for key, value in module.items():
             if key in declared and (empty := tensors.saved(value)) and empty.shape == (0,):
                 shape, original = declared[key]

@@ -158,7 +158,7 @@ def _deepspeed_checkpoint(checkpoint: dict[Any, Any], nest: nests.Nest) -> Branc
         if key in declared and getattr(value, "shape", None) == (0,):
             shape, original = declared[key]
             module[key] = Leaf(tensors.dtype_name(value.dtype), tuple(shape), tie=original)
-    if sharding.expert_counts(checkpoint) and not any(sharding.EXPERTS in key for key in module):
+    if sharding.experts_left_out(checkpoint, module):
         nest.missing.append("DeepSpeed keeps each expert in a file of its own")
     nest.is_model = True
     nest.state_dicts.add("/".join(filter(None, (nest.path, "module"))))
