@@ -57,14 +57,18 @@ class DocsTest(base.TestCase):
         "payload secure.pb --include * --clients 2 --rounds 2 --uplink 1Mbps",
         "compare int8 int32",
         "compare run.json secure.pb --clients 2 --rounds 2 --uplink 1Mbps",
+        "compare run.json secure.pb --clients 2 --scores log.csv --scores log.csv --target 0.5",
         "check",
         "hist model.index",
     )
     def test_the_json_page_has_each_key_and_column(self, command):
         for release in ("0.1.0", "0.2.0"):
             shutil.copytree(releases.FOLDER / release, ".", dirs_exist_ok=True)
+        self.write("log.csv", "round,accuracy\n1,0.4\n2,0.6\n")
         header = self.output(*command.split(), "--csv").splitlines()[0]
         names = {*keys_in(self.json(*command.split())), *header.split(",")}
+        # The page spells out the columns of the first of traffic's three totals.
+        names = {re.sub("^(client|server)_per_run_", "server_per_round_", name) for name in names}
         self.assertContainsSubset(names, re.findall(r'`"?(\w+)', text_of("docs/reference/json.md")))
 
     def test_each_benchmark_is_run_and_has_a_section(self):
