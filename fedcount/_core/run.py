@@ -237,6 +237,22 @@ def why_unsteady(run: Run) -> str | None:
     return run._unsteady
 
 
+def why_others_may_be_heavier(run: Run) -> str | None:
+    """Says that a client which wasn't rehearsed may move more than any that was, if one may.
+
+    That is so where the run goes on past its rehearsed rounds, and samples clients that differ.
+    """
+    goes_on = is_projected(run) or run.stopped or run._provenance.next_round
+    has_a_round = any(span.first for span in run._rehearsed)
+    one_more = _projection(run)._replace(later=1)
+    if goes_on and has_a_round and run_sampling.has_unseen_among_unequals(one_more):
+        return (
+            "the clients differ in size, and later rounds may pick one that wasn't rehearsed;"
+            " rehearse every round, or exclude what differs"
+        )
+    return None
+
+
 def has_declared_width(run: Run) -> bool:
     """Whether the user said at what width some tensor is really sent."""
     return run._basis is Basis.PACKED
@@ -350,7 +366,9 @@ def bounds(run: Run, size: Size, scope: Literal["client_per_run", "server_per_ru
         found = run_sampling.bounds_of_a_client(_projection(run), size)
     else:
         found = run_sampling.bounds_of_all(_projection(run), size)
-    is_open = not run.complete or (is_projected(run) and why_unsteady(run))
+    is_open = not run.complete or (
+        is_projected(run) and (why_unsteady(run) or why_others_may_be_heavier(run))
+    )
     return found._replace(most=None) if is_open else found
 
 

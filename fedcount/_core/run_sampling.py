@@ -75,6 +75,26 @@ def bounds_of_all(run: Projection, size: Size) -> Bounds:
     return Bounds(least, most)
 
 
+def has_unseen_among_unequals(run: Projection) -> bool:
+    """Whether clients differ in the size of a message that some client was never seen to get."""
+
+    def elements(payload: Payload) -> int:
+        return sum(transfer.tensors.elements for transfer in payload.transfers)
+
+    def packed_bytes(payload: Payload) -> int:
+        return sum(transfer.tensors.packed_bytes for transfer in payload.transfers)
+
+    # Bytes are compared within one round, as a dtype may have widened since an earlier one.
+    for counts, sizes in zip(_turns(run, elements), _turns(run, packed_bytes), strict=True):
+        differ = len(set(counts.latest.values())) > 1 or len(set(sizes.last.values())) > 1
+        has_seen_all = len(counts.latest) == run.clients and (
+            run.has_all_clients or counts.is_repeated
+        )
+        if differ and not has_seen_all:
+            return True
+    return False
+
+
 class _Turns(NamedTuple):
     """Who got one type of message in the rehearsed rounds, and at what size.
 
@@ -97,7 +117,7 @@ def _turns(run: Projection, size: Size) -> Iterator[_Turns]:
         return
     spans = run.rehearsed
     payloads = distinct_payloads(spans)
-    for name in {t.intrinsic for _, sent in spans[-1].payloads for t in sent.transfers}:
+    for name in sorted({t.intrinsic for _, sent in spans[-1].payloads for t in sent.transfers}):
         sizes = {
             id(sent): size(Payload(transfers))
             for sent in payloads

@@ -64,9 +64,17 @@ def clients_in_words(run: Run) -> str:
     words = units.plural(run.clients, "node" if source else "client")
     if source:
         words += f" ({CLIENTS_FROM_IN_WORDS[source]})"
+    if runs.provenance(run).metered and _may_have_other_clients(run):
+        return f"{words} seen"
     if ran < run.clients:
         return f"{words}, of which only {ran:,} took part"
     return f"{words}, all of which took part" if run.clients > 1 else words
+
+
+def _may_have_other_clients(run: Run) -> bool:
+    """Whether the run samples its clients, and goes on past the rehearsed rounds."""
+    is_sampled = any(len(span.payloads) < run.clients for span in runs.spans(run))
+    return is_sampled and (runs.is_projected(run) or run.stopped)
 
 
 def _tensors(heaviest: Payload, basis: Basis, top: int) -> Table:
@@ -140,8 +148,7 @@ def _totals(run: Run, basis: Basis) -> list[list[str]]:
 
     whole = f"{units.plural(run.rounds, 'round')}, {units.plural(run.clients, 'client')}"
     if runs.is_projected(run):
-        is_sampled = any(len(span.payloads) < run.clients for span in runs.spans(run))
-        if is_sampled and runs.provenance(run).metered:  # Later rounds may bring others.
+        if runs.provenance(run).metered and _may_have_other_clients(run):
             whole += " seen"
         known = units.plural(run.rehearsed_rounds, "round")
         whole += f" ({known} known)" if runs.why_unsteady(run) else " (projected)"

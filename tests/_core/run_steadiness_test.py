@@ -163,13 +163,19 @@ class BoundsTest(parameterized.TestCase):
     @parameterized.named_parameters(
         ("everyone", [{0: 5, 1: 7}] * 2, 2, (700, 700), (1200, 1200)),
         # Client 1 may be picked in none of the 98 later rounds, or in all.
-        ("sampled", [{0: 5, 1: 7}, {0: 5, 2: 5}], 6, (10, 99 * 7), (22 + 98 * 10, 22 + 98 * 14)),
+        ("sampled", [{0: 5, 1: 7}, {0: 5, 2: 5}], 3, (10, 99 * 7), (22 + 98 * 10, 22 + 98 * 14)),
         ("the_same_by_chance", [{0: 5}] * 2, 3, (10, 500), (500, 500)),
     )
     def test_bounds(self, rounds, clients, of_a_client, of_all):
         run = projected(*ups(*rounds), clients=clients)
         for scope, expected in (("client_per_run", of_a_client), ("server_per_run", of_all)):
             self.assertEqual(runs.bounds(run, lambda sent: sent.up.bytes, scope), expected)
+        self.assertIsNone(runs.why_others_may_be_heavier(run))
+
+    def test_an_unseen_client_among_unequal_ones_has_no_bound(self):
+        run = projected(*ups({0: 5, 1: 7}, {0: 5, 2: 5}), clients=4)
+        self.assertIn("rehearse every round", runs.why_others_may_be_heavier(run))
+        self.assertEqual(runs.bounds(run, lambda sent: sent.up.bytes, "client_per_run"), (10, None))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """A rehearsed `Meter` gives its parent the run that it has itself."""
 
+import concurrent.futures
 import contextlib
 
 import numpy as np
@@ -71,6 +72,22 @@ class MeterEventsTest(absltest.TestCase):
         run, _ = rehearsed(loop, stop_after=2, rounds=1000)
         self.assertEqual((run.total.up.bytes, run.total.up.exact), (10_000, True))
         self.assertEqual((run.client_names, run.series()[-1]["name"]), ((0, 9, 1), 999))
+
+    def test_threads_are_stopped_only_if_they_keep_in_step(self):
+        def in_a_thread(places):
+            def send(meter):
+                for number, client in places:
+                    meter.up(bytes(5), round=number, client=client)
+
+            def loop(meter):
+                with concurrent.futures.ThreadPoolExecutor(1) as pool:
+                    pool.submit(send, meter).result()
+
+            run, _ = rehearsed(loop, stop_after=2, rounds=9)
+            return run.rehearsed_rounds, run.total.up.bytes
+
+        self.assertEqual(in_a_thread([(n, c) for n in range(9) for c in range(3)]), (2, 135))
+        self.assertEqual(in_a_thread([(n, c) for c in range(3) for n in range(9)]), (9, 135))
 
     def test_a_round_that_ends_after_the_next_begins_is_whole(self):
         def loop(meter):
