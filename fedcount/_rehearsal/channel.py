@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from fedcount._core.app_files import AppFiles
 from fedcount._rehearsal import wrong_names
-from fedcount._runs.events import End, Event, Failed, FailureKind, Noted
+from fedcount._runs.events import End, Event, Failed, FailureKind
 from fedcount._runs.prediction_events import Note
 
 _MOST_CHARACTERS = 1000
@@ -34,7 +34,7 @@ class Channel:
 
     def for_failures_only(self) -> "Channel":
         def emit(event: Event) -> None:
-            if isinstance(event, End | Noted | Note):
+            if isinstance(event, End | Note):
                 self.emit(event)
 
         quiet = copy.copy(self)
@@ -68,6 +68,7 @@ class Channel:
 
     def unstarted(self, reason: str) -> NoReturn:
         """Ends a program that is not the one which starts a run. The parent looks for that one."""
+        self.on_error(SystemExit(reason))
         self.exit(Failed("unstarted", reason))
 
     def lacks_nodes(self, wanted: int | None, frame: FrameType | None) -> NoReturn:

@@ -4,9 +4,12 @@ import base64
 import dataclasses
 import pickle
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fedcount._core.provenance import ClientsFrom
+
+if TYPE_CHECKING:  # A rehearsal with data loads none of that package.
+    from fedcount._no_data import Setting
 
 # A mapping, or texts such as "lr=0.1".
 Config = dict[str, Any] | Sequence[str]
@@ -41,7 +44,7 @@ class Request:
     stop_after: int | None = None
     run_config: Config = ()
     node_config: Config = ()
-    without_data: Any = None
+    without_data: "Setting | None" = None
     in_place: bool = False
     other_folders: Sequence[str] = ()
     args: Sequence[str] = ()

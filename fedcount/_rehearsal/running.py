@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 from pathlib import Path
-from typing import Any
 
 from fedcount._core import units
 from fedcount._core.errors import FedcountError
@@ -56,7 +55,7 @@ class Rehearsal:
         situation = self._situation(failure, log)
         found = advice.about(situation)
         if not found.commands:
-            found = data.with_loaders(situation, data.loaders_on_the_stack(situation))
+            found = data.past_the_data(situation)
         return failures.in_words(Advice(commands=found.commands))
 
     def _without_data(self, launch: launching.Launcher | None) -> MessageLog:
@@ -64,7 +63,7 @@ class Rehearsal:
         from fedcount import _no_data
         from fedcount._rehearsal.fork_server import ForkServer
 
-        def run(setting: Any) -> MessageLog:
+        def run(setting: _no_data.Setting) -> MessageLog:
             request = dataclasses.replace(self._request, without_data=setting)
             once = functools.partial(self._runner.run, request)
             log = once(launch) if launch else server.run(once)

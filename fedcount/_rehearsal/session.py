@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from fedcount._core.app_files import AppFiles
 from fedcount._rehearsal.channel import Channel
@@ -61,8 +61,7 @@ class Session:
         Returns a coroutine where the flags allow a top-level `await` and the code has one.
         """
         if self.hooks:
-            options = {"flags": flags} if flags else {}
-            return self.hooks.run_source(source, file, namespace, **options)
+            return self.hooks.run_source(source, file, namespace, flags=flags)
         return eval(compile(source, file, "exec", flags=flags, dont_inherit=True), namespace)
 
     def count(self, value: Any, noun: str) -> int:
@@ -88,5 +87,4 @@ class Session:
 
 def verdict_of(marks: Any) -> Verdict:
     """Returns what is unknown about a message, given the marks that `sending` returned for it."""
-    verdict = getattr(marks, "verdict", None)
-    return verdict if isinstance(verdict, Verdict) else Verdict()
+    return Verdict() if marks is None else cast(Verdict, marks.verdict)

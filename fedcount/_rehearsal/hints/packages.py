@@ -14,6 +14,7 @@ from fedcount._rehearsal.hints import starting
 from fedcount._rehearsal.interfaces import Advice, Situation
 
 _NEW_ENVIRONMENT = ".venv-rehearsal"
+_REFUSED_KEYWORD = re.compile(r"(\w+)\S*\(\) got an unexpected keyword argument '(\w+)'")
 _LISTS = ("requirements*.txt", "pyproject.toml", "environment.y*ml", "setup.py", "setup.cfg")
 
 
@@ -34,8 +35,8 @@ def other_release(situation: Situation, package: str, name: str | None = None) -
         f"install the release of {name or package} that the {situation.kind.noun} was written for,"
         " or name an environment that has it with --python"
     )
-    if keyword := re.search(r"unexpected keyword argument '(\w+)'", situation.failure.error):
-        text = f"{name or package} has no {keyword[1]} there, so remove that, or {text}"
+    if remedy := _for_a_keyword(situation, name or package):
+        text = f"{remedy}, or {text}"
     commands = _in_its_own_environments(situation, package)
     if not commands and pin_of(situation, package):
         commands = _in_a_new_environment(situation)
@@ -55,6 +56,17 @@ def pin_of(situation: Situation, package: str) -> str | None:
             if found := re.search(pattern, sources.content(file).decode(errors="replace")):
                 return re.sub(r"""["' ]""", "", found[1])
     return None
+
+
+def _for_a_keyword(situation: Situation, library: str) -> str | None:
+    """Says how to mend a keyword that the library, or a function that it calls back, refused."""
+    if not (found := _REFUSED_KEYWORD.search(situation.failure.error)):
+        return None
+    callee, keyword = found.groups()
+    definitions = (f"class {callee}(", f"class {callee}:", f"def {callee}(")
+    if any(module.mentions(*definitions) for module in sources.near(situation.request)):
+        return f"{library} passes {keyword} by that name, so take it"
+    return f"{library} has no {keyword} there, so remove that"
 
 
 def _about_a_missing(package: str, situation: Situation) -> Advice:

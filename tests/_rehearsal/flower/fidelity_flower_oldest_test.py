@@ -51,6 +51,12 @@ class FidelityTest(flower_scripts.TestCase):
     @parameterized.named_parameters(
         ("keyword", "1.5", "simulate(num_rounds=50)", r"'num_rounds'.*flwr 0\.x.*ServerConfig"),
         ("newer_keyword", "1.5", "fl.client.start_client(client_fn=Echo)", "argument 'client_fn'"),
+        (
+            "own_keyword",
+            "1.5",
+            "class Own(FedAvg):\n  def evaluate(self, n, p): pass\nsimulate(strategy=fed_avg(Own))",
+            "Flower passes parameters by that name",
+        ),
         ("clients_ids", "1.22", "simulate(clients_ids=['a', 'b'])", "takes no clients_ids"),
         (
             "numpy_metric",

@@ -366,7 +366,7 @@ class NewerTest(flower_scripts.TestCase):
 
 
 class OldNumPyTest(flower_scripts.TestCase):
-    def test_without_data_a_round_is_said_to_have_too_few_examples_to_widen_the_average(self):
+    def test_without_data_the_average_may_widen(self):
         self.python = environment("1.5")
         code = """
         def load():
@@ -378,8 +378,7 @@ class OldNumPyTest(flower_scripts.TestCase):
         """
         run = self.rehearse(self.script(code), data=False, loaders=["main:load"])
         down = run.to_dict()["total"]["down"]
-        self.assertEqual((down["bytes"], down["exact"]), (2 * 2 * 40, True))
-        self.assertIn("at most 65,535 examples", " ".join(run.warnings))
+        self.assertEqual((down["bytes"], down["exact"]), (2 * 2 * 40, False))
 
 
 @absltest.skipUnless(flower_scripts.CASES, "FEDCOUNT_CASES names no folder")

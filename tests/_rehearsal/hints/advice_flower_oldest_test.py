@@ -85,7 +85,13 @@ class AdviceTest(flower_scripts.TestCase):
             "fedcount rehearse main.py -- --size 3",
         ),
         ("guard", {"main.py": GUARDED + SENDS}, [], ".* main.py --no-data --loader main:load"),
-        ("empty_glob", {"main.py": GLOBBED + SENDS}, ["--no-data"], ".* --loader main:find"),
+        ("empty_glob", {"main.py": GLOBBED + SENDS}, [], ".* --no-data --loader main:find"),
+        (
+            "guard_around_the_run",
+            {"main.py": "import os\nSIZE = 3\nif not os.path.isdir('rows'): exit()" + SENDS},
+            ["--no-data"],
+            ".* --no-data --loader os.path:isdir",
+        ),
     )
     def test_the_next_command_gives_a_figure(self, files, arguments, expected):
         for name, text in files.items():
