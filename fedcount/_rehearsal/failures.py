@@ -4,9 +4,12 @@ An error's message and notes are for the terminal. Its next command holds the pr
 which may be keys, so a report stores only what `storable` returns.
 """
 
+import contextlib
 import re
+from collections.abc import Iterator
 
 from fedcount._core.errors import FedcountError
+from fedcount._rehearsal.commands import Command
 from fedcount._rehearsal.interfaces import Advice, Situation
 
 _OUTPUT_LINES = 12
@@ -44,6 +47,16 @@ def error(
 def storable(error: FedcountError) -> str:
     """Returns the cause of a failed rehearsal for a stored report, with none of its arguments."""
     return str(getattr(error, "storable", error))
+
+
+@contextlib.contextmanager
+def blanking_what_is_stored(command: Command) -> Iterator[None]:
+    """Gives each error inside a `storable` form, as any message may quote an argument."""
+    try:
+        yield
+    except FedcountError as raised:
+        vars(raised).setdefault("storable", command.blanked(str(raised), is_prose=True))
+        raise
 
 
 def in_words(advice: Advice) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from fedcount._core.errors import FedcountError, WrongKindError, excerpt, naming, type_name
 from fedcount._core.run import Run
 from fedcount._core.tensor import as_count
-from fedcount._rehearsal import launching, programs, running
+from fedcount._rehearsal import failures, launching, programs, running
 from fedcount._rehearsal.commands import Command
 from fedcount._rehearsal.parent import Progress
 from fedcount._rehearsal.request import Config, Request
@@ -113,7 +113,7 @@ def rehearse(
         args=tuple(request.args),
         others=tuple(other_options),
     )
-    with naming(os.fspath(app)):
+    with naming(os.fspath(app)), failures.blanking_what_is_stored(command):
         rehearsal = running.Rehearsal(programs.prepared(request, command), command, progress)
         log = rehearsal.log(launch)
     if advise and (further := rehearsal.way_past_the_data(log)):

@@ -6,6 +6,7 @@ import sys
 from absl.testing import absltest, parameterized
 
 import fedcount
+from fedcount._rehearsal import failures
 from tests.support import base
 
 SIMULATION = "import flwr as fl\nopen('ran', 'w')\nfl.simulation.start_simulation()"
@@ -113,6 +114,12 @@ class ProgramsTest(base.TestCase):
         self.write("main.py", SIMULATION), self.write("bad.ipynb", "{")
         self.write("app/pyproject.toml", APP), self.write("empty/notes.txt", "")
         self.assert_refused(message, "rehearse", *arguments)
+
+    def test_a_refusal_that_quotes_an_argument_is_stored_without_it(self):
+        self.write("main.py", SIMULATION)
+        with self.assertRaisesRegex(fedcount.FedcountError, "s3cr3t") as raised:
+            fedcount.rehearse("main.py", client="main.py --key s3cr3t 'open")
+        self.assertIn("--key <--key>", failures.storable(raised.exception))
 
     def test_an_interpreter_that_is_too_old_or_has_no_flower(self):
         self.write("main.py", SIMULATION)
