@@ -39,6 +39,9 @@ class Inventory(Displayed, Sequence[Tensor]):
 
     Totals are ints. Where `exact` is false they leave out what is unknown, and so are
     lower bounds.
+
+    Attributes:
+      warnings: What the figures assume or leave out.
     """
 
     _tensors: tuple[Tensor, ...]
