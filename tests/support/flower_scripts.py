@@ -89,14 +89,16 @@ class TestCase(base.TestCase):
                 with self.subTest(name, data=data):
                     loaders = [case["loader"]] if "loader" in case and not data else []
                     run = self.rehearse(case["target"], data=data, loaders=loaders, **options)
-                    self._assert_is(case, run)
+                    # Up to 1.6, the number of examples decides whether an average widens.
+                    self._assert_is(case, run, must_be_exact=data or release > (1, 6))
                     self.assertEqual(self.listing(), before)
 
-    def _assert_is(self, case, run):
+    def _assert_is(self, case, run, must_be_exact):
         total = run.to_dict()["total"]
         self.assertEqual((run.clients, run.rounds), (case["clients"], case["rounds"]))
         for direction, figures in total.items():
-            self.assertEqual((figures["parameters"], figures["exact"]), (case[direction], True))
+            self.assertEqual(figures["parameters"], case[direction])
+            self.assertTrue(figures["exact"] or not must_be_exact)
             self.assertEqual(figures["bytes"], case.get(f"{direction}_bytes", figures["bytes"]))
             if run.data and "socket" in case:
                 real = case["socket"][direction]
