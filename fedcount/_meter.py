@@ -76,9 +76,10 @@ class Meter:
           round: Any label. Rounds are numbered from 1, in the order in which they first come.
           client: Any label. Clients are numbered likewise, from 0.
           name: The kind of message. Each of its tensors' paths starts with this.
-          bits: The width at which the floating-point tensors are really sent, or the others if
-            it has none. It may be a fraction, or "entropy" for that of each tensor's own values.
-            It changes `packed_bytes`, which tables and limits then use.
+          bits: The width at which the floating-point tensors are really sent, or the integers if
+            it has no floats or only a quantizer's scales. It may be a fraction, or "entropy" for
+            that of each tensor's own values. It changes `packed_bytes`, which tables and limits
+            then use.
           sparse: Count each dense tensor as its nonzero values, and their places. A place is an
             int32 with `True`, and ⌈log₂ n⌉ bits with "packed". "bitmask" has a bit an element.
 

@@ -149,8 +149,8 @@ def _differing(
 ) -> tuple[_Sighting, _Sighting] | None:
     """Returns two sightings whose difference can't be put down to their clients, if there are.
 
-    A size that is new in a round is put down to its client only where something else stayed: a
-    client that is seen both before that round and from it on, or else all the sizes before it.
+    A size that is new in a round is put down to its client only if another client stayed as it
+    was, being seen both before that round and from it on.
     """
     first_of: dict[int, _Sighting] = {}
     last_round_of: dict[int | None, int] = {}
@@ -166,11 +166,8 @@ def _differing(
         sightings = list(group)
         sizes = {size(one.tensor): one for one in sightings}
         new = [one for key, one in sizes.items() if key not in sizes_before]
-        gone = [one for key, one in sizes_before.items() if key not in sizes]
-        if new and sizes_before and new[0].client is None:
-            return (gone or list(sizes_before.values()))[-1], new[0]
-        if new and gone and bridged_to < number:
-            return gone[-1], new[0]
+        if new and sizes_before and (new[0].client is None or bridged_to < number):
+            return list(sizes_before.values())[-1], new[0]
         sizes_before |= sizes
         bridged_to = max(bridged_to, *(last_round_of.get(one.client, 0) for one in sightings))
     return None

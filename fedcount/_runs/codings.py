@@ -5,7 +5,7 @@ import math
 from typing import Any, Literal
 
 from fedcount._core import assumptions, dtypes, widths
-from fedcount._core.errors import FedcountError, WrongKindError, excerpt
+from fedcount._core.errors import FedcountError, WrongKindError, excerpt, some
 from fedcount._core.inventory import Inventory
 from fedcount._core.shapes import shape_of
 from fedcount._core.tensor import Shape, Tensor, as_width, changed, whole_bytes, with_recorded_size
@@ -18,6 +18,11 @@ Sparse = bool | Literal["bitmask", "packed"]
 
 # What reading the values of an array that has none raises, such as one on the meta device.
 _NO_VALUES = (RuntimeError, TypeError, ValueError)
+# No sparse value has more indices than this, and a quantizer's scale serves more codes.
+_MOST_INDICES = 8
+# Where a value's entropy is within this many bits of the most that there can be, most are unique.
+_NEARLY_UNIQUE = 1
+_FEWEST_TO_TELL = 64
 
 
 def tensors_of(message: object, name: str, bits: Any, coding: Any) -> Inventory:
@@ -35,6 +40,11 @@ def tensors_of(message: object, name: str, bits: Any, coding: Any) -> Inventory:
     parts = [part for live in listed for part in _parts(live, coding)]
     if bits == "entropy":
         tensors = list(map(_at_its_entropy, parts))
+        if unique := [f"{name}/{t.path}" for t in tensors if _is_nearly_unique(t)]:
+            warnings.append(
+                f"most values of {some(unique, 3)} come only once, so a code's table would be as"
+                " large as they are, and their entropy leaves it out; quantize them first"
+            )
     else:
         tensors = _at_width([part.tensor for part in parts], bits)
     if unknown := [changed(t, path=f"{name}/{t.path}") for t in tensors if t.bytes is None]:
@@ -99,18 +109,27 @@ def _places(whole: Tensor, dense: Shape, count: int | None, coding: Sparse) -> T
 
 
 def _at_width(tensors: list[Tensor], bits: float | None) -> list[Tensor]:
-    """Gives `bits` to the floating-point tensors, or else to the integers and booleans.
-
-    Integers beside floats are indices and counters. Metrics and the like keep their width too.
-    """
+    """Gives `bits` to the tensors that hold the values. Metrics and the like keep their width."""
     if bits is None:
         return tensors
     kinds = [None if t.role == "state" else dtypes.kind(t.dtype) for t in tensors]
-    narrowed = ("float",) if "float" in kinds else ("int", "bool")
+    floats = [t for t, kind in zip(tensors, kinds, strict=True) if kind == "float"]
+    integers = [t for t, kind in zip(tensors, kinds, strict=True) if kind == "int"]
+    narrowed: tuple[str, ...] = ("float",)
+    if not floats:
+        narrowed = ("int", "bool")
+    elif _are_quantized(integers, floats, bits):
+        narrowed = ("int",)
     return [
         widths.with_declared_width(tensor, bits) if kind in narrowed else tensor
         for tensor, kind in zip(tensors, kinds, strict=True)
     ]
+
+
+def _are_quantized(integers: list[Tensor], floats: list[Tensor], bits: float) -> bool:
+    """Whether the integers are a quantizer's codes beside its scales, and no indices or counters."""
+    codes = sum(t.elements or 0 for t in integers if (t.bits or 0) >= bits)
+    return codes > _MOST_INDICES * sum(t.elements or 0 for t in floats) > 0
 
 
 def _at_its_entropy(part: _Part) -> Tensor:
@@ -131,6 +150,13 @@ def _at_its_entropy(part: _Part) -> Tensor:
     # Where weights are packed, there are more elements than stored values.
     total_bits = float(np.sum(counts * np.log2(values.size / counts)))
     return widths.with_declared_width(tensor, total_bits / tensor.elements)
+
+
+def _is_nearly_unique(tensor: Tensor) -> bool:
+    """Whether a tensor's entropy, which is its width, shows that few of its values repeat."""
+    if tensor.role == "state" or (tensor.elements or 0) < _FEWEST_TO_TELL:
+        return False
+    return (tensor.bits or 0) > math.log2(tensor.elements or 1) - _NEARLY_UNIQUE
 
 
 def _as_numpy(array: Any) -> Any:

@@ -76,6 +76,7 @@ class SteadinessTest(parameterized.TestCase):
         ("comes_back", ups({0: 5}, {0: 6}, {0: 5}), None, r"int8\[6\] in round 2"),
         ("clients_swap", ups({0: 5, 1: 7}, {0: 7, 1: 5}), None, "train/arrays/w"),
         ("grows_under_sampling", ups({0: 5, 1: 5}, {2: 9, 3: 9}), None, "for other clients"),
+        ("one_of_each_sample_grows", ups({0: 5, 1: 5}, {2: 5, 3: 9}), None, "for other clients"),
         ("in_steps", ups({0: 5}, {0: 5}, {1: 9}, {1: 9}), None, "in round 3, for other"),
         ("opens_heavier", ups({0: 5}, {0: 5}), 80, r"down .* int8\[80\] at the start of round 3"),
         ("opens_lighter", ups({0: 5}, {0: 5}), 4, r"int8\[4\] at the start"),

@@ -29,10 +29,18 @@ class CodingsTest(parameterized.TestCase):
         up = sent(UPDATE, bits=1.58)
         self.assertEqual((up.bytes, up.packed_bytes), (4000, math.ceil(1580 / 8)))
 
-    def test_bits_go_to_integers_only_where_there_is_no_float(self):
+    def test_bits_go_to_integers_that_are_the_values(self):
         signs = np.ones(800, "int8")
         self.assertEqual(sent((signs, 0.5), bits=1).packed_bytes, 100 + 8)
         self.assertEqual(sent((signs, UPDATE), bits=1).packed_bytes, 800 + 125)
+        scales = np.ones(25, "float32")
+        self.assertEqual(sent((signs, scales), bits=2).packed_bytes, 200 + 100)
+        self.assertEqual(sent((signs, scales), bits=16).packed_bytes, 800 + 50)
+
+    def test_the_entropy_of_values_that_are_not_quantized_is_warned_of(self):
+        meter = fedcount.Meter()
+        meter.up({"raw": np.arange(100.0), "w": UPDATE}, round=0, client=0, bits="entropy")
+        self.assertRegex(meter.recorded.warnings[0], "^most values of train/raw come only once")
 
     def test_each_tensor_has_its_own_entropy(self):
         message = {"w": UPDATE, "signs": np.arange(80) % 2, "same": np.ones(9), "n": 1}
