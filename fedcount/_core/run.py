@@ -168,17 +168,16 @@ class Run(Displayed):
             return None
         opening = seen.opening if seen else ()
         names = functools.partial(round_text, self)
-        return run_steadiness.why_unsteady(self._rehearsed, opening, names)
+        return run_steadiness.why_unsteady(self._rehearsed, self.rehearsed_rounds, opening, names)
 
     @functools.cached_property
     def _spans(self) -> tuple[Span, ...]:
-        if not _repeats_a_round(self):
-            return self._rehearsed
-        last = self._rehearsed[-1]
-        if self._unsteady:
-            unknown = tuple((client, _UNKNOWN_ROUND) for client, _ in last.payloads)
-            return (*self._rehearsed, Span(last.last + 1, self.rounds, unknown))
-        return (*self._rehearsed[:-1], last._replace(last=self.rounds))
+        if is_projected(self) and self._unsteady:
+            unknown = tuple((client, _UNKNOWN_ROUND) for client, _ in self._rehearsed[-1].payloads)
+            return (*self._rehearsed, Span(self.rehearsed_rounds + 1, self.rounds, unknown))
+        if _repeats_a_round(self):
+            return (*self._rehearsed[:-1], self._rehearsed[-1]._replace(last=self.rounds))
+        return self._rehearsed
 
     @functools.cached_property
     def _basis(self) -> Basis:

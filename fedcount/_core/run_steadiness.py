@@ -57,22 +57,25 @@ class _Change(NamedTuple):
 
 
 def why_unsteady(
-    spans: Sequence[Span], opening: Sequence[Transfer], round_text: RoundText
+    spans: Sequence[Span], rounds: int, opening: Sequence[Transfer], round_text: RoundText
 ) -> str | None:
     """Returns what changed from round to round and what to do about it, or `None` if nothing did.
 
     Args:
-      spans: The rehearsed rounds.
+      spans: The rehearsed rounds that have messages.
+      rounds: How many were rehearsed.
       opening: The messages that were about to open the round after those.
       round_text: Names a round.
     """
     spans = [span for span in spans if span.first]
     if not spans:
         return None
-    slots = _by_slot(spans, opening)
+    slots = _by_slot(spans, opening, rounds + 1)
     changes = _changes(slots)
     if not changes:
-        return _other_messages(slots, spans, round_text)
+        # Those just before a span, and the last, show any that have no message.
+        edges = {number for span in spans for number in (span.first - 1, *_ends(span))}
+        return _other_messages(slots, sorted({1, rounds, *edges} - {0}), round_text)
     changes.sort(key=lambda change: -change.bytes)
     first, paths = changes[0], list(dict.fromkeys(change.path for change in changes))
     words = f"{first.path} {_in_words(first, round_text)}"
@@ -84,7 +87,7 @@ def why_unsteady(
     return f"{words}, so later rounds are unknown; {remedy}"
 
 
-def _by_slot(spans: Sequence[Span], opening: Sequence[Transfer]) -> _Slots:
+def _by_slot(spans: Sequence[Span], opening: Sequence[Transfer], next_round: int) -> _Slots:
     """Sorts the messages into their slots. The first and the last round of a span stand for it."""
     messages = {id(payload): dict(_messages(payload)) for payload in distinct_payloads(spans)}
     slots: _Slots = {}
@@ -94,7 +97,7 @@ def _by_slot(spans: Sequence[Span], opening: Sequence[Transfer]) -> _Slots:
                 slots.setdefault(slot, []).append((number, client, message))
     for transfer in opening:
         for slot, message in _messages(Payload((transfer,))):
-            slots.setdefault(slot, []).append((spans[-1].last + 1, None, message))
+            slots.setdefault(slot, []).append((next_round, None, message))
     return slots
 
 
@@ -206,9 +209,8 @@ def _only_widening(seen: Sequence[_Sighting], change: _Change) -> tuple[int, str
     return since, wide.dtype
 
 
-def _other_messages(slots: _Slots, spans: Sequence[Span], round_text: RoundText) -> str | None:
+def _other_messages(slots: _Slots, rounds: Sequence[int], round_text: RoundText) -> str | None:
     """Says which message isn't sent to as many clients in every round, if one isn't."""
-    rounds = [number for span in spans for number in _ends(span)]
     for (direction, *_), sent in slots.items():
         tensors = Inventory({path: t for *_, one in sent for path, t in one.items()}.values())
         if tensors.exact and not tensors.bytes:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from fedcount._core import assumptions, paths, units, widths
+from fedcount._core import assumptions, units, widths
 from fedcount._core import run as runs
 from fedcount._core.basis import DECLARED_WIDTH, PREDICTED, Basis
 from fedcount._core.errors import some
@@ -206,7 +206,7 @@ def _what_it_rests_on(run: Run) -> Iterator[str]:
         for _, tensors in runs.sent_tensors(run)
         if not tensors.exact
         for tensor in tensors
-        if tensor.bytes is None and not paths.is_unnamed(tensor)
+        if tensor.bytes is None and "*" not in tensor.path  # That stands for unnamed tensors.
     }
     hint = assumptions.hint(unknown.values())
     if hint and not any(hint in warning for warning in run.warnings):

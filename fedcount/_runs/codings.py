@@ -127,7 +127,7 @@ def _at_width(tensors: list[Tensor], bits: float | None) -> list[Tensor]:
 
 
 def _are_quantized(integers: list[Tensor], floats: list[Tensor], bits: float) -> bool:
-    """Whether the integers are a quantizer's codes beside its scales, and no indices or counters."""
+    """Whether the integers are a quantizer's codes beside its scales, and not indices."""
     codes = sum(t.elements or 0 for t in integers if (t.bits or 0) >= bits)
     return codes > _MOST_INDICES * sum(t.elements or 0 for t in floats) > 0
 

@@ -137,13 +137,6 @@ class Warned(NamedTuple):
     text: str
 
 
-class Noted(NamedTuple):
-    """What a run without data tells its caller, beside its messages."""
-
-    kind: str
-    text: str
-
-
 class Finished(NamedTuple):
     pass
 
@@ -190,7 +183,7 @@ class Refused(NamedTuple):
 End = Finished | Stopped | Failed | Refused
 _Metered = Sent | Named
 _Exchanged = ClientsMet | ClientsChosen | Planned | RoundsFound | Down | Up
-Event = _Exchanged | _Metered | Content | Scored | Warned | Noted | Note | End
+Event = _Exchanged | _Metered | Content | Scored | Warned | Note | End
 
 _BY_NAME = {kind.__name__: kind for kind in typing.get_args(Event)}
 # Python's start-up may print before the child takes stdout for itself.

@@ -52,7 +52,7 @@ class LogBuilder:
         self._names: dict[str, list[Hashable]] = {"round": [], "client": []}
         self._scores: dict[Hashable, Scores] = {}
         self._warned: list[str] = []
-        self._notes: list[events.Noted | Note] = []
+        self._notes: list[Note] = []
 
     @property
     def round(self) -> int:

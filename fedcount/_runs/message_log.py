@@ -2,13 +2,12 @@
 
 import dataclasses
 from collections.abc import Hashable
-from typing import Any
 
 from fedcount._core.inventory import Inventory
 from fedcount._core.payload import Direction
 from fedcount._core.provenance import ClientsFrom, Protection, Scores
 from fedcount._runs.events import Failed, Meaning, Stopped
-from fedcount._runs.prediction_events import Verdict
+from fedcount._runs.prediction_events import Note, Verdict
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -57,7 +56,7 @@ class MessageLog:
     failure: Failed | None = None
     complete: bool = True
     warnings: tuple[str, ...] = ()
-    notes: tuple[Any, ...] = ()
+    notes: tuple[Note, ...] = ()
     plans: tuple[int, ...] = ()
     clients_from: ClientsFrom | None = None
     metered: bool = False

@@ -9,7 +9,9 @@ from fedcount._core import run as runs
 from fedcount._core import run_options
 from fedcount._core.adjustments import Adjustments
 from fedcount._formats import reports
+from fedcount._runs import building, events
 from fedcount._runs.exchanges import Measured
+from fedcount._runs.message_log import MessageLog
 from tests.support.runs import exchange, played, run_of
 
 LENGTH = 100
@@ -118,6 +120,13 @@ class SteadinessTest(parameterized.TestCase):
         self.assertRegex(runs.why_unsteady(run), "evaluate/arrays/w goes down to 1 client .* 0 in")
         kept = run_options.applied(run, Adjustments.of(exclude="evaluate/*"))
         self.assertEqual((kept.total.up.bytes, kept.total.up.exact), (36, True))
+
+    @parameterized.parameters(([1, 3],), ([2, 3],), ([1, 2],))
+    def test_a_round_with_no_message(self, numbers):
+        sent = tuple(one for n in numbers for one in exchange(n, 0, "int8[4]", "int8[4]"))
+        run = building.build_run(MessageLog(sent, 1, events.Stopped(4)), rounds=9)
+        self.assertEqual((run.rehearsed_rounds, run.total.up.bytes), (3, 8))
+        self.assertFalse(run.total.up.exact)
 
     @parameterized.parameters((1003, True), (1500, False))
     def test_the_shares_of_a_secure_sum_vary_a_little(self, length, is_steady):
