@@ -155,6 +155,7 @@ class Comparison(Displayed):
             scored = self._scoring.to_dict()
             baseline = next(iter(self._curves.values()))
             for entry in entries:
+                entry["score"] = self._scoring.by_entry[entry["name"]].name
                 entry.update(comparison_entries.of_curve(self._curves[entry["name"]], baseline))
         if self._swept.trials:
             rows = in_order_of_trials(self, entries)

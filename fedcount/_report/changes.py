@@ -14,7 +14,8 @@ def table(comparison: Comparison, top: int | None) -> Table:
     basis = scale_of(comparison).basis
     changes = heaviest_first(comparison.changes, basis)
     if not changes:
-        return Table("", notes=["No tensor differs."])
+        where = " in the heaviest client's round" if runs_in(comparison) else ""
+        return Table("", notes=[f"No tensor differs{where}."])
     if len(runs_in(comparison)) == 1 and not any(c.before and c.after for c in changes):
         (run,) = runs_in(comparison).values()
         own = {(t.direction, tensor.path) for t in run.heaviest.transfers for tensor in t.tensors}

@@ -146,7 +146,8 @@ def _legend_label(name: str, curve: Curve, scoring: Scoring, unit: str | None) -
     """Writes an entry's name, with its cost to the target if there is one."""
     if scoring.target is None or curve.best is None:
         return charts.label(name, _LEGEND_CHARACTERS)
-    outcome = f"never (best {scoring.target.written(curve.best)})"
+    missed = f"not by round {curve.points[-1].round:,}" if curve.is_cut_short else "never"
+    outcome = f"{missed} (best {scoring.target.written(curve.best)})"
     if curve.reached:
         outcome = f"{amounts.size(curve.cost, unit)} {unit or ''}".strip() + " to target"
     return charts.label(f"{name}: {outcome}", _LEGEND_CHARACTERS)

@@ -184,12 +184,16 @@ def _bits_per_parameter(cell: Cell) -> str:
 
 
 def _rounds_to_target(cell: Cell) -> str:
-    reached = cell.curve.reached
-    return units.count(reached.round) if reached else "never"
+    curve = cell.curve
+    if curve.reached:
+        return units.count(curve.reached.round)
+    return f"> {curve.points[-1].round:,}" if curve.is_cut_short else "never"
 
 
 def _run_to_target(cell: Cell) -> str:
-    return amounts.size(cell.curve.cost, cell.unit) if cell.curve.reached else "never"
+    if cell.curve.reached or cell.curve.is_cut_short:
+        return amounts.size(cell.curve.cost, cell.unit)
+    return "never"
 
 
 def _run_to_target_ratio(cell: Cell) -> str:

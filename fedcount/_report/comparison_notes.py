@@ -47,10 +47,19 @@ def footnotes(comparison: Comparison) -> list[Footnote]:
             if paths:
                 listing = some(list(dict.fromkeys(paths)), 3)
                 remarks.append((name, f"The figures of {{}} rest on assumed {what} of {listing}."))
-    notes = list(_joined(comparison, remarks))
+    notes = list(_joined(comparison, [*remarks, *_score_remarks(comparison)]))
     if scale_of(comparison).basis is Basis.PACKED:
         notes.insert(0, "Sizes are packed bytes." if comparison.packed else DECLARED_WIDTH)
     return list(map(Footnote, notes))
+
+
+def _score_remarks(comparison: Comparison) -> Iterator[_Remark]:
+    """Names each entry's score, where that isn't what the table and the chart call it."""
+    if scoring := asked_scoring(comparison):
+        for name, scores in scoring.by_entry.items():
+            column = score_names.score_in(scores.name or "", name)
+            if column and score_names.words(column) != score_names.words(scoring.name):
+                yield name, f"The score of {{}} is {column}."
 
 
 def _has_assumed_size(one: Assumption) -> bool:
@@ -135,12 +144,10 @@ def _target_remarks(comparison: Comparison) -> Iterator[_Remark]:
     scoring = asked_scoring(comparison)
     assert scoring and scoring.target
     for name, curve in curves_of(comparison).items():
-        column = score_names.score_in(scoring.by_entry[name].name or "", name)
-        if column and score_names.words(column) != score_names.words(scoring.name):
-            yield name, f"The score of {{}} is {column}."
         if curve.reached is None and curve.best is not None:
             best = scoring.target.written(curve.best)
-            yield name, Footnote(f"The best score of {{}} is {best}, short of the target.")
+            until = f"by round {curve.points[-1].round:,}"
+            yield name, Footnote(f"The best score of {{}} is {best} {until}, short of the target.")
         elif curve.cost is None:
             yield name, "The bytes of {} to the target need the number of clients."
         elif curve.cost.projected:

@@ -42,11 +42,15 @@ class Point(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """An entry's points in order. With a target, also its `best` score and where it `reached`."""
+    """An entry's points in order. With a target, also its `best` score and where it `reached`.
+
+    `is_cut_short` says that later rounds never ran, so that they might have reached the target.
+    """
 
     points: list[Point]
     reached: Point | None = None
     best: float | None = None
+    is_cut_short: bool = False
 
     @property
     def cost(self) -> Figure | None:
@@ -62,7 +66,7 @@ def curve_of(value: Sender, scores: Scores, target: Target | None, scale: Scale)
     if target is None:
         return Curve(points)
     reached = next((point for point in points if target.is_reached_by(point.score)), None)
-    return Curve(points, reached, target.best_of(scores.by_round.values()))
+    return Curve(points, reached, target.best_of(scores.by_round.values()), scores.is_cut_short)
 
 
 def _cumulative(

@@ -25,12 +25,16 @@ class Scores(NamedTuple):
       counted_from_0: The log's column of rounds, if it starts at 0 and nothing says whether that
         is the first round or the state before it.
       warnings: What was taken for granted in reading it.
+      is_numbered: Whether the rounds are known to be numbered from 1, and are no loop's own labels.
+      is_cut_short: Whether they are a rehearsal's own, whose later rounds never ran.
     """
 
     name: str | None
     by_round: dict[int, float]
     counted_from_0: str | None = None
     warnings: tuple[str, ...] = ()
+    is_numbered: bool = False
+    is_cut_short: bool = False
 
 
 def read(path: Path, score: str | None, round_column: str | None, entry: str) -> Scores:
@@ -235,7 +239,7 @@ def _by_round(
 
 def _shifted(scores: Scores, offset: int) -> Scores:
     shifted = {number + offset: score for number, score in scores.by_round.items()}
-    return scores._replace(by_round=shifted)
+    return scores._replace(by_round=shifted, is_numbered=True)
 
 
 def _by_epoch(scores: Scores, sheet: Sheet, at: int) -> Scores:

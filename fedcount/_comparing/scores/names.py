@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from fedcount._core.errors import FedcountError, excerpt, some
 
 _MOST_LISTED = 40
+_STEM_LETTERS = 3
 
 
 class Counter(enum.IntEnum):
@@ -64,14 +65,26 @@ def scores_matching(wanted: str | None, names: Sequence[str], entry: str) -> lis
     if wanted is not None and (found := equal_to(wanted, names)):
         return found
     possible = list(filter(may_be_score, names))
-    found = possible
-    if wanted is not None:
-        found = [name for name in possible if words(name).endswith(f" {words(wanted)}")]
+    found = possible if wanted is None else _ending_in(wanted, possible)
     if not found:
         return equal_to(entry, possible) or [name for name in possible if words(name) in _UNNAMED]
     # wandb's export heads a column "RUN - SCORE".
     own = [name for name in found if words(name.rsplit(" - ", 1)[0]) == words(entry)]
-    return own or found
+    same = [name for name in own if wanted and words(name.rsplit(" - ", 1)[-1]) == words(wanted)]
+    return same or own or found
+
+
+def _ending_in(wanted: str, names: Sequence[str]) -> list[str]:
+    """Returns the names that end in `wanted`, and if there are any, the others with its stem.
+
+    So "top5_accuracy" is not taken for "accuracy" where there is an "acc" too.
+    """
+    ending = words(wanted)
+    if not any(words(name).endswith(f" {ending}") for name in names):
+        return []
+    stem = ending.rpartition(" ")[2][:_STEM_LETTERS]
+    is_alike = re.compile(rf"\b{re.escape(stem)}").search
+    return [name for name in names if is_alike(words(name))]
 
 
 def score_in(column: str, entry: str) -> str:

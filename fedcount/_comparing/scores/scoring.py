@@ -59,9 +59,11 @@ class Request(NamedTuple):
             with naming(name):
                 found = self.given.get(name) or _own(value, self.score.get(name), name)
                 length = value.rounds if isinstance(value, Run) else rounds
+                if isinstance(value, Run) and not found.is_numbered:
+                    found = _by_number(found, value.round_names)
                 found = _with_round_0_settled(found, length)
                 _check_end(found, value, length)
-            by_entry[name] = _with_target_checked(found, self.target)
+                by_entry[name] = _with_target_checked(found, self.target)
         return Scoring(by_entry, _common_name(by_entry, self.score), self.target)
 
 
@@ -182,13 +184,37 @@ def _own(value: Compared, wanted: str | None, entry: str) -> Scores:
         )
     found = list(scores)
     name = names.chosen_score(wanted, found, entry, f"its scores are {names.listed(found)}")
-    return Scores(name, scores[name])
+    is_cut_short = isinstance(value, Run) and (
+        value.stopped or runs.is_projected(value) or not value.complete
+    )
+    return Scores(name, scores[name], is_numbered=True, is_cut_short=is_cut_short)
+
+
+def _by_number(scores: Scores, labels: Sequence[object]) -> Scores:
+    """Renumbers scores that are given by a `Meter`'s own labels of rounds, such as 5, 10 and 15."""
+    numbers: dict[object, int] = {0: 0}
+    numbers.update((label, number) for number, label in enumerate(labels, 1))
+    if not all(key in numbers for key in scores.by_round):
+        return scores
+    by_round = {numbers[key]: score for key, score in scores.by_round.items()}
+    if by_round.keys() == scores.by_round.keys():
+        return scores
+    # Numbers from 1 are nearly all among labels from 0 too, so there a match shows nothing.
+    if labels[0] == 0 and labels[-1] == len(labels) - 1:
+        warning = (
+            "its Meter's rounds are labelled from 0, but a score that is given at r is taken to"
+            " come after r rounds; if the scores have those labels, add 1 to each, as round_column"
+            " does with NAME+1"
+        )
+        return scores._replace(warnings=(*scores.warnings, warning))
+    return scores._replace(by_round=_finite(by_round), counted_from_0=None, is_numbered=True)
 
 
 def _with_round_0_settled(scores: Scores, length: int | None) -> Scores:
     """Takes a log's 0 for the state before training, unless the run's length speaks against it."""
     column, last = scores.counted_from_0, max(scores.by_round)
-    if scores.name is None and 0 in scores.by_round and last + 1 == length:
+    is_from_0 = 0 in scores.by_round and last + 1 == length
+    if is_from_0 and scores.name is None and not (scores.is_numbered or scores.warnings):
         warning = (
             f"its scores go from round 0 to {last:,} and the run has {last + 1:,}; a score at 0 is"
             " taken to come before any round, so give the first round's score at 1"
@@ -226,27 +252,34 @@ def _check_end(scores: Scores, value: Compared, length: int | None) -> None:
 
 
 def _with_target_checked(scores: Scores, target: Target | None) -> Scores:
-    """Warns of a target that is met from the start, which is usually meant another way."""
+    """Doubts a target that is met from the start, which is usually meant another way."""
     first = next(iter(scores.by_round.values()))
-    if target is None or len(scores.by_round) == 1 or not target.is_reached_by(first):
+    if target is None or not target.is_reached_by(first):
         return scores
-    warning = (
+    doubt = (
         f"its first score, {target.written(first)}, is {target.in_words()} already; a target is"
         ' in the unit of the scores, and one for a loss is written as "<=0.3"'
     )
-    return scores._replace(warnings=(*scores.warnings, warning))
+    # A share can't be above 1, so these are percentages or losses.
+    if 0 < target.value < 1 < first:
+        raise FedcountError(doubt)
+    has_later_scores = len(scores.by_round) > 1
+    return scores._replace(warnings=(*scores.warnings, doubt)) if has_later_scores else scores
 
 
 def _common_name(by_entry: Mapping[str, Scores], wanted: Mapping[str, str]) -> str:
     """Returns what the scores are called together. Unless the user chose, they must be alike."""
-    if len(wanted) == len(by_entry) and len(set(wanted.values())) == 1:
-        return next(iter(wanted.values()))
     found = {
         entry: name
         for entry, scores in by_entry.items()
         if (name := names.score_in(scores.name or wanted.get(entry, ""), entry))
     }
-    if len({names.words(name) for name in found.values()}) <= 1:
+    are_alike = len({names.words(name) for name in found.values()}) <= 1
+    if are_alike and len(found) == len(by_entry):
+        return next(iter(found.values()))
+    if len(wanted) == len(by_entry) and len(set(wanted.values())) == 1:
+        return next(iter(wanted.values()))
+    if are_alike:
         return next(iter(found.values()), "score")
     if not wanted:
         raise FedcountError(

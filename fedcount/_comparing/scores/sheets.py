@@ -69,10 +69,12 @@ def find(text: str, is_round_column: Callable[[str], bool]) -> Sheet:
     like that too, so one that has a number below a column of rounds comes first.
     """
 
-    def likelihood(candidate: _Candidate) -> tuple[bool, bool, int]:
+    def likelihood(candidate: _Candidate) -> tuple[bool, bool, bool, int]:
         pairs = zip(candidate.sheet.columns, candidate.numbers, strict=False)
         has_round = any(numerals.is_number(cell) and is_round_column(name) for name, cell in pairs)
-        return has_round, candidate.is_right_above, len(candidate.sheet.header)
+        header = candidate.sheet.header
+        has_only_names = not any(map(numerals.is_number, header))
+        return has_round, has_only_names, candidate.is_right_above, len(header)
 
     if not text.strip():
         raise FedcountError("the log is empty")

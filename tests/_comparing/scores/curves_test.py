@@ -91,8 +91,8 @@ class TargetTest(TestCase):
 
     def test_a_method_that_never_gets_there(self):
         compared = self.compared({1: 0.3, 2: 0.89996, 3: float("nan")})
-        self.assertRegex(str(compared), r"never +never +-\n\nThe best score of half is 0.89996,")
-        self.assertRegex(compared.to_latex(), r"(?m)^\\multicolumn.* of half is 0.89996,")
+        self.assertRegex(str(compared), r"never +never +-\n\nThe best score of half is 0.89996 by")
+        self.assertRegex(compared.to_latex(), r"(?m)^\\multicolumn.* of half is 0.89996 by round 2")
         self.assertIn("half: never (best 0.89996)", texts(compared.plot()))
         self.assert_holds(
             compared.to_dict()["entries"][1], {"to_target": None, "best_score": 0.89996}
@@ -109,8 +109,18 @@ class TargetTest(TestCase):
         self.assertEqual((found["rounds"], found["both"]), (rounds, rounds * 9000))
 
     def test_a_target_that_is_met_from_the_start_is_doubted(self):
-        (warning,) = self.compared({1: 41.0, 2: 92.0}).to_dict()["warnings"]
-        self.assertStartsWith(warning, "half: its first score, 41, is ≥ 0.9 already")
+        (warning,) = self.compared({1: 0.95, 2: 0.2}).to_dict()["warnings"]
+        self.assertStartsWith(warning, "half: its first score, 0.95, is ≥ 0.9 already")
+        with self.assertRaisesRegex(fedcount.FedcountError, "half: its first score, 41, is"):
+            self.compared({1: 41.0, 2: 92.0})
+
+    def test_the_column_that_was_used_is_named(self):
+        self.log("a.csv", FAST, "round,train/accuracy")
+        compared = self.compared(scores={"full": "a.csv", "half": "a.csv"}, score="accuracy")
+        self.assertIn("until train/accuracy ≥", str(compared))
+        compared = self.compared(scores={"full": "a.csv", "half": SLOW}, score="accuracy")
+        self.assertIn("The score of full is train/accuracy.", texts(compared.plot()))
+        self.assertEqual(compared.to_dict()["entries"][0]["score"], "train/accuracy")
 
     def test_without_clients_the_bytes_are_unknown(self):
         compared = self.compared(clients=None)
@@ -195,6 +205,26 @@ class RunsTest(TestCase):
         self.assertEqual([one["predicted"] for one in compared.to_dict()["entries"]], [False, True])
         with self.assertRaisesRegex(fedcount.FedcountError, "without data has no scores"):
             fedcount.compare({"b": run, "c": run}, target=0.9)
+
+    @parameterized.parameters(
+        (range(5, 105, 5), {0: 0.1, 5: 0.3, 15: 0.9}, 3, 0),
+        (range(5, 105, 5), {1: 0.3, 15: 0.9}, 15, 0),
+        (range(10), {2: 0.3, 7: 0.9}, 7, 1),
+        (range(10), {2: 0.3, 10: 0.9}, 10, 0),
+    )
+    def test_scores_by_a_meters_own_labels(self, labels, scores, rounds, warnings):
+        meter = fedcount.Meter()
+        for label in labels:
+            meter.up(b"1", round=label, client=0)
+        runs = {"a": meter.recorded, "b": meter.recorded}
+        report = fedcount.compare(runs, scores=dict.fromkeys(runs, scores), target=0.9).to_dict()
+        self.assertEqual(report["entries"][0]["to_target"]["both"], rounds)
+        self.assertLen(report["warnings"], 2 * warnings)
+
+    def test_a_run_that_was_stopped_may_yet_get_there(self):
+        run = metered(1, [{"accuracy": 0.4}, {"accuracy": 0.5}])
+        runs = {"whole": run, "stopped": dataclasses.replace(run, stopped=True)}
+        self.assertRegex(str(fedcount.compare(runs, target=0.9)), r"never +never +-\n.* > 2 +\? +-")
 
     def test_own_scores_serve_where_none_are_given(self):
         scores = [{"accuracy": 0.5, "loss": 2}, {"accuracy": 0.9, "loss": 1}]

@@ -76,6 +76,8 @@ class LogsTest(base.TestCase):
     @parameterized.parameters(
         ("round,acc,loss\n1,0.5,2\n", None, "score is in doubt.* are 'round', 'acc', 'loss'$"),
         ("round,train/acc,eval/acc\n1,0.5,0.4\n", "acc", "may be 'train/acc', 'eval/acc'"),
+        ("round,top5_accuracy,acc\n1,0.9,0.4\n", "accuracy", "may be 'top5_accuracy', 'acc'"),
+        ("sep=;\nRunde;Acc\n1;0,5\n2;0,9\n", None, "the columns are 'Runde', 'Acc'$"),
         ("round,loss\n1,0.5\n", "acc", "no score 'acc'.* are 'round', 'loss'$"),
         (",acc\n1,0.5\n", None, "no column counts rounds.* are 'column 1', 'acc'$"),
         ("round,key,acc\n1,2,0.5\n", None, "rounds is in doubt.* are 'round', 'key', 'acc'$"),
