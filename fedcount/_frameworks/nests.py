@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import enum
 import inspect
+import sys
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from pathlib import PurePath
@@ -155,7 +156,13 @@ class Nest:
         tensors, of_shards = sharding.without_empty_shares(tensors)
         if not self.is_message and (cause := sharding.why_experts_are_missing(tensors)):
             self.missing.append(cause)
-        evidence = Evidence(self._values, self._settings, self.is_module, self.is_message)
+        evidence = Evidence(
+            self._values,
+            self._settings,
+            is_state_dict=self.is_module,
+            is_message=self.is_message,
+            has_bitsandbytes="bitsandbytes" in sys.modules,
+        )
         tensors, of_packing = packing.counted(tensors, evidence)
         self.warnings += of_shards + of_packing
         return tensors

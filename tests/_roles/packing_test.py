@@ -89,6 +89,8 @@ class PackingTest(base.TestCase):
         ("int8_under_a_narrower_width", INT8, {"quant_algo": "W4A16", "activations": "int8"}),
         ("two_channels_to_a_byte", TWO_CHANNELS_A_BYTE, None),
         ("flat", {"weight": ([8192], "u1")}, {"quant_method": "new"}),
+        ("flat_under_any_key", {"packed": ([8192], "u1")}, {"quant_method": "new"}),
+        ("aqlm", {"codes": ([64, 8, 2], "i1"), "codebooks": ([2, 256, 8], "f2")}, None),
         ("in_64_bits", {"weight": ([64, 16], "i8")}, {"quant_method": "new"}),
         ("a_bad_shape", {"weight_packed": ([64, 32], "i4"), "weight_shape": ([2], "i8")}, None),
     )
@@ -120,6 +122,7 @@ class PackingTest(base.TestCase):
         ("config.json", {"quantization_config": {"quant_method": "new"}}, False),
         ("config.json", {"quantization": "int4"}, False),
         ("config.json", {"text_config": {"load_in_4bit": True}}, False),
+        ("config.json", {"a_config": {"text_config": {"quantization_bit": 4}}}, False),
         ("hf_quant_config.json", {"quantization": {"quant_algo": "W4A16"}}, False),
         ("config.json", {"quantization_bit": 0, "quantization_config": None}, True),
         ("config.json", {"num_quantizers": 8, "use_quant_conv": True}, True),
@@ -132,8 +135,23 @@ class PackingTest(base.TestCase):
         self.assertEqual(
             any("says that the model is quan" in w for w in held.warnings), not is_exact
         )
-        np.savez("lora.npz", **arrays({"lora_A": ([8, INPUTS], "f2")}))
+        adapter = {"lora_A": ([8, INPUTS], "f2")}
+        np.savez("lora.npz", **arrays(adapter))
         self.assertTrue(fedcount.read("lora.npz").exact)
+        np.savez("both.npz", **arrays(adapter | {"weight": ([OUTPUTS, INPUTS], "f2")}))
+        self.assertEqual(fedcount.read("both.npz").exact, is_exact)
+
+    def test_a_config_that_can_not_be_read_leaves_only_integers_in_doubt(self):
+        self.write("config.json", '{"quantization_config": {"bits": 4')
+        held = self.read(INT8)
+        self.assertEqual((held.parameters, held.exact), (OUTPUTS, False))
+        self.assertIn("config.json can't be read", held.warnings[-1])
+        held = self.read({"weight": ([OUTPUTS, INPUTS], "f2")})
+        self.assertEqual((held.exact, held.warnings), (True, ()))
+
+    def test_many_columns_that_nothing_explains_may_be_packed(self):
+        nest = {f"{at}.weight": np.ones([1024, 1], "f2") for at in range(3)}
+        self.assertFalse(fedcount.describe(nest).exact)
 
     @parameterized.product(
         layout=["bitsandbytes", "compressed-tensors", "gptq"],
@@ -171,7 +189,9 @@ class PackingTest(base.TestCase):
         ("one_input", {"a.weight": [64, 1], "a.bias": [64]}, "f2"),
         ("a_bias_for_each_item", {"bias.weight": [800, 1], "items.weight": [800, 16]}, "f2"),
         ("a_linear_model", {"0": [784, 1], "1": [1]}, "f2"),
-        ("a_linear_model_with_no_bias", {"table.weight": [1000, 1]}, "f4"),
+        ("a_linear_model_with_no_bias", {"table.weight": [1024, 1]}, "f2"),
+        ("wide_and_deep", {"wide.weight": [1024, 1], "deep.weight": [8, 10]}, "f4"),
+        ("two_vectors", {"0": [32, 1], "1": [64, 1]}, "f4"),
     )
     def test_a_true_column_is_whole(self, shapes, dtype):
         nest = {key: np.ones(shape, dtype) for key, shape in shapes.items()}

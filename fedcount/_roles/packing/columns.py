@@ -14,6 +14,7 @@ from fedcount._roles.packing.weights import Evidence, sizes
 # A parametrized weight is "original", and one in a list has a number.
 _KEY = re.compile(r"(?:.*[./])?(weight|original|\d+)")
 _BLOCK_BYTES = 32  # Of 64 weights. A real layer is a whole number of them.
+_MOST_ORDINARY = 2
 
 
 def doubtful(tensors: Sequence[Tensor], evidence: Evidence) -> set[str]:
@@ -30,10 +31,9 @@ def doubtful(tensors: Sequence[Tensor], evidence: Evidence) -> set[str]:
     others = [sizes(t) for t in tensors if t.role == "model" and sizes(t)[1:] != (1,)]
     lengths = {size for shape in others for size in shape}
     unexplained = [t for t in floats if sizes(t)[0] not in lengths and (1,) not in others]
-    # A linear model is one column of 32 bits and no more.
-    if len(unexplained) == 1 and not others and (dtypes.BITS[unexplained[0].dtype] or 0) >= 32:
-        return of_bytes
-    return of_bytes | {t.path for t in unexplained}
+    # An ordinary model may have a few, such as a linear part's, but hardly in bfloat16.
+    is_ordinary = len(unexplained) <= _MOST_ORDINARY and not evidence.has_bitsandbytes
+    return of_bytes | {t.path for t in unexplained if t.dtype == "bfloat16" or not is_ordinary}
 
 
 def _key(tensor: Tensor) -> str | None:

@@ -13,12 +13,15 @@ _DECLARATIONS = (
 
 
 def settings_in(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the quantization that a config declares, or that of a part such as `text_config`.
+    """Returns the quantization that a config declares, or any part such as `text_config`.
 
     The result is empty only if it declares none.
     """
-    parts = [part for key, part in config.items() if key.endswith("_config")]
-    for holder in (one for one in (config, *parts) if isinstance(one, Mapping)):
+    holders = [config]
+    for holder in holders:
+        holders += [
+            v for k, v in holder.items() if k.endswith("_config") and isinstance(v, Mapping)
+        ]
         declared = {key: holder[key] for key in _DECLARATIONS if holder.get(key)}
         for found in declared.values():
             if isinstance(found, Mapping):

@@ -159,8 +159,15 @@ def unknown(weight: Weight) -> Original:
 
 
 def _unknown_if_quantized(weight: Weight) -> Original | None:
-    is_weight = "weight" in weight.stem or (weight.tensor.role != "buffer" and weight.shape[1:])
-    return unknown(weight) if is_weight and (weight.own_parts or weight.settings) else None
+    """Claims the integers that no other row did, if a scale or the settings show a quantizer."""
+    is_model = weight.tensor.role != "buffer" and weight.stem != "bias"
+    is_weight = bool(weight.shape) and (is_model or "weight" in weight.stem)
+    has_scales = len(weight.shape) > 1 and weight.own_parts
+    return unknown(weight) if is_weight and (has_scales or weight.settings) else None
+
+
+def _unknown_if_coded(weight: Weight) -> Original | None:
+    return unknown(weight) if weight.part("codebooks", "codebook", "{}_codebook") else None
 
 
 def _unknown_if_masked(weight: Weight) -> Original | None:
@@ -194,6 +201,9 @@ LAYOUTS = (
     Layout("unknown, by its key", r"(q_?weight|W_q|trellis|_data\._data)", _INTEGERS, unknown),
     Layout("unknown, by its ending", r"(.*weight)_(?:packed|qdata)", _INTEGERS, unknown),
     Layout("unknown, with its zeros left out", r"(compressed)", r".+", _unknown_if_masked),
+    Layout(
+        "unknown, as indices into a codebook", r"(codes|.*weight)", _INTEGERS, _unknown_if_coded
+    ),
     Layout("bitsandbytes in 8 bits, FP8 and others", r"(.+)", r"u?int8|float8_.+", _one_to_a_byte),
     Layout("unknown, by its neighbours or the config", r"(.+)", _INTEGERS, _unknown_if_quantized),
 )

@@ -22,12 +22,14 @@ class Evidence(NamedTuple):
       is_state_dict: Whether it is a whole `state_dict`, in which bitsandbytes writes its state.
       is_message: Whether it is what a program sends, where an array that nothing shows to be
         packed counts as it is.
+      has_bitsandbytes: Whether it is a live object, in a process that has loaded that library.
     """
 
     values: Callable[[str], Sequence[int] | None]
     settings: Callable[[str], Mapping[str, Any]]
     is_state_dict: bool = False
     is_message: bool = False
+    has_bitsandbytes: bool = False
 
 
 class Original(NamedTuple):
