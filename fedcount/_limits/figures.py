@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Callable, Iterable
 
-from fedcount._core import assumptions, run_totals, units
+from fedcount._core import assumptions, run_totals
 from fedcount._core import run as runs
 from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory
@@ -134,25 +134,6 @@ def _of_run(run: Run, limit: Limit, measure: Measure) -> Figure:
         figure = _figure(totals[client], is_known, _parts(run, client))
         figure = figure._replace(place=runs.client_text(run, client))
     return figure._replace(projected=runs.is_projected(run))
-
-
-def whoever_is_picked(figure: Figure, run: Run, limit: Limit) -> Figure:
-    """Widens a projected total, which repeats the last round, to any choice of the clients."""
-    least, most = runs.bounds(
-        run,
-        lambda payload: figure.measure.of_round(payload, limit.directions),
-        "server_per_run" if limit.extent is Extent.RUN else "client_per_run",
-    )
-    if least == figure.least and most in (least, None):
-        return figure
-    widened = Figure(least, None, figure.measure, figure.projected, doubt=figure.doubt)
-    if most is None or figure.most is None:
-        return widened
-    return widened._replace(
-        most=most,
-        doubt=f"it is up to {units.size(most)}, depending on which clients the later rounds pick;"
-        " rehearse every round",
-    )
 
 
 def _parts(run: Run, only_client: int | None = None) -> tuple[tuple[Inventory, int], ...]:

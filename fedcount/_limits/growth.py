@@ -5,10 +5,9 @@ import math
 from collections.abc import Iterator
 from fractions import Fraction
 
-from fedcount._core import run as runs
 from fedcount._core import units
 from fedcount._core.run import Run
-from fedcount._limits import figures
+from fedcount._limits import figures, later_rounds
 from fedcount._limits.results import Figure, Result
 from fedcount._limits.subject import Subject
 from fedcount._limits.table import LIMITS, Extent, Limit
@@ -32,7 +31,7 @@ def results(subject: Subject, baseline: Subject) -> Iterator[Result]:
         if not before.exact and now.least > bound:
             objection = objection or f"the baseline's figure is only a lower bound; {_STORE_ANEW}"
         if source.run and (now.projected or not is_total):
-            now = now.doubted(runs.why_unsteady(source.run))
+            now = now.doubted(later_rounds.why_unknown(source.run))
         left_out = figures.left_out(source, limit)
         yield Result(limit, bound, now, left_out, baseline=before, objection=objection)
 

@@ -1,16 +1,16 @@
 """Holds a value to a budget. What is unknown never passes."""
 
-from fedcount._core import adjusting, units
+from fedcount._core import adjusting
 from fedcount._core import run as runs
 from fedcount._core.basis import Basis
 from fedcount._core.errors import FedcountError
 from fedcount._core.run import Run
-from fedcount._limits import figures, growth, refusals
+from fedcount._limits import figures, growth, later_rounds, refusals
 from fedcount._limits.budget import Budget
 from fedcount._limits.measures import Measure
 from fedcount._limits.results import Figure, Outcome, Result, Verdict
 from fedcount._limits.subject import Subject, Value
-from fedcount._limits.table import OF_A_WHOLE_RUN, Extent, Limit
+from fedcount._limits.table import Extent, Limit
 
 
 def judge(
@@ -70,21 +70,7 @@ def figure_of(subject: Subject, limit: Limit, measure: Measure) -> Figure:
         return figure
     if limit.is_minimum and figure.verdict(low=subject.budget.limits[limit]) is Verdict.BROKEN:
         return figure  # A round that was seen broke it, whatever comes later.
-    if limit.extent in OF_A_WHOLE_RUN:
-        figure = figures.whoever_is_picked(figure, run, limit).doubted(_too_short(run))
-    return figure.doubted(runs.why_unsteady(run))
-
-
-def _too_short(run: Run) -> str | None:
-    """Returns why the run's length isn't the program's, if the program is known to go on."""
-    seen = runs.provenance(run).next_round
-    least_rounds = seen.least_rounds if seen else run.rounds + run.stopped
-    if run.rounds >= least_rounds:
-        return None
-    opening = f"it is of {units.plural(run.rounds, 'round')}, but the program runs"
-    if run.planned_rounds:
-        return f"{opening} {least_rounds:,}; raise rounds, or in a budget or a sweep leave it out"
-    return f"{opening} at least {least_rounds:,}; give the length of the run as rounds"
+    return later_rounds.weighed(figure, run, limit)
 
 
 def _warnings_and_notes(subject: Subject) -> tuple[list[str], list[str]]:

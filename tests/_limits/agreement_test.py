@@ -139,6 +139,9 @@ class AgreementTest(base.TestCase):
                 sizes["down"].add(down)
                 sizes[client] |= {up} - {None}
         self.assertLessEqual(max(map(len, sizes.values())), 1, f"a size changed: {context}")
+        uploads = {c: up for sent in case.rounds[: case.seen] for c, (_, up) in sent.items()}
+        if key != "max_down" and len(set(uploads.values())) > 1:
+            self.assertLen(uploads, case.clients, f"an unseen client may be heavier: {context}")
         if key.endswith("total"):
             least_rounds = len(case.rounds) if case.is_planned else case.seen + 1
             self.assertGreaterEqual(case.length or 0, least_rounds, context)

@@ -129,6 +129,15 @@ class FiguresTest(Fixture):
         self.assertIn("≤ 10.89 kB", self.output("check"))
         self.assertEqual(self.verdict(run, max_client_total=109)["verdict"], "broken")
 
+    def test_where_clients_differ_one_that_was_never_picked_may_be_heavier(self):
+        rounds = [{0: (100, 10), other: (100, 30)} for other in (1, 2, 1)]
+        some, every = (played(*rounds, clients=n, stopped=True, length=9) for n in (4, 3))
+        for key in ("max_up", "max_tensor", "max_client_total", "max_total"):
+            self.assert_unknown("the clients differ", some, **{key: "1 TB"})
+            self.assertTrue(self.verdict(every, **{key: "1 TB"})["passed"])
+        self.assert_figure(some, "max_down", 100, exclude="up:*")
+        self.assert_figure(played(*rounds, clients=4), "max_up", 30)
+
     def test_the_wire(self):
         run = played(BOTH, BOTH)  # Each message has 100 B of framing.
         self.assert_figure(run, "max_up", 130, wire=True)
