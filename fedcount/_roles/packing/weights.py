@@ -10,6 +10,8 @@ from fedcount._core.tensor import Shape, Tensor
 
 # No description of a layout is longer, so reading one never costs much.
 _MOST_VALUES = 4096
+# The keys under which a layer keeps its one weight.
+_ONLY_WEIGHT = re.compile(r"(?:q_?|_)?weight|blocks|codes|W_q|trellis|compressed|(?:\.?_data)+")
 
 
 class Evidence(NamedTuple):
@@ -86,7 +88,7 @@ class Weight(NamedTuple):
     @property
     def own_parts(self) -> dict[str, Tensor]:
         """All the scales of a layer's only weight; of one of several, those named after it."""
-        if re.fullmatch(r"(?:q_?|_)?weight|blocks|W_q|trellis|compressed|(?:\.?_data)+", self.stem):
+        if _ONLY_WEIGHT.fullmatch(self.stem):
             return self.parts
         return {key: part for key, part in self.parts.items() if key.startswith(self.stem)}
 
