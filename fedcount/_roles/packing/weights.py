@@ -11,7 +11,7 @@ from fedcount._core.tensor import Shape, Tensor
 # No description of a layout is longer, so reading one never costs much.
 _MOST_VALUES = 4096
 # The keys under which a layer keeps its one weight.
-_ONLY_WEIGHT = re.compile(r"(?:q_?|_)?weight|blocks|codes|W_q|trellis|compressed|(?:\.?_data)+")
+_ONLY_WEIGHT = re.compile(r"(?:q_?|_)?weight|blocks|W_q|trellis|compressed|(?:\.?_data)+")
 
 
 class Evidence(NamedTuple):
@@ -88,7 +88,7 @@ class Weight(NamedTuple):
     @property
     def own_parts(self) -> dict[str, Tensor]:
         """All the scales of a layer's only weight; of one of several, those named after it."""
-        if _ONLY_WEIGHT.fullmatch(self.stem):
+        if _ONLY_WEIGHT.fullmatch(self.stem) or (self.stem == "codes" and self.part("codebooks")):
             return self.parts
         return {key: part for key, part in self.parts.items() if key.startswith(self.stem)}
 
