@@ -25,7 +25,7 @@ _MAYBE_MAGIC = re.compile(r"(\w+)(?:\s+([^=,\s].*)?)?")
 
 def read(path: Path) -> dict[int, str]:
     """Returns each code cell by its place among all cells, from 1."""
-    limits.REPORT_BYTES.check(path.stat().st_size)
+    limits.NOTEBOOK_BYTES.check(path.stat().st_size)
     try:
         notebook = json.loads(path.read_bytes())
         sources = {

@@ -75,7 +75,7 @@ class Kernel:
     def _is_made_up(self, text: str) -> bool:
         if not self._session.hooks:
             return False
-        from fedcount._no_data.state import TEXT_MARK
+        from fedcount._no_data.unknown import TEXT_MARK
 
         return TEXT_MARK in text
 
