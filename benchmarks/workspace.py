@@ -41,9 +41,9 @@ for folder, _, names in os.walk("data") if reading in ("bytes", "arrays") else (
         if reading == "arrays":
             image = np.frombuffer(pixels, "uint8").reshape(32, 32, 3) / 255
             (image - image.mean((0, 1))) / (image.std((0, 1)) + 1)
-meter = fedcount.Meter()
+seconds, meter = time.perf_counter() - start, fedcount.Meter()
 meter.up(np.zeros(1), client=0, round=1)
-meter.score(round=1, seconds=time.perf_counter() - start)
+meter.score(round=1, seconds=seconds)
 """
 
 

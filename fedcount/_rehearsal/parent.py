@@ -74,10 +74,9 @@ class ChildRunner:
                     return
         if space.noted("help") != "overlay":
             raise FedcountError(
-                f"the program was about to change {discarded.name_of(blocked, space)}, by a"
-                " subprocess or compiled code that can't be given a copy of it on this system; give"
-                " that code a relative path, or let the program change its real files with"
-                " --in-place, which needs its data"
+                f"the program was about to change {discarded.name_of(blocked, space)}, by code"
+                " that can't be given a copy of it on this system; give that code a relative path,"
+                " or let the program change its real files with --in-place, which needs its data"
             )
         self._kernel_help = [one for one in self._kernel_help if one != "overlay"]
 

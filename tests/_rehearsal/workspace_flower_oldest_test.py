@@ -118,6 +118,8 @@ class FilesTest(_Case):
             os.replace("data/train/2.png", here / "data/train/3.png")
             os.remove(b"data/train/4.png")
             sqlite3.connect(here / "data/train/runs.db").execute("create table runs (loss)")
+            uri = (here / "data/train/runs.db").as_uri()
+            sqlite3.connect(uri, uri=True).execute("drop table runs")
             assert len(glob.glob(f"{{here}}/data/train/*")) == 509
             for path in ("latest/x", "store/b", "../common/a.txt", far, "data/../best.npy"):
                 with open(path, "a") as file:
@@ -156,7 +158,7 @@ class FilesTest(_Case):
             os.system("echo new > best.npy; echo new > latest/x; mkdir logs; rm -rf data large.pt")
             subprocess.run(["touch", "made"], cwd={str(self.far.parent)!r}, check=True)
             line = "open({str(self.far)!r}, 'a').write('+')"
-            subprocess.run([sys.executable, "-c", line], check=True)
+            subprocess.run([sys.executable], input=line, text=True, check=True, env={{}})
             fork = multiprocessing.get_context("fork")
             lock, other = fork.Lock(), fork.Process(target=exec, args=[line])
             other.start(), other.join()
@@ -165,6 +167,26 @@ class FilesTest(_Case):
         """
         said = self.finished(mode, code)["said"]
         self.assertEqual(said, [["new\n", "old++"], [False, True, True]])
+
+    @parameterized.named_parameters(*_EACH)
+    def test_a_command_gets_the_copies_of_what_it_names(self, mode):
+        code = """
+            from multiprocessing import shared_memory
+            os.system("rm data/train/1*; echo new > .git/HEAD; echo new > store/b")
+            subprocess.run(["mkdir", "-p", os.path.abspath("logs/1")], check=True)
+            Path("large.pt").write_text("new")
+            say(subprocess.getoutput(f"cat {os.path.abspath('large.pt')} .git/HEAD store/b"))
+            say([len(os.listdir("data/train")), os.listdir("logs")])
+            say(shared_memory.SharedMemory(create=True, size=1).name)
+        """
+        *said, segment = self.finished(mode, code)["said"]
+        self.assertEqual(said, ["newnew\nnew", [510 - 111, ["1"]]])
+        self.assertFalse(os.path.exists(f"/dev/shm/{segment}"))
+
+    def test_a_folder_of_the_users_is_no_cache_though_a_library_keeps_one_there(self):
+        variables = "TORCH_HOME", "HF_HOME", "HF_DATASETS_CACHE"
+        self.environment |= dict.fromkeys(variables, str(self.far.parent))
+        self.finished("python", f"Path({str(self.far)!r}).write_text('new')")
 
     @parameterized.named_parameters(*_OF_THE_KERNEL)
     def test_the_kernel_covers_compiled_code_and_subprocesses(self, mode):
@@ -188,7 +210,7 @@ say([len(os.listdir("data/train")), os.stat("large.log").st_mode & 0o777])
 
     @parameterized.named_parameters(
         ("compiled_code", "landlock", "write_in_c(path)"),
-        ("a_subprocess", "landlock", "os.system(f'chmod 0 {path}')"),
+        ("a_subprocess", "landlock", "subprocess.run('chmod 0 $X', shell=True, env={'X': path})"),
         ("python", "python", "__import__('io').FileIO(path, 'w')"),
     )
     def test_a_real_write_ends_the_run_though_its_error_is_caught(self, mode, line):

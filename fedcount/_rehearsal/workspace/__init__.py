@@ -3,8 +3,8 @@
 There are two ways to do so, and in both the program sees its real paths.
 
 - `overlay`: Linux covers every mount, for any code.
-- `mirror`: the process works in a copy that is made on demand, to which `redirection` and `savers`
-  take Python's paths. Where Linux has `landlock`, no code can write anywhere else.
+- `mirror`: the process works in a copy that is made on demand, to which `redirection`, `savers`
+  and `commands` take the program's paths. With `landlock`, no code can write anywhere else.
 
 Each has a *guard*, which is shown a change before it happens: by `system_calls` where the kernel
 helps, and otherwise by `python_calls`. A change that would be real, or would fail only because of
@@ -37,6 +37,7 @@ from fedcount._rehearsal.workspace import (
     savers,
     system_calls,
 )
+from fedcount._rehearsal.workspace.commands import Commands
 from fedcount._rehearsal.workspace.folder import SHARED_MEMORY, BlockedError, Change, Help
 from fedcount._rehearsal.workspace.folder import Workspace as Workspace
 from fedcount._rehearsal.workspace.mirror import Mirror
@@ -114,7 +115,7 @@ class Entered:
             moves = [replacing.Replacement(one, _move) for one in (os.rename, os.replace)]
             replacing.everywhere(moves)
         else:
-            _redirect(self._mirror, guard)
+            _redirect(self._space, self._mirror, guard, sees_system_calls=is_seen)
         if not is_seen:
             python_calls.watch(guard)
 
@@ -146,12 +147,15 @@ def join(encoded: str) -> None:
     space = Workspace(*json.loads(encoded))
     mirror = Mirror(space)
     guard = _blocking(space, mirror.prepare)
-    _redirect(mirror, guard)
+    _redirect(space, mirror, guard, sees_system_calls=False)
     python_calls.watch(guard)
 
 
-def _redirect(mirror: Mirror, guard: python_calls.Guard) -> None:
+def _redirect(
+    space: Workspace, mirror: Mirror, guard: python_calls.Guard, *, sees_system_calls: bool
+) -> None:
     Redirection(mirror, guard).install()
+    Commands(mirror, space.part("site"), sees_system_calls=sees_system_calls).install()
     savers.redirect(mirror, guard)
 
 

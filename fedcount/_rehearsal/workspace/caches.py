@@ -4,43 +4,50 @@ import contextlib
 import importlib.machinery
 import importlib.util
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fedcount._rehearsal.workspace.folder import Workspace, is_under
 
-# Each cache's usual place, and the variables that name another.
-_CACHES = {
-    "{cache}/huggingface": (
-        *("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "HF_XET_CACHE"),
-        *("HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE"),
-    ),
-    "{cache}/torch": ("TORCH_HOME",),
-    "{cache}/kagglehub": ("KAGGLEHUB_CACHE",),
-    "{cache}/pip": ("PIP_CACHE_DIR",),
-    "{cache}/uv": ("UV_CACHE_DIR",),
-    "{keras}/datasets": (),
-    "{keras}/models": (),
-    "~/tensorflow_datasets": ("TFDS_DATA_DIR",),
-    "~/scikit_learn_data": ("SCIKIT_LEARN_DATA",),
-    "~/nltk_data": (),
-    "~/.medmnist": (),
-    # A GPU's bytecode.
-    "{cache}/torch_extensions": ("TORCH_EXTENSIONS_DIR",),
-    "~/.triton": ("TRITON_CACHE_DIR",),
-    "~/.nv": ("CUDA_CACHE_PATH",),
-}
+
+class _Home(NamedTuple):
+    """A library's home, and its caches there. The rest of a home may be the user's own."""
+
+    variable: str
+    default: str
+    caches: tuple[str, ...]
+
+
+_HOMES = (
+    _Home("HF_HOME", "{cache}/huggingface", ("hub", "datasets", "xet", "modules")),
+    _Home("TORCH_HOME", "{cache}/torch", ("hub",)),
+    _Home("KERAS_HOME", "~/.keras", ("datasets", "models")),
+    _Home("XDG_CACHE_HOME", "~/.cache", ("kagglehub", "pip", "uv", "torch_extensions")),
+    _Home("HOME", "~", ("tensorflow_datasets", "scikit_learn_data", "nltk_data", ".medmnist")),
+    _Home("HOME", "~", (".triton", ".nv")),  # A GPU's bytecode.
+)
+# These name a cache itself. One may be set to a folder such as /scratch/me, which has the user's
+# files too, so it counts only if its name says that it is a cache.
+_VARIABLES = """HF_HUB_CACHE HF_DATASETS_CACHE HF_XET_CACHE HUGGINGFACE_HUB_CACHE TRANSFORMERS_CACHE
+KAGGLEHUB_CACHE PIP_CACHE_DIR UV_CACHE_DIR TFDS_DATA_DIR SCIKIT_LEARN_DATA TORCH_EXTENSIONS_DIR
+TRITON_CACHE_DIR CUDA_CACHE_PATH""".split()
+_NAME_OF_A_CACHE = re.compile(
+    "cache|hub$|tensorflow_datasets|tfds|scikit_learn_data", re.IGNORECASE
+)
 
 
 def of_downloads(folders: Sequence[str]) -> list[str]:
     """Returns the caches' real paths. None holds the home folder or one of the program's."""
-    places = {
-        "cache": os.environ.get("XDG_CACHE_HOME") or "~/.cache",
-        "keras": os.environ.get("KERAS_HOME") or "~/.keras",
-    }
-    named = [usual.format(**places) for usual in _CACHES]
-    named += filter(None, (os.environ.get(key) for keys in _CACHES.values() for key in keys))
+    cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    named = [
+        os.path.join(os.environ.get(home.variable) or home.default.format(cache=cache), name)
+        for home in _HOMES
+        for name in home.caches
+    ]
+    given = (os.environ.get(variable, "") for variable in _VARIABLES)
+    named += [path for path in given if _NAME_OF_A_CACHE.search(Path(path).name)]
     real = {os.path.realpath(Path(folders[0], os.path.expanduser(one))) for one in named}
     users = [*folders, os.path.realpath(os.path.expanduser("~"))]
     return sorted(cache for cache in real if not any(is_under(one, [cache]) for one in users))

@@ -65,6 +65,8 @@ class _Keeper:
                 subprocess.run(self._end_command, check=False)
                 if self._space:
                     self._space._replace(root=os.path.basename(self._space.root)).remove()
+                if hasattr(os, "killpg"):  # Where none is adopted, only its group tells an orphan.
+                    os.killpg(os.getpid(), signal.SIGKILL)
             finally:
                 os._exit(1)
 

@@ -16,6 +16,7 @@ import stat
 import tempfile
 from os import access, lstat, readlink, symlink  # These stay unredirected.
 from pathlib import Path
+from typing import NamedTuple
 
 from fedcount._rehearsal.workspace.folder import (
     SHARED_MEMORY,
@@ -28,6 +29,7 @@ from fedcount._rehearsal.workspace.folder import (
     needing_permission,
     would_change,
 )
+from fedcount._rehearsal.workspace.python_calls import OWN_WORK
 
 # A proxy's target starts so, which tells it from a link of the user's.
 _PROXY = "/./"
@@ -35,6 +37,13 @@ _MOST_LINKS = 40
 # What is copied at the start, for the sake of code that is not seen before it writes.
 _MOST_ENTRIES = 500
 _MOST_BYTES = 32_000_000
+
+
+class _PlainFolder(NamedTuple):
+    """A folder's place, in which each file's is found by its name, but for the `exceptions`."""
+
+    place: str
+    exceptions: frozenset[str]
 
 
 class Mirror:
@@ -65,24 +74,31 @@ class Mirror:
                         pending.append(entry.path)
                     elif stat.S_ISREG(status.st_mode) and status.st_size <= bytes_left / 2:
                         bytes_left -= status.st_size
-                        self._copy_along(self.top + entry.path, Change.EDIT)
+                        self.copy_along(self.top + entry.path, Change.EDIT)
 
     def path_of(self, place: str) -> str:
         """Returns the path that a place in the mirror stands for, and any other as it is."""
-        return place.removeprefix(self.top) or "/" if is_under(place, [self.top]) else place
+        rest = place.removeprefix(self.top)
+        return rest or "/" if rest[:1] in ("", "/") and place else place
 
     def place_of(self, path: str, *, follows_link: bool = True) -> str:
         """Returns where the file at an absolute path is to be found."""
         folder, _, name = path.rpartition("/")
         plain = self._plain_folder(folder)
-        if plain and name not in ("", ".", "..") and not _is_link(path):
-            return f"{self.top}{plain}/{name}"
+        if plain and name not in plain.exceptions:
+            return f"{plain.place}/{name}"
         path = self._resolved(path, follows_link)
         return path if self._is_unmirrored(path) else self.top + path
 
+    def is_plain(self, place: str) -> bool:
+        """Whether the place is in the mirror, and no link of the user's is on the way to it."""
+        folder, _, name = place.rpartition("/")
+        plain = folder.startswith(self.top) and self._plain_folder(folder.removeprefix(self.top))
+        return bool(plain and name not in plain.exceptions)
+
     def prepare(self, place: str, change: Change) -> None:
         """Copies what a change at `place` needs. Raises `BlockedError` if it would be real."""
-        end = self._copy_along(place, change)
+        end = self.copy_along(place, change)
         path = self.path_of(end)
         if is_under(path, self._space.absent_caches) and would_change(end, change):
             raise BlockedError(path)
@@ -97,10 +113,10 @@ class Mirror:
         """Copies what such a change of anything in a folder needs, by code that follows links."""
         pending = [place]
         for folder in pending:
-            is_mirrored = is_under(self._copy_along(folder, Change.ENTER), [self.top])
+            is_mirrored = is_under(self.copy_along(folder, Change.ENTER), [self.top])
             for entry in listing(folder) if is_mirrored else ():
                 if not entry.is_dir():
-                    self._copy_along(entry.path, change)
+                    self.copy_along(entry.path, change)
                 elif not entry.is_symlink() or real_file_of(entry.path):
                     pending.append(entry.path)
 
@@ -124,19 +140,22 @@ class Mirror:
             record.touch()
         return True
 
-    def _find_plain_folder(self, folder: str) -> str | None:
-        """Returns the folder's normal path, if nothing on the way to it needs `_resolved`.
+    def _find_plain_folder(self, folder: str) -> _PlainFolder | None:
+        """Returns None if something on the way to the folder needs `_resolved`.
 
         The answer can be kept, as it is about the real folders, and those never change.
         """
         steps = [name for name in folder.split("/") if name not in ("", ".")]
         on_the_way = list(itertools.accumulate(f"/{name}" for name in steps))
-        if not steps or ".." in steps or self._is_unmirrored(on_the_way[-1]):
+        if not steps or ".." in steps or self._is_unmirrored(path := on_the_way[-1]):
             return None
         if any(_is_link(one) or _is_unlistable(one) for one in on_the_way):
             return None
-        holds_unmirrored = map(os.path.dirname, [self._space.root, *self._space.caches])
-        return None if on_the_way[-1] in holds_unmirrored else on_the_way[-1]
+        with OWN_WORK:
+            links = [entry.name for entry in listing(path) if entry.is_symlink()]
+        unmirrored = map(os.path.split, [self._space.root, *self._space.caches])
+        others = [name for above, name in unmirrored if above == path]
+        return _PlainFolder(self.top + path, frozenset(["", ".", "..", *links, *others]))
 
     def _resolved(self, path: str, follows_link: bool) -> str:
         """Returns the path without the user's links and `..`, which would lead past the copies."""
@@ -159,7 +178,7 @@ class Mirror:
             with contextlib.suppress(OSError):
                 symlink(self._target_for(path, _is_link(path)), self.top + path)
 
-    def _copy_along(self, place: str, change: Change) -> str:
+    def copy_along(self, place: str, change: Change) -> str:
         """Follows a place as the kernel will, copies the proxies met, and returns its end."""
         here, pending, links = "/", place.rstrip("/").split("/")[::-1], 0
         while pending:

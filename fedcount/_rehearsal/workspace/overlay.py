@@ -124,7 +124,8 @@ class Overlays:
     def _mount_overlay(self, folder: str) -> None:
         layer = tempfile.mkdtemp(dir=self._space.part("layers"))
         with contextlib.ExitStack() as stack:
-            if folder == SHARED_MEMORY:  # What goes there is to stay in memory.
+            # What goes there is to stay in memory, unless the parent must see it.
+            if folder == SHARED_MEMORY and not any(is_under(x, [folder]) for x in self._needed):
                 libc.call("mount", "tmpfs", layer, "tmpfs", 0, None)
                 stack.callback(libc.call, "umount2", layer, _DETACH)
             else:  # Without such attributes it would mount, but fail to replace a folder.

@@ -5,7 +5,7 @@ import sys
 import threading
 import urllib.parse
 from collections.abc import Callable, Iterator
-from os import getcwd  # This stays the system's own, once Python's is redirected.
+from os import getcwd  # This stays unredirected.
 from typing import Any, NamedTuple
 
 from fedcount._rehearsal.workspace.folder import Change
@@ -91,9 +91,10 @@ def whole(path: Any, folder: int | None = None) -> str | None:
 
 
 def _changes(event: str, arguments: tuple[Any, ...]) -> Iterator[tuple[Any, int | None, Change]]:
+    if event in ("open", "os.truncate") and isinstance(arguments[0], int):
+        return  # It is open for writing already.
     if event == "open":
-        # A descriptor was seen as it was opened. `tempfile` names a folder, and opens a file in it.
-        if not isinstance(arguments[0], int) and not os.path.isdir(arguments[0]):
+        if not os.path.isdir(arguments[0]):  # `tempfile` names a folder, and opens a file in it.
             yield arguments[0], None, change_of_opening(arguments[2])
     elif event == "sqlite3.connect":
         yield database_file(arguments[0]), None, Change.EDIT

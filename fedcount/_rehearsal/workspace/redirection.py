@@ -4,8 +4,8 @@ import contextlib
 import functools
 import io
 import os
-import subprocess
 from collections.abc import Callable, Iterator
+from os import getcwd  # This stays unredirected.
 from typing import Any, NamedTuple
 
 from fedcount._rehearsal.workspace import replacing
@@ -71,17 +71,19 @@ class Redirection:
         for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
             able.update([one for one in replacements if one.original in able])
         replacing.everywhere(replacements)
-        popen: Any = subprocess.Popen
-        popen.__init__ = replacing.Replacement(popen.__init__, self.start_process)
 
     def place_of(self, path: Any, folder: int | None = None, *, follows_link: bool = True) -> Any:
         """Returns the place in the mirror, as text or bytes like `path`. Anything else stays."""
-        if OWN_WORK.depth or isinstance(path, int) or not (absolute := whole(path, folder)):
+        if OWN_WORK.depth or not isinstance(path, (str, bytes, os.PathLike)):
             return path
-        if absolute != os.fsdecode(path):
-            absolute = self._mirror.path_of(absolute)
-        place = self._mirror.place_of(absolute, follows_link=follows_link)
-        return os.fsencode(place) if isinstance(os.fspath(path), bytes) else place
+        text = os.fspath(path)
+        if isinstance(text, bytes):
+            return os.fsencode(self.place_of(os.fsdecode(text), folder, follows_link=follows_link))
+        if not text.startswith("/"):
+            if not text or not (start := getcwd() if folder is None else whole(folder)):
+                return path
+            text = f"{self._mirror.path_of(start)}/{text}"
+        return self._mirror.place_of(text, follows_link=follows_link)
 
     def call(self, paths: tuple[_Path, ...], function: Any, /, *args: Any, **kwargs: Any) -> Any:
         arguments, given = list(args), {}
@@ -105,10 +107,7 @@ class Redirection:
             raise
 
     def open(self, function: Any, /, file: Any, *args: Any, **kwargs: Any) -> Any:
-        has_own_start = (
-            kwargs.get("opener") and not isinstance(file, int) and not os.path.isabs(file)
-        )
-        place = file if has_own_start else self.place_of(file)
+        place = file if self._is_found_as_it_is(file, kwargs) else self.place_of(file)
         try:
             opened = function(place, *args, **kwargs)
         except OSError as error:
@@ -152,12 +151,18 @@ class Redirection:
         if OWN_WORK.depth:
             return function(path)
         path = "." if path is None else path
-        place = whole(path) if isinstance(path, int) else path
-        with self.call((_Path(),), function, self._path_of(place) if place != path else path) as it:
-            return _Entries([_Entry(entry, "" if isinstance(path, int) else path) for entry in it])
+        named = self._path_of(whole(path)) if isinstance(path, int) else path
+        with self.call((_Path(),), function, named) as it:
+            folder = "" if isinstance(path, int) else os.fspath(path)
+            prefix = os.path.join(folder, folder[:0])
+            return _Entries([_Entry(entry, prefix) for entry in it])
 
-    def start_process(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return self.call((_Path(len(args), "cwd", change=Change.ENTER),), function, *args, **kwargs)
+    def _is_found_as_it_is(self, file: Any, options: dict[str, Any]) -> bool:
+        """Whether a path is relative, and its folder a plain one or else an `opener`'s affair."""
+        text = os.fspath(file) if isinstance(file, (str, os.PathLike)) else None
+        if not isinstance(text, str) or text.startswith("/"):
+            return False
+        return bool(options.get("opener")) or self._mirror.is_plain(f"{getcwd()}/{text}")
 
     def _past_proxy(self, path: Any, folder: int | None, *, is_reading: bool = True) -> Any:
         """Returns the place for a call that follows no link, to which a proxy must not seem one."""
@@ -188,9 +193,9 @@ class _Entry:
 
     __slots__ = ("_entry", "name", "path")
 
-    def __init__(self, entry: os.DirEntry[Any], folder: Any) -> None:
+    def __init__(self, entry: os.DirEntry[Any], prefix: Any) -> None:
         self._entry, self.name = entry, entry.name
-        self.path = os.path.join(folder, entry.name)
+        self.path = prefix + entry.name
 
     def __fspath__(self) -> Any:
         return self.path

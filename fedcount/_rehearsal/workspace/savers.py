@@ -3,11 +3,13 @@
 import functools
 import os
 import types
+import urllib.parse
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from fedcount._rehearsal import after_import
 from fedcount._rehearsal.workspace import replacing
-from fedcount._rehearsal.workspace.folder import Change
+from fedcount._rehearsal.workspace.folder import SHARED_MEMORY, Change
 from fedcount._rehearsal.workspace.mirror import Mirror
 from fedcount._rehearsal.workspace.python_calls import OWN_WORK, Guard, database_file, whole
 
@@ -84,7 +86,6 @@ _SAVERS = {
     "tensorflow.python.saved_model.load": [_Saver("load_partial", 0, "export_dir")],
     "tensorflow.python.ops.summary_ops_v2": [_Saver("create_file_writer_v2", 0, "logdir", _EDIT)],
     "tensorflow.python.lib.io.tf_record": [_Saver("TFRecordWriter.__init__", 1, "path", _EDIT)],
-    "sqlite3.dbapi2": [_Saver("connect", 0, "database", _EDIT)],
     "dbm.gnu": [_Saver("open", 0, "filename", _EDIT)],
     "dbm.ndbm": [_Saver("open", 0, "filename", _EDIT, suffixes=(".db", ".dir", ".pag"))],
 }
@@ -95,6 +96,10 @@ def redirect(mirror: Mirror, guard: Guard) -> None:
 
     def change_module(module: types.ModuleType) -> None:
         replacements = []
+        if module.__name__ in _OTHERS:
+            name, other = _OTHERS[module.__name__]
+            instead = functools.partial(other, mirror, guard)
+            replacements += replacing.attribute(module, name, instead)
         for saver in _SAVERS.get(module.__name__, ()):
             instead = functools.partial(_call, mirror, guard, saver)
             replacements += replacing.attribute(module, saver.name, instead)
@@ -102,7 +107,7 @@ def redirect(mirror: Mirror, guard: Guard) -> None:
             replacing.everywhere(replacements)
 
     is_installed = False
-    after_import.call(_SAVERS.__contains__, change_module)
+    after_import.call((_SAVERS | _OTHERS).__contains__, change_module)
     is_installed = True
 
 
@@ -120,7 +125,7 @@ def _call(
         kind: Any = os.fsencode if isinstance(given, bytes) else type(given)
         holder[key] = kind(place)
     only_reads = saver.name == "make_fid" and args[1] == "r"
-    if saver.change and not only_reads and database_file(given):
+    if saver.change and not only_reads:
         for suffix in ("", *saver.suffixes):
             guard(place + suffix, saver.change)
         if saver.is_tree:
@@ -128,6 +133,37 @@ def _call(
                 mirror.prepare_tree(place, saver.change)
     result = function(*arguments, **kwargs)
     return _real_paths(result, mirror) if saver.names and os.path.isabs(given) else result
+
+
+def _connect(
+    mirror: Mirror, guard: Guard, function: Any, /, database: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """Opens SQLite's file by its place, which a URI must escape."""
+    name = os.fsdecode(database)
+    uri = urllib.parse.urlsplit(name) if name.startswith("file:") else None
+    path = urllib.parse.unquote(uri.path) if uri else name
+    if os.path.isabs(path):
+        path = mirror.place_of(path)
+        database = f"file:{urllib.parse.quote(path)}?{uri.query}" if uri else path
+    if place := whole(database_file(database)):
+        guard(place, Change.EDIT)
+    return function(database, *args, **kwargs)
+
+
+def _share(
+    mirror: Mirror, guard: Guard, function: Any, /, path: str, flags: int, **kwargs: Any
+) -> Any:
+    """Tells the guard of a new segment of shared memory, so that it is removed in the end."""
+    if flags & os.O_CREAT:
+        guard(f"{SHARED_MEMORY}/{path.lstrip('/')}", Change.MAKE)
+    return function(path, flags, **kwargs)
+
+
+# By module, a function whose argument is no plain path, and what is called in its place.
+_OTHERS: dict[str, tuple[str, Callable[..., Any]]] = {
+    "sqlite3.dbapi2": ("connect", _connect),
+    "multiprocessing.shared_memory": ("_posixshmem.shm_open", _share),
+}
 
 
 def _real_paths(result: Any, mirror: Mirror) -> Any:
