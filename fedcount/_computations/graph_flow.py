@@ -1,13 +1,19 @@
-"""Finds the inputs of a TensorFlow function that some of its results are computed from."""
+"""Finds where the results of a TensorFlow function come from. Nothing is run."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from fedcount._protos import graph_flow
 
 Place = tuple[int, ...]  # The positions that lead to an item of a nested struct.
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+# These only pick, order or convert the values of their first input.
+_KEEP_VALUES = frozenset(
+    """Identity Cast Reshape ExpandDims Squeeze Transpose Slice StridedSlice GatherV2 Neg
+    RandomShuffle""".split()
+)
+_GIVE_POSITIONS = ("Where", "Range")
 # Past these, a round's functions are not looked into, and any input may reach any result.
 _MOST_BYTES = 8_000_000
 _MOST_STEPS = 200_000
@@ -33,6 +39,21 @@ class _Body:
         self.callees: dict[str, _Body] = {}
 
 
+class _Code:
+    """A parsed function, with the place in its argument of each placeholder."""
+
+    def __init__(self, message: Any) -> None:
+        graph = message.graph_def.value
+        self.result = message.result
+        self.top = _Body(graph.node)
+        self.library = {function.signature.name: function for function in graph.library.function}
+        self.arguments = {_node_name(name): at for at, name in _tensors(message.parameter)}
+
+    def argument(self, body: _Body, name: str) -> Place | None:
+        """Returns the place in the argument that the tensor `name` is, if it is one."""
+        return self.arguments.get(_node_name(name)) if body is self.top else None
+
+
 class _OpaqueError(Exception):
     """The graph doesn't show where a value comes from, as when it is read from a variable."""
 
@@ -42,6 +63,7 @@ class GraphFlows:
 
     def __init__(self) -> None:
         self._bytes = self._steps = 0
+        self._codes: dict[int, tuple[Any, _Code]] = {}  # By the id of a node, which is kept.
 
     def sources(self, node: Any, results: Iterable[Place]) -> Sources:
         """Returns where the `results` of the local function `node` come from."""
@@ -50,7 +72,32 @@ class GraphFlows:
         except (_OpaqueError, LookupError):  # The second is of a damaged graph.
             return Sources([], [()])
 
-    def _parsed(self, node: Any) -> Any:
+    def values_of(self, node: Any, result: Place) -> Place | Literal["positions"] | None:
+        """Says whether a result holds positions, as top-k's indices do, or an input's values.
+
+        Returns the place of that input in the argument, or `None` if it is neither.
+        """
+        try:
+            return self._values_of(self._parsed(node), result)
+        except (_OpaqueError, LookupError):
+            return None
+
+    def _values_of(self, code: _Code, result: Place) -> Place | Literal["positions"] | None:
+        body, name = code.top, _item(code.result, result).tensor.tensor_name
+        while (place := code.argument(body, name)) is None:
+            self._charge(1)
+            op = "Identity" if name in body.inputs else body.nodes[_node_name(name)].op
+            is_second = ":indices:" in name or _output_number(name) == 1
+            if op in _GIVE_POSITIONS or (op == "TopKV2" and is_second):
+                return "positions"
+            if op not in _KEEP_VALUES and op not in (*_CALLS, "IdentityN", "TopKV2"):
+                return None
+            body, name, _ = self._inputs(body, name, code.library)[0]
+        return place
+
+    def _parsed(self, node: Any) -> _Code:
+        if id(node) in self._codes:
+            return self._codes[id(node)][1]
         is_tensorflow = hasattr(node, "HasField") and node.HasField("tensorflow")
         if not is_tensorflow or self._bytes > _MOST_BYTES:
             raise _OpaqueError
@@ -59,23 +106,20 @@ class GraphFlows:
         code = graph_flow.schema().try_parse("TensorFlow", data)
         if code is None:
             raise _OpaqueError
-        return code
+        self._codes[id(node)] = node, _Code(code)
+        return self._codes[id(node)][1]
 
-    def _sources(self, code: Any, results: Iterable[Place]) -> Sources:
-        graph = code.graph_def.value
-        library = {function.signature.name: function for function in graph.library.function}
-        arguments = {_node_name(name): at for at, name in _tensors(code.parameter)}
-        top, found = _Body(graph.node), Sources([], [])
+    def _sources(self, code: _Code, results: Iterable[Place]) -> Sources:
+        found = Sources([], [])
         wanted = [name for at in results for _, name in _tensors(_item(code.result, at))]
-        pending = [(top, name, True) for name in wanted]
+        pending = [(code.top, name, True) for name in wanted]
         seen = set(pending)
         while pending:
             body, name, is_certain = pending.pop()
-            if body is top and _node_name(name) in arguments:
-                places = found.certain if is_certain else found.possible
-                places.append(arguments[_node_name(name)])
+            if (place := code.argument(body, name)) is not None:
+                (found.certain if is_certain else found.possible).append(place)
                 continue
-            for source, input_name, is_direct in self._inputs(body, name, library):
+            for source, input_name, is_direct in self._inputs(body, name, code.library):
                 step = (source, input_name, is_certain and is_direct)
                 self._charge(1)
                 if step not in seen:

@@ -8,11 +8,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fedcount._computations import values
+from fedcount._computations.graph_flow import GraphFlows
 from fedcount._computations.local_code import Graphs, Place
 from fedcount._computations.naming import Basis, Name, Namer, join
 from fedcount._computations.proto_types import Types
 from fedcount._computations.uses import Uses
 from fedcount._computations.values import Computed, Constant, Crossing, Struct, Value
+from fedcount._core import indices
 from fedcount._core.tensor import Tensor
 
 _MOST_HOPS = 8
@@ -38,10 +40,33 @@ class Operand(NamedTuple):
 class Labeller:
     def __init__(self, types: Types, uses: Uses, namer: Namer) -> None:
         self._types, self._uses, self._namer = types, uses, namer
-        self._graphs = Graphs()
+        self._graphs, self._flows = Graphs(), GraphFlows()
 
     def labels(self, operand: Operand, tensors: Sequence[Tensor]) -> list[str | None]:
         """Returns a label for each tensor of `operand`, or `None` where its path is enough."""
+        labels = self._of_paths(operand, tensors)
+        integers = [at for at, t in enumerate(tensors) if t.shape and "int" in t.dtype]
+        if integers and not operand.crossing.rule.width:
+            places = [place for place, _ in self._places(operand.type)]
+            for at in integers if len(places) == len(tensors) else ():
+                if self._holds_positions(operand.value, places[at]):
+                    labels[at] = "; ".join(filter(None, [indices.LABEL, labels[at]]))
+        return labels
+
+    def _holds_positions(self, value: Value, place: Place) -> bool:
+        """Whether a tensor's values are the positions that top-k, `where` or a range gave."""
+        for _ in range(_MOST_HOPS):
+            root, above = values.root_of(value)
+            if type(root) is not Computed:
+                return False
+            source = self._flows.values_of(root.node, (*above, *place))
+            if not isinstance(source, tuple) or not root.after:
+                return source == "positions"
+            value, place = _item_of(root.after[0], source)
+        return False
+
+    def _of_paths(self, operand: Operand, tensors: Sequence[Tensor]) -> list[str | None]:
+        """Returns the labels that explain or correct the tensors' paths."""
         name = operand.name
         is_lone = len(tensors) == 1 and tensors[0].path == name.path
         words = self._of_lone(operand, tensors[0]) if is_lone else None
@@ -131,7 +156,7 @@ class Labeller:
         """
         if name.maker is None or not type_.HasField("struct") or not self._has_fields(name.maker):
             return [None for _ in range(count)]
-        places = list(self._places(type_))
+        places = [() if is_named else place for place, is_named in self._places(type_)]
         if len(places) != count:
             return [None for _ in range(count)]
         return [self._source(value, place, name.maker) if place else None for place in places]
@@ -149,14 +174,14 @@ class Labeller:
             and self._types.bulk(parameter) != "data"
         )
 
-    def _places(self, type_: Any) -> Iterator[Place]:
-        """Yields the place of each tensor that has only positions, and `()` for any other."""
+    def _places(self, type_: Any) -> Iterator[tuple[Place, bool]]:
+        """Yields the place of each tensor, and whether a field on the way to it has a name."""
         pending: list[tuple[Any, Place, bool]] = [(type_, (), False)]
         while pending:
             node, place, is_named = pending.pop()
             node = self._types.parse(node)
             if not node.HasField("struct") or len(place) > _MOST_HOPS:
-                yield () if is_named else place
+                yield place, is_named
                 continue
             fields = list(enumerate(node.struct.element))
             pending += [(f.value, (*place, at), is_named or bool(f.name)) for at, f in fields[::-1]]

@@ -16,8 +16,8 @@ Direction = Literal["down", "up"]
 DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
 # Where a round has a tensor: on its way, or among its arguments.
 Location = Direction | Literal["held"]
-# The label of a tensor in `never_sent` that a function which can't be read may send.
-MAY_BE_SENT = "may be sent"
+# Stands in `never_sent` for the tensors of which the round doesn't show whether they are sent.
+PERHAPS_MORE = Tensor("(perhaps more)", None, "unknown", placement="server")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -145,16 +145,13 @@ class Payload(Displayed):
     def never_sent(self) -> Inventory | None:
         """The part of the server's state that nothing going down is made of, if that is known.
 
-        A tensor that may be sent, for all that the round shows, has an unknown size here.
+        Where the round doesn't show that of every tensor, a last one of unknown size says so.
         """
         if self.held is None or self._unsent is None:
             return None
-        unsent, in_doubt = map(set, self._unsent)
-        return Inventory(
-            t if t.path in unsent else dataclasses.replace(t, shape=None, label=MAY_BE_SENT)
-            for t in self.held
-            if t.path in unsent or t.path in in_doubt
-        )
+        paths = set(self._unsent.paths)
+        tensors = [tensor for tensor in self.held if tensor.path in paths]
+        return Inventory([*tensors, PERHAPS_MORE] if self._unsent.in_doubt else tensors)
 
     @property
     def phases(self) -> int:
@@ -205,6 +202,11 @@ class Payload(Displayed):
             "never_sent": never_sent,
             "tensors": [row_of(tensor) for tensor in self.held],
         }
+
+
+def may_be_sent(payload: Payload) -> tuple[str, ...]:
+    """Returns the paths of the server's tensors that the round may or may not send."""
+    return payload._unsent.in_doubt if payload._unsent else ()
 
 
 def messages_of(payload: Payload) -> list[tuple[Direction, Inventory]]:

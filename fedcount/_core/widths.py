@@ -42,6 +42,8 @@ def has_declared_width(tensor: Tensor) -> bool:
         return True
     if tensor.secure or tensor.bits is None:
         return False
+    if is_unknown_dtype(tensor.dtype):  # It has no width of its own.
+        return True
     return tensor.bits != dtypes.BITS.get(tensor.dtype, tensor.bits)
 
 

@@ -6,7 +6,7 @@ from fedcount._core import assumptions, units
 from fedcount._core.basis import Basis
 from fedcount._core.errors import some
 from fedcount._core.inventory import Inventory
-from fedcount._core.payload import MAY_BE_SENT, Payload
+from fedcount._core.payload import PERHAPS_MORE, Payload, may_be_sent
 from fedcount._report.table import Column, Table, numbers
 
 
@@ -31,10 +31,11 @@ def table(payload: Payload, held: Inventory, basis: Basis) -> Table:
 
 def _row(name: str, tensors: Inventory, basis: Basis = Basis.BYTES) -> list[str]:
     elements, size = tensors.elements, basis.total(tensors)
+    count = sum(tensor is not PERHAPS_MORE for tensor in tensors)
     has_elements = not tensors.unspecified_tensors
     return [
         name,
-        units.count(len(tensors)),
+        units.count(count, count == len(tensors)),
         units.count(elements if elements or has_elements else None, has_elements),
         units.size(size if size or tensors.exact else None, tensors.exact),
     ]
@@ -44,5 +45,5 @@ def _notes(payload: Payload, held: Inventory) -> Iterator[str]:
     if unknown := sum(tensor.bytes is None for tensor in held):
         hint = assumptions.hint(held, prefix="held:", brief=True)
         yield f"The size of {units.plural(unknown, 'held tensor')} is unknown{hint}."
-    if in_doubt := [t.path for t in payload.never_sent or () if t.label == MAY_BE_SENT]:
+    if in_doubt := may_be_sent(payload):
         yield f"The round doesn't show whether {some(in_doubt, 2)} leaves the server."

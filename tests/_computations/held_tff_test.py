@@ -59,6 +59,8 @@ class HeldTest(base.TestCase):
     def test_what_a_function_hides_is_unknown(self):
         sent = fedcount.payload(round_of(mapped(through_a_variable)))
         self.assertEqual((sent.never_sent.bytes, sent.never_sent.exact), (0, False))
+        self.assertEqual([tensor.path for tensor in sent.never_sent], ["(perhaps more)"])
+        self.assertRegex(str(sent), r"never leaves it +≥ 0 +\? +\?")
         self.assertIn("doesn't show whether state/weights", str(sent))
 
     def test_a_report_keeps_it(self):
@@ -88,6 +90,23 @@ class HeldTest(base.TestCase):
             (sent.down[1].path, sent.down[1].label),
             ("grad", "computed from the result of federated_mean"),
         )
+
+    def test_indices_are_known_by_the_operation_that_gives_them(self):
+        @tf.function
+        def top_k(x):
+            values, at = tf.math.top_k(tf.cast(x, tf.int32), 5)
+            return values, tf.cast(at, tf.int64), tf.argsort(x)[:3], tf.random.shuffle(tf.range(9))
+
+        @tff.federated_computation(at_clients(tensor(9)))
+        def one_round(x):
+            picked = tff.federated_map(local(lambda x: top_k(x)), x)
+            return tff.federated_sum(tff.federated_map(local(lambda parts: parts), picked))
+
+        sent = fedcount.payload(one_round)
+        are_indices = ["sparse indices" in (tensor.label or "") for tensor in sent.up]
+        self.assertEqual(are_indices, [False, True, True, True])
+        compared = fedcount.compare({"a": sent, "b": sent}).to_dict()
+        self.assertEqual(compared["entries"][0]["parameters"]["up"], 5)
 
     def test_an_upload_under_error_feedback_is_not_the_residual(self):
         def compress(residual, grad):

@@ -145,18 +145,20 @@ class UnknownsTest(base.TestCase):
 
 class IndicesTest(parameterized.TestCase):
     @parameterized.parameters(
-        ("<v=float32[5],i=int32[5]>", 5),
-        ("<i=int64[5,2],v=float16[5],j=int32[7],w=int8[7]>", 12),
-        ("<at=int64[20,1],rows=float32[20,50]>", 1000),
-        ("<quantized=int32[500],scale=float32[1]>", 501),
-        ("<quantized=int8[10,4],scales=float32[10]>", 50),
+        ("<v=float32[5],indices=int32[5]>", 5, True),
+        ("<row_idx=int64[20,1],rows=float32[20,50]>", 1000, True),
+        ("<counts=int32[5],sums=float32[5]>", 5, False),
+        ("<quantized=int32[500],scale=float32[1]>", 501, True),
+        ("<quantized=int8[10,4],scales=float32[10]>", 50, True),
     )
-    def test_only_indices_are_left_out(self, text, elements):
-        self.assertEqual(indices.without_indices(fedcount.describe(text)).elements, elements)
+    def test_a_guess_from_shapes_is_a_lower_bound(self, text, elements, exact):
+        kept = indices.without_indices(fedcount.describe(text))
+        self.assertEqual((kept.elements, kept.exact), (elements, exact))
 
-    def test_a_secure_sum_has_none(self):
-        tensors = [Tensor("a", [5], "int64", secure=True), Tensor("b", [5], "float32")]
-        self.assertEqual(indices.without_indices(Inventory(tensors)).elements, 10)
+    def test_what_is_added_up_is_values(self):
+        tensors = Inventory([Tensor("counts", [5], "int64"), Tensor("sums", [5], "float32")])
+        summed = indices.summed_paths(Payload([Transfer("up", "federated_sum", 1, tensors)]))
+        self.assertEqual(indices.without_indices(tensors, summed), tensors)
 
 
 if __name__ == "__main__":
