@@ -27,8 +27,8 @@ def build_run(
     """
     messages = [sent for sent in log.messages if sent.is_sent]
     rehearsed = messages[-1].round if messages else 0
-    if log.stopped is not None and log.complete:  # Its last rounds may have had no message.
-        rehearsed = max(rehearsed, log.stopped.round - 1)
+    if log.complete:  # Its last rounds may have had no message.
+        rehearsed = max(rehearsed, log.rounds if log.stopped is None else log.stopped.round - 1)
     planned = _planned_rounds(log, rehearsed)
     if to_planned and log.stopped is not None:
         rounds = rounds or planned

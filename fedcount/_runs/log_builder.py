@@ -113,6 +113,7 @@ class LogBuilder:
             notes=tuple(self._notes),
             plans=tuple(self._plans),
             clients_from=self._clients_from,
+            rounds=self.round,
             metered=bool(self._sent),
             client_names=tuple(self._names["client"]),
             round_names=tuple(self._names["round"]),

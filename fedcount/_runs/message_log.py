@@ -45,6 +45,7 @@ class MessageLog:
       stopped: Set where `stop_after` ended a program that had more rounds.
       complete: False where the messages are only a part of what the program would send.
       plans: For each loop that the program started, the round with which it was to end.
+      rounds: How many rounds were begun, with any that had no message.
       metered: Whether the messages are those that a `Meter` was told of.
       unknown_sizes: Those of `warnings` that say why some size is unknown.
       discarded: What the program wrote that was thrown away, named for the user.
@@ -59,6 +60,7 @@ class MessageLog:
     notes: tuple[Note, ...] = ()
     plans: tuple[int, ...] = ()
     clients_from: ClientsFrom | None = None
+    rounds: int = 0
     metered: bool = False
     client_names: tuple[Hashable, ...] = ()
     round_names: tuple[Hashable, ...] = ()

@@ -34,6 +34,11 @@ class BuildingTest(parameterized.TestCase):
         self.assertEqual(run.planned_rounds, expected)
         self.assertEqual((run.rounds, run.stopped), (expected or 2, not expected))
 
+    def test_rounds_with_no_message_count(self):
+        run = played({}, BOTH, {})
+        self.assertEqual([row["up_bytes"] for row in run.series()], [0, 20, 0])
+        self.assertEqual(reports.from_dict(run.to_dict()), run)
+
     def test_an_error_for_a_reply_has_an_unknown_size(self):
         run = played({0: (100, 10), 1: (100, Measured((), 50, error="'no data'"))})
         down, up = run.to_dict()["total"].values()
