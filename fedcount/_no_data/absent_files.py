@@ -1,6 +1,7 @@
 """Gives an unknown for a file that the program reads, that isn't there, and that it can't lack."""
 
 import contextlib
+import itertools
 import os
 import traceback
 from pathlib import Path
@@ -24,7 +25,8 @@ _READS = frozenset(
     """listdir scandir iterdir stat getsize getmtime open read_text read_bytes copy copy2 copyfile
     copytree move unpack_archive""".split()
 )
-_LISTS = frozenset("listdir scandir iterdir walk glob iglob rglob".split())
+_SEARCHES = frozenset("iterdir walk glob iglob rglob".split())
+_LISTS = _SEARCHES | {"listdir", "scandir"}
 _MAY_HOLD_A_MODEL = frozenset("torch pickle joblib dill keras tf_keras".split())
 
 # The folders that skipped downloads would have filled.
@@ -33,7 +35,7 @@ _downloaded: set[str] = set()
 
 def may_read(call: Call) -> bool:
     """Whether the call may read a path that it is given."""
-    if not any(isinstance(one, str | os.PathLike) for one in call.operands):
+    if not _paths(call) or call.unknowns:
         return False
     if call.name == "open":
         mode = call.argument(int(not call.is_method), "mode", "r")
@@ -48,6 +50,9 @@ def read(call: Call, action: Action) -> Any:
     """Returns the outcome of `action`, or an unknown if a file that isn't there ends it."""
     if call.name in _LISTS and any(map(_is_downloaded, _paths(call))):
         return data()
+    is_search = call.name in _SEARCHES and call.library in (*_OF_THE_SYSTEM, "glob")
+    if is_search and not os.path.exists(folder := _searched_folder(call)):
+        return _stand_in(call, folder)  # A search finds nothing there, and raises no error.
     try:
         return perform(action)
     except FileNotFoundError as error:
@@ -57,9 +62,17 @@ def read(call: Call, action: Action) -> Any:
         is_skipped = any(map(_is_downloaded, _paths(call)))
         if is_from_program or (handlers.would_catch(FileNotFoundError) and not is_skipped):
             raise
-        path = error.filename or next(iter(_paths(call)), "")
-    notes.report(StoodIn("file", program.file_name(os.path.abspath(os.fsdecode(path)))))
-    return _unread(call)
+        return _stand_in(call, error.filename or _paths(call)[0])
+
+
+def _searched_folder(call: Call) -> str:
+    """Returns the part of a search's path that comes before any wildcard."""
+    parts = Path(call.kwargs.get("root_dir") or "", *_paths(call)[: 1 + call.is_method]).parts
+    is_pattern = call.name.endswith("glob")
+    fixed = itertools.takewhile(
+        lambda one: not set(one) & set("*?["), parts[:-1] if is_pattern else parts
+    )
+    return os.path.join(os.curdir, *fixed)
 
 
 def leave_folder(path: Any) -> None:
@@ -80,7 +93,8 @@ def _is_downloaded(path: Any) -> bool:
     return any(Path(os.path.abspath(path)).is_relative_to(one) for one in tuple(_downloaded))
 
 
-def _unread(call: Call) -> Unknown:
+def _stand_in(call: Call, path: Any) -> Unknown:
+    notes.report(StoodIn("file", program.file_name(os.path.abspath(os.fsdecode(path)))))
     made = data()
     made._may_be_model = call.library in _MAY_HOLD_A_MODEL
     if marks.is_layer(type(call.owner)):

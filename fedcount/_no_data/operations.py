@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fedcount._no_data import control, guessed_sizes, library_hooks, marks, parties
+from fedcount._no_data import control, guessed_sizes, library_hooks, marks, notes, parties, program
 from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.ledger import LEDGER, Source
 from fedcount._no_data.library_call import perform
@@ -23,6 +23,7 @@ from fedcount._no_data.unknown import (
     at_either_extreme,
     combined,
     compared,
+    if_slow,
     is_unknown,
     kind_of,
     make_unknown,
@@ -32,6 +33,7 @@ from fedcount._no_data.unknown import (
     text,
     unknown,
 )
+from fedcount._runs.prediction_events import Assumed
 
 
 def operate(name: str, *operands: Any) -> Any:
@@ -154,6 +156,8 @@ def compare(name: str, left: Any, right: Any) -> Any:
     marked = list(marks.found_in(searched))
     if not marked:
         return perform(function, left, right)
+    if name[0] in "lg" and _is_generous_deadline(function, left, right):
+        return function(plain(left), plain(right))
     if name == "in" and isinstance(right, marks.GROWING) and not right and not is_unknown(right):
         return False
     for bound, other in ((left, right), (right, left)):
@@ -163,6 +167,16 @@ def compare(name: str, left: Any, right: Any) -> Any:
     if any(map(is_unknown, marked)):
         return unknown("truth", *marked) if name == "in" else compared(left, right, *marked)
     return marks.mark(attempt(function, left, right), marks.source_in(*marked))
+
+
+def _is_generous_deadline(function: Any, left: Any, right: Any) -> bool:
+    """Whether it compares times, and comes out the same after no work and after slow work."""
+    slow = if_slow(left), if_slow(right)
+    if None in slow or function(*slow) != function(plain(left), plain(right)):
+        return False
+    line = program.current_line()
+    notes.report(Assumed(f"at {line}, skipped work is taken to last at most half an hour"))
+    return True
 
 
 def _is(value: Any, other: Any) -> Any:

@@ -26,10 +26,10 @@ Numba. It reads the structure of the source, and never its text or a name that t
 import ast
 import copy
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, TypeGuard
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from fedcount._no_data import handlers, program
+from fedcount._no_data import handlers, program, syntax
 from fedcount._no_data.unknown import ARITHMETIC
 
 HOOKS = "__fedcount__"
@@ -38,7 +38,7 @@ _NODES = """Add Sub Mult Div FloorDiv Mod Pow MatMult BitAnd BitOr BitXor LShift
     USub UAdd Invert Eq NotEq Lt LtE Gt GtE Is IsNot In NotIn""".split()
 _NAMES = [*ARITHMETIC, *"neg pos invert eq ne lt le gt ge is is_not in not_in".split()]
 _OPERATORS = dict(zip(_NODES, _NAMES, strict=True))
-_RESIZING = frozenset("append appendleft extend insert add remove".split())
+_NOT_RUN = frozenset(["annotation", "returns", "pattern", "type_params"])
 # How many times a test in a `while` gets this run's answer, before it gets random ones.
 _TURNS_OF_A_WHILE = 30
 
@@ -70,14 +70,21 @@ class _Rewriter(ast.NodeTransformer):
 
     def generic_visit(self, node: ast.AST) -> Any:
         # Annotations and patterns aren't run as expressions, and Numba compiles bytecode.
-        fields = ("annotation", "returns", "pattern", "type_params")
-        kept = {field: getattr(node, field) for field in fields if hasattr(node, field)}
-        decorators = _inside(getattr(node, "decorator_list", ()))
+        fields = _NOT_RUN.intersection(node._fields)
+        if not fields:
+            return super().generic_visit(node)
+        kept = {field: getattr(node, field) for field in fields}
+        decorators = syntax.inside(getattr(node, "decorator_list", ()))
         if not any(getattr(one, "id", None) in self._from_numba for one in decorators):
             vars(node).update(dict.fromkeys(kept))
             super().generic_visit(node)
             vars(node).update(kept)
         return node
+
+    def visit_Constant(self, node: ast.Constant | ast.Name) -> ast.expr:
+        return node
+
+    visit_Name = visit_Constant
 
     def visit_Import(self, node: ast.Import | ast.ImportFrom) -> ast.stmt:
         for alias in node.names:
@@ -137,7 +144,7 @@ class _Rewriter(ast.NodeTransformer):
         return _hook("joined", node, node)
 
     def visit_Assign(self, node: ast.Assign) -> Any:
-        pattern = _pattern(node.targets[0]) if len(node.targets) == 1 else None
+        pattern = syntax.pattern(node.targets[0]) if len(node.targets) == 1 else None
         self.generic_visit(node)
         node.value = _hook("unpacked", node, node.value, pattern) if pattern else node.value
         return node
@@ -207,14 +214,14 @@ class _Rewriter(ast.NodeTransformer):
         for handler in node.handlers:
             if not isinstance(handler.body[-1], ast.Raise):
                 caught = handler.type and compile(ast.Expression(handler.type), "<except>", "eval")
-                handlers.add(self._filename, *_lines_of_body(node), caught or BaseException)
+                handlers.add(self._filename, *syntax.lines_of_body(node), caught or BaseException)
         self.generic_visit(node)
         for handler in node.handlers:
             handler.body[:0] = _parsed(f"{HOOKS}.caught()", handler)
         return node
 
     def visit_With(self, node: ast.With) -> ast.stmt:
-        lines = _lines_of_body(node)
+        lines = syntax.lines_of_body(node)
         self.generic_visit(node)
         for item in node.items:
             item.context_expr = _hook("entered", item.context_expr, item.context_expr, *lines)
@@ -222,19 +229,19 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_If(self, node: ast.If | ast.While | ast.For) -> ast.stmt:
         name, is_loop = next(self._names), not isinstance(node, ast.If)
-        if _may_only_log(node):
+        if syntax.may_only_log(node):
             return self._probed(node)
         carries = "\n".join(_carries(node, is_loop))
         starts = f"if {name}.is_marked:\n{carries}" if carries else ""
         # As in `if score > best: best, choice = score, layer`, which may keep any turn's value.
-        kept = [] if is_loop or not self._loops else _only_set_in(node, self._loops[-1][1])
+        kept = [] if is_loop or not self._loops else syntax.only_set_in(node, self._loops[-1][1])
         befores = [
             f" try: {name}{one} = {one}\n except NameError: {name}{one} = None" for one in kept
         ]
         afters = [f" {one} = {HOOKS}.either({name}{one}, {one})" for one in kept]
-        self._loops += [(node, _stored(node))] if is_loop else []
+        self._loops += [(node, syntax.stored(node))] if is_loop else []
         if isinstance(node, ast.For):
-            items = self.visit(node.iter), _pattern(node.target), self._place(node)
+            items = self.visit(node.iter), syntax.pattern(node.target), self._place(node)
             node.iter, node.target = (
                 _named(name, _hook("Loop", node.iter, *items)),
                 self.visit(node.target),
@@ -262,7 +269,7 @@ class _Rewriter(ast.NodeTransformer):
         item = node.value if is_dict else node.elt
         item = ast.Tuple([node.key, item], ast.Load()) if is_dict else item
         for loop in node.generators:
-            loop.iter = _hook("Loop", loop.iter, self.visit(loop.iter), _pattern(loop.target))
+            loop.iter = _hook("Loop", loop.iter, self.visit(loop.iter), syntax.pattern(loop.target))
             loop.ifs = [_hook("kept", one, self.visit(one), self._place(one)) for one in loop.ifs]
         items = ast.copy_location(ast.GeneratorExp(self.visit(item), node.generators), node)
         if isinstance(node, ast.GeneratorExp):
@@ -328,19 +335,11 @@ def _operator(operator: ast.AST) -> str:
     return _OPERATORS[type(operator).__name__]
 
 
-def _pattern(target: ast.expr) -> Any:
-    if isinstance(target, ast.Tuple | ast.List):
-        return tuple(map(_pattern, target.elts))
-    return "*" if isinstance(target, ast.Starred) else None
-
-
 def _side_without_error(node: Any) -> _Expected | None:
     """Returns the side of an `if` that doesn't end in a `raise`, if the other does."""
     for block, side in ((node.body, False), (node.orelse, True)):
-        raised = block[-1].exc if block and isinstance(block[-1], ast.Raise) else None
-        raised = raised.func if isinstance(raised, ast.Call) else raised
-        if raised and not any(isinstance(one, ast.Call) for one in ast.walk(raised)):
-            return _Expected(side, _raising(copy.deepcopy(raised)))
+        if error := syntax.raised_at_the_end(block):
+            return _Expected(side, _raising(copy.deepcopy(error)))
     return None
 
 
@@ -350,73 +349,8 @@ def _raising(error: ast.expr) -> ast.expr:
     return ast.Call(function, [later], [])
 
 
-def _may_only_log(node: ast.stmt) -> TypeGuard[ast.If]:
-    """Whether it is an `if` with no `else`, in which only a call can have any effect."""
-    if not isinstance(node, ast.If) or node.orelse:
-        return False
-    others = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await, ast.comprehension, ast.Starred)
-    has_others = any(isinstance(one, others) for one in ast.walk(node))
-    # An operand that an earlier one may cut short has to be free of effects.
-    later = [
-        one
-        for test in ast.walk(node.test)
-        if isinstance(test, ast.BoolOp)
-        for one in test.values[1:]
-    ]
-    is_cut_short = any(isinstance(one, ast.Or | ast.Not) for one in ast.walk(node.test)) and any(
-        isinstance(one, ast.Call) for one in _inside(later)
-    )
-    return all(isinstance(one, ast.Expr) for one in node.body) and not (has_others or is_cut_short)
-
-
-def _lines_of_body(node: ast.Try | ast.With) -> tuple[int, int]:
-    return node.lineno, node.body[-1].end_lineno or node.lineno
-
-
-def _is_update_of(target: ast.expr, value: ast.expr) -> bool:
-    """Whether it reads like `w = w + step` or `v = momentum * v + step`."""
-    if not isinstance(value, ast.BinOp) or not isinstance(value.op, ast.Add | ast.Sub):
-        return False
-    left = value.left
-    factors = [left.left, left.right] if isinstance(getattr(left, "op", 0), ast.Mult) else []  # type: ignore[attr-defined]
-    return ast.unparse(target) in map(ast.unparse, [left, *factors])
-
-
-def _inside(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """Yields the nodes and all below them, but for the bodies of functions and classes."""
-    for node in nodes:
-        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda):
-            yield node
-            yield from _inside(ast.iter_child_nodes(node))
-
-
-def _stored(*nodes: ast.AST) -> list[str]:
-    names = (one for one in _inside(nodes) if isinstance(one, ast.Name))
-    return [name.id for name in names if isinstance(name.ctx, ast.Store)]
-
-
-def _only_set_in(branch: Any, in_loop: list[str]) -> list[str]:
-    """Returns the names that the body of an `if` assigns, and no other part of its loop."""
-    names = _stored(*(one for one in branch.body if isinstance(one, ast.Assign)))
-    return [name for name in dict.fromkeys(names) if names.count(name) == in_loop.count(name)]
-
-
 def _carries(statement: ast.stmt, is_loop: bool) -> Iterator[str]:
-    """Yields the source that marks what a statement adds to, and doesn't make anew."""
-    added: dict[ast.expr, bool] = {}
-    for node in _inside([statement]):
-        if isinstance(node, ast.AugAssign):
-            added[node.target] = True
-        elif isinstance(node, ast.Assign) and _is_update_of(node.targets[0], node.value):
-            added[node.targets[0]] = True
-        elif is_loop and isinstance(node, ast.Attribute) and node.attr in _RESIZING:
-            added[node.value] = False
-    stored = _stored(statement)
-    fresh = {name for name in stored if stored.count(name) > _stored(*added).count(name)}
-    for target, is_assigned in added.items():
-        if not any(
-            isinstance(one, ast.Call) or getattr(one, "id", 0) in fresh for one in ast.walk(target)
-        ):
-            code = ast.unparse(target)
-            assigned = f"{code} = " if is_assigned else ""
-            yield f" try: {assigned}{HOOKS}.carried({code}, {is_loop})\n except Exception: pass"
+    """Yields the source that marks what a statement adds to."""
+    for code, is_assigned in syntax.added_to(statement, is_loop).items():
+        assigned = f"{code} = " if is_assigned else ""
+        yield f" try: {assigned}{HOOKS}.carried({code}, {is_loop})\n except Exception: pass"

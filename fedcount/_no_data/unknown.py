@@ -3,6 +3,7 @@
 An unknown has no known size. A marked number has one, and only its value is made up.
 """
 
+import contextlib
 import math
 import operator
 import sys
@@ -193,7 +194,8 @@ class Number(Made):
 
 
 class Float(Number, float):
-    pass
+    # If only the clock marked it: its value had the skipped work been slow.
+    _if_slow: float | None = None
 
 
 class Int(Number, int):
@@ -436,6 +438,13 @@ def repeats(thing: object, part: object = "") -> Any:
     return found
 
 
+def if_slow(value: Any) -> Any:
+    """Returns what a number would be after slow work, or None if more than the clock decides it."""
+    return (
+        value if type(value) in (int, float) else value._if_slow if type(value) is Float else None
+    )
+
+
 def _number_method(name: str, step: int = 1) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
         if not all(isinstance(one, int | float) for one in operands[1:]):
@@ -452,7 +461,11 @@ def _number_method(name: str, step: int = 1) -> Callable[..., Any]:
         )
         source = max(getattr(one, "_source", Source.NONE) for one in operands)
         line = next((one._line for one in operands if type(one) is Int), "")
-        return number(outcome if is_finite else GUESSES.number(), source, line)
+        made = number(outcome if is_finite else GUESSES.number(), source, line)
+        if type(made) is Float and None not in (slow := list(map(if_slow, ordered))):
+            with contextlib.suppress(ArithmeticError):
+                made._if_slow = getattr(operator, f"__{name}__")(*slow)
+        return made
 
     return method
 

@@ -1,6 +1,7 @@
 """The clock, and other programs, which may read or write any file out of sight."""
 
 import functools
+import itertools
 import os
 import time
 from typing import Any
@@ -11,12 +12,18 @@ from fedcount._no_data.libraries import files
 from fedcount._no_data.library_call import Call
 from fedcount._no_data.library_hooks import Action, Library
 from fedcount._no_data.names import listing
-from fedcount._no_data.unknown import Unknown, unknown
+from fedcount._no_data.unknown import Float, Unknown, number, plain, unknown
 
 _PROGRAMS = listing(
     ("subprocess", "run call check_call check_output getoutput getstatusoutput Popen"),
     ("os", "popen system"),
 )
+_CLOCKS = listing(
+    ("time", "time perf_counter monotonic process_time time_ns perf_counter_ns monotonic_ns")
+)
+# How many seconds the skipped work between two readings of the clock is taken to last at most.
+_SLOW_WORK = 1800
+_readings = itertools.count(1)
 _ARCHIVES = listing(("tarfile.TarFile", "add"), ("zipfile.ZipFile", "write"))
 
 
@@ -25,14 +32,21 @@ def rule(call: Call) -> Action | None:
         return lambda: None
     if not LEDGER.has_marks:
         return None
-    if call.library == "time" and not call.marked:  # Skipped work takes no time.
-        is_count = call.name.endswith("_ns")
-        return lambda: marks.mark(call.run(), wholes=is_count)
+    if _CLOCKS.has(call):
+        return functools.partial(_reading, call)
     if _PROGRAMS.has(call) and (call.marked or files.FILES.has_marked()):
         return functools.partial(_program, call)
     if _ARCHIVES.has(call) and files.FILES.has_marked() and not call.unknowns:
         return functools.partial(_archived, call)
     return None
+
+
+def _reading(call: Call) -> Any:
+    """Returns the time, which is marked as skipped work takes none."""
+    now = number(call.run())
+    if isinstance(now, Float):
+        now._if_slow = plain(now) + _SLOW_WORK * next(_readings)
+    return now
 
 
 def _program(call: Call) -> Any:

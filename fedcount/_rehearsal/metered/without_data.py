@@ -8,21 +8,54 @@ from typing import Any
 
 from fedcount._core.app_files import AppFiles
 from fedcount._core.inventory import Inventory
-from fedcount._no_data import child, marks, placeholders, program, verdicts
+from fedcount._no_data import child, marks, notes, parties, placeholders, program, verdicts
 from fedcount._no_data.blame import failed
 from fedcount._no_data.child import run_source
 from fedcount._no_data.ledger import LEDGER
-from fedcount._no_data.library_hooks import Library
+from fedcount._no_data.library_call import Call
+from fedcount._no_data.library_hooks import Action, Library
+from fedcount._no_data.names import listing
 from fedcount._no_data.setting import Setting
-from fedcount._no_data.unknown import NeedsDataError
+from fedcount._no_data.unknown import NeedsDataError, is_unknown
 from fedcount._runs.meter_events import Count
-from fedcount._runs.prediction_events import UnknownSize, Verdict
+from fedcount._runs.prediction_events import ClientsDrawn, UnknownSize, Verdict
 
 __all__ = ["failed", "install", "measured", "run_source"]
 
 
+_DRAWS = listing(
+    ("random.Random", "sample choice choices shuffle"),
+    ("numpy.random.RandomState numpy.random.Generator", "choice permutation shuffle"),
+)
+
+
 def install(setting: Setting, own: AppFiles, emit: Callable[[Any], None]) -> None:
-    child.install(setting, own, emit, Library(never_stood_in=("fedcount",)))
+    child.install(setting, own, emit, Library(_rule, never_stood_in=("fedcount",)))
+
+
+def _rule(call: Call) -> Action | None:
+    """Lets a draw among the clients run, unmarked. The parent sees whether they differ in size."""
+    if not LEDGER.has_marks or not call.args or not _DRAWS.has(call) or parties.current().loops:
+        return None
+    if not _are_like_clients(call.args[0]) or marks.source_in(call.arguments[1:]):
+        return None
+    notes.report(ClientsDrawn(program.current_line()))
+    return call.run
+
+
+def _are_like_clients(things: Any) -> bool:
+    """Whether they are objects of the program's own classes that hold models of equal shapes."""
+    if not isinstance(things, list | tuple) or is_unknown(things):
+        return False
+    if not all(program.is_own(type(one)) and hasattr(one, "__dict__") for one in things):
+        return False
+    outlines = {_shapes_of_first_model(one) for one in things}
+    return len(outlines) == 1 and () not in outlines
+
+
+def _shapes_of_first_model(client: Any) -> tuple[Any, ...]:
+    model = next(filter(marks.is_model, vars(client).values()), None)
+    return tuple(getattr(one, "shape", None) for one in marks.parts(model, False))
 
 
 def measured(

@@ -1,0 +1,117 @@
+"""What the rewriter reads from the structure of a statement, before it changes that."""
+
+import ast
+import collections
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeGuard
+
+# The methods of Python's containers that change their length.
+_RESIZING = frozenset("append appendleft extend insert add remove".split())
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_ARE_NO_CALLS = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await, ast.comprehension, ast.Starred)
+
+
+def inside(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Yields the nodes and all below them, but for the bodies of functions and classes."""
+    waiting = list(nodes)
+    while waiting:
+        if not isinstance(node := waiting.pop(), _DEFINITIONS):
+            yield node
+            waiting += ast.iter_child_nodes(node)
+
+
+def _alterations(node: ast.AST) -> list[ast.AST]:
+    """Returns the assignments, assigned names and resizing methods in a node.
+
+    They are kept on each statement, as a long chain of `elif` would be read once for each link.
+    """
+    if "alterations" not in vars(node):
+        found = [node] if _is_alteration(node) else []
+        for child in () if isinstance(node, _DEFINITIONS) else ast.iter_child_nodes(node):
+            found += _alterations(child)
+        if not isinstance(node, ast.stmt):
+            return found
+        vars(node)["alterations"] = found
+    return list(vars(node)["alterations"])
+
+
+def _is_alteration(node: ast.AST) -> bool:
+    if isinstance(node, ast.Name):
+        return isinstance(node.ctx, ast.Store)
+    if isinstance(node, ast.Assign):
+        return _adds_to_its_target(node)
+    return isinstance(node, ast.AugAssign) or getattr(node, "attr", None) in _RESIZING
+
+
+def _adds_to_its_target(node: ast.Assign) -> bool:
+    """Whether it has the form of `w = w + step` or `v = momentum * v + step`."""
+    value: Any = node.value
+    if not isinstance(value, ast.BinOp) or not isinstance(value.op, ast.Add | ast.Sub):
+        return False
+    left: Any = value.left
+    factors = [left.left, left.right] if isinstance(getattr(left, "op", 0), ast.Mult) else []
+    return ast.unparse(node.targets[0]) in map(ast.unparse, [left, *factors])
+
+
+def stored(*nodes: ast.AST) -> list[str]:
+    """Returns a name for each time that it is assigned."""
+    return [one.id for node in nodes for one in _alterations(node) if isinstance(one, ast.Name)]
+
+
+def added_to(statement: ast.stmt, is_loop: bool) -> dict[str, bool]:
+    """Returns what a statement adds to and doesn't make anew, and whether it assigns that."""
+    added: dict[ast.expr, bool] = {}
+    for node in _alterations(statement):
+        if isinstance(node, ast.AugAssign | ast.Assign):
+            added[node.target if isinstance(node, ast.AugAssign) else node.targets[0]] = True
+        elif is_loop and isinstance(node, ast.Attribute):
+            added[node.value] = False
+    fresh = collections.Counter(stored(statement)) - collections.Counter(stored(*added))
+    found: dict[str, bool] = {}
+    for target, is_assigned in added.items():
+        parts = ast.walk(target)
+        if not any(isinstance(one, ast.Call) or getattr(one, "id", "") in fresh for one in parts):
+            code = ast.unparse(target)
+            found[code] = found.get(code, False) or is_assigned
+    return found
+
+
+def only_set_in(branch: Any, in_loop: list[str]) -> list[str]:
+    """Returns the names that the body of an `if` assigns, and no other part of its loop."""
+    names = stored(*(one for one in branch.body if isinstance(one, ast.Assign)))
+    return [name for name in dict.fromkeys(names) if names.count(name) == in_loop.count(name)]
+
+
+def pattern(target: ast.expr) -> Any:
+    """Returns `(None, (None, "*"))` for the target `a, (b, *c)`."""
+    if isinstance(target, ast.Tuple | ast.List):
+        return tuple(map(pattern, target.elts))
+    return "*" if isinstance(target, ast.Starred) else None
+
+
+def raised_at_the_end(block: list[ast.stmt]) -> ast.expr | None:
+    """Returns what names the error that a block ends with, if that can be evaluated at no cost."""
+    raised = block[-1].exc if block and isinstance(block[-1], ast.Raise) else None
+    raised = raised.func if isinstance(raised, ast.Call) else raised
+    return raised if raised and not _has_call([raised]) else None
+
+
+def may_only_log(node: ast.stmt) -> TypeGuard[ast.If]:
+    """Whether it is an `if` with no `else`, in which only a call can have any effect."""
+    if not isinstance(node, ast.If) or node.orelse:
+        return False
+    if not all(isinstance(one, ast.Expr) for one in node.body):
+        return False
+    # An operand that an earlier one may cut short has to be free of effects.
+    test = list(ast.walk(node.test))
+    later = [one for part in test if isinstance(part, ast.BoolOp) for one in part.values[1:]]
+    is_cut_short = any(isinstance(one, ast.Or | ast.Not) for one in test) and _has_call(later)
+    return not is_cut_short and not any(isinstance(one, _ARE_NO_CALLS) for one in ast.walk(node))
+
+
+def _has_call(nodes: Iterable[ast.AST]) -> bool:
+    return any(isinstance(one, ast.Call) for one in inside(nodes))
+
+
+def lines_of_body(node: ast.Try | ast.With) -> tuple[int, int]:
+    return node.lineno, node.body[-1].end_lineno or node.lineno
