@@ -102,6 +102,8 @@ class Items:
 
     def __getitem__(self, key: Any) -> Any:
         owner = self._owner
+        if isinstance(owner, Unknown) and not isinstance(key, slice):
+            _raise_if_expected(KeyError if isinstance(key, str) else IndexError, key)
         if not LEDGER.has_marks or isinstance(owner, Unknown | type):
             return perform(operator.getitem, owner, key)
         key = settled(owner, key)
@@ -180,6 +182,13 @@ class Items:
             remove_any(self._owner, *marked)
         else:
             perform(operator.delitem, self._owner, key)
+
+
+def _raise_if_expected(error: type[LookupError], key: Any) -> None:
+    """Makes a test of whether the data has an item, where the program catches just that error."""
+    is_expected = handlers.would_catch(error) and not handlers.would_catch(Exception)
+    if is_expected and not BRANCHES.side(f"{program.current_line()}#has it", patience=30):
+        raise perform(error, key)
 
 
 def _marked_in(owner: Any, key: Any) -> list[Any]:

@@ -134,7 +134,7 @@ def _merged(
         lines.setdefault(name, {}).update(dict.fromkeys(_causes(found, chosen, outcomes)))
         if name not in yielded:
             yielded.add(name)
-            yield _unknown_tensor(name, there, is_sure)
+            yield _with_width_kept(_unknown_tensor(name, there, is_sure), there)
 
 
 def _open_lists(by_path: dict[str, list[_Seen | None]], versions: Versions) -> set[str]:
@@ -187,6 +187,13 @@ def _unknown_tensor(name: str, there: list[_Seen], is_sure: bool) -> Tensor:
         narrowest = min(sorted(map(str, names)), key=lambda one: dtypes.BITS[one] or 0)
         return widths.with_dtype_in_doubt(tensor, narrowest)
     return widths.with_dtype_in_doubt(tensor, "int8" if shape is not None else "unknown")
+
+
+def _with_width_kept(tensor: Tensor, there: list[_Seen]) -> Tensor:
+    """Returns the tensor with the least width that the program declared for it, if it did."""
+    if not any(widths.has_declared_width(one.tensor) for one in there):
+        return tensor
+    return widths.with_declared_width(tensor, min(one.tensor.bits or 0 for one in there))
 
 
 def _common_shape(there: list[_Seen]) -> Shape:

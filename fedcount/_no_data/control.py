@@ -156,7 +156,12 @@ class Loop:
         self._items, self._pattern = iterable(items), pattern
         self._depth, self._is_skipped = len(parties.current().loops), False
         # The data is taken never to be empty, but what its values select may be.
-        if test and isinstance(self._items, Unknown) and self._items._source < Source.DATA:
+        found = self._items
+        if (
+            test
+            and isinstance(found, Unknown)
+            and (found._source < Source.DATA or found._may_be_empty)
+        ):
             self._is_skipped = not BRANCHES.side(test)
 
     @property
@@ -223,6 +228,8 @@ def kept(outcome: Any, test: str) -> Any:
     """Tests a comprehension's filter. Over an unknown, the length is unknown either way."""
     party = parties.current()
     depth = party.memo.get(("depth", sys._getframe(1).f_code), len(party.loops))
+    for loop in party.loops[depth:]:
+        loop.cause._may_be_empty = True
     return len(party.loops) > depth or tested(outcome, test)
 
 

@@ -36,7 +36,7 @@ def entered(manager: Any, first_line: int, last_line: int) -> Any:
 
 def would_catch(error: type[BaseException]) -> bool:
     """Whether the program would go on if an error of this class were raised here."""
-    for frame, line in traceback.walk_stack(sys._getframe()):
+    for frame, line in traceback.walk_stack(sys._getframe()) if _BY_FILE else ():
         if frame.f_globals.get(_BOUNDARY):
             break
         for handler in tuple(_BY_FILE.get(frame.f_code.co_filename, ())):

@@ -57,6 +57,11 @@ def memory(value: Any) -> Any:
     """Returns the object that carries a value's mark."""
     while isinstance(value, np.ndarray | np.flatiter) and is_array(value.base):
         value = value.base
+    # An array may be a view of a bytearray.
+    buffer = getattr(value, "base", None) if isinstance(value, np.ndarray) else value
+    buffer = buffer.obj if isinstance(buffer, memoryview) else buffer
+    if isinstance(buffer, bytearray):
+        return buffer
     owner = (
         None if isinstance(value, np.ndarray | np.generic) else library_hooks.ask("memory", value)
     )

@@ -16,7 +16,6 @@ from fedcount._no_data.running import attempt
 from fedcount._no_data.unknown import (
     TEXT_MARK,
     Bool,
-    Int,
     Made,
     Unknown,
     as_unknown,
@@ -24,6 +23,7 @@ from fedcount._no_data.unknown import (
     combined,
     compared,
     if_slow,
+    is_count,
     is_unknown,
     kind_of,
     make_unknown,
@@ -63,7 +63,7 @@ def operate(name: str, *operands: Any) -> Any:
 
 
 def _is_marked_count(value: Any) -> bool:
-    return isinstance(value, Int | np.integer) and bool(marks.source_of(value))
+    return is_count(value) or (isinstance(value, np.integer) and bool(marks.source_of(value)))
 
 
 def _with_unknown(name: str, operands: tuple[Any, ...]) -> Any:
@@ -78,9 +78,12 @@ def _with_unknown(name: str, operands: tuple[Any, ...]) -> Any:
         if name == "matmul" or is_single or not _fits(as_unknown(other), array, name):
             break
         if isinstance(array, np.ndarray):
-            return _widened(array, name)
-        # The other libraries keep a floating-point dtype beside data that the model can take.
+            return _widened(array, as_unknown(other), name)
         if marks.has_dtype(array, "float"):
+            # PyTorch lets a step widen the dtype, and no single number. The others let neither.
+            if hasattr(array, "double") and kind_of(other) != "number":
+                is_alike = str(array.dtype) == f"torch.{as_unknown(other)._outline.dtype}"
+                array = array if is_alike else GUESSES.by_dtype(array, array.double())  # noqa: PLW2901
             return marks.mark(array + marks.noise_like(array))
     return combined(*(as_unknown(one) if is_unknown(one) else one for one in operands), name=name)
 
@@ -93,13 +96,18 @@ def _fits(step: Any, array: Any, name: str) -> bool:
         return False
     # What was decoded from made-up values has none of the data's axes.
     has_no_rows = step._is_reduced or step._source < Source.DATA
-    return has_no_rows and len(step._outline.shape or ()) <= len(array.shape)
+    shape = step._outline.shape
+    if shape is not None and None not in shape:
+        return shape == tuple(array.shape)
+    # An axis of 1 takes the step's length.
+    may_spread = 1 in array.shape and not step._is_product
+    return has_no_rows and not may_spread and len(shape or ()) <= len(array.shape)
 
 
-def _widened(array: Any, name: str) -> Any:
+def _widened(array: Any, step: Unknown, name: str) -> Any:
     """Returns made-up values in the array's shape. NumPy lets the data widen their dtype."""
     narrowest = "float16" if name == "truediv" and array.dtype.kind != "f" else array.dtype
-    if array.dtype != "float64":
+    if array.dtype.name not in ("float64", step._outline.dtype) or array.dtype.kind != "f":
         array = array.astype(GUESSES.by_dtype(narrowest, "float64"))
     return marks.mark(array + marks.noise_like(array))
 

@@ -33,6 +33,9 @@ _CONVERSION_DTYPES = {
 }  # fmt: skip
 
 
+_KEEP_FLOATS = frozenset("abs absolute sqrt square exp log tanh negative neg sign".split())
+
+
 class Gives(enum.Enum):
     """What a function gives, whatever the shapes of its operands are."""
 
@@ -44,6 +47,7 @@ class Gives(enum.Enum):
     REDUCTION = enum.auto()  # One number if it has no axis.
     FLOAT_REDUCTION = enum.auto()
     CONVERSION = enum.auto()  # Its first operand, perhaps in another dtype.
+    RESHAPED = enum.auto()  # Its first operand, in the shape that the others give.
     ELEMENTWISE = enum.auto()
     PRODUCT = enum.auto()  # A product of matrices.
     ARRAY = enum.auto()  # Arrays or numbers, and never a list of Python's numbers or a text.
@@ -80,15 +84,13 @@ def _anything(call: Call, causes: list[Any]) -> Unknown:
 
 def _array(call: Call, gives: Gives, causes: list[Any]) -> Unknown:
     made = unknown("array", *causes)
-    made._is_reduced = all(
-        getattr(one, "_is_reduced", False) or kind_of(one) == "number" for one in call.unknowns
-    )
+    made._may_be_empty |= gives is Gives.SELECTION and call.name != "unique"
     return decide(made) if gives is Gives.SELECTION else made
 
 
 def _float(call: Call, gives: Gives, causes: list[Any]) -> Unknown:
     made = unknown("number")
-    made._is_float = True
+    made._is_float, made._outline = True, Outline(())
     return made
 
 
@@ -117,26 +119,60 @@ def _reduction(call: Call, gives: Gives, causes: list[Any]) -> Unknown:
         axis = call.kwargs.get("axis", call.kwargs.get("dim", others[0]))
         axes = axis if isinstance(axis, tuple) else (axis,)
         has_first = any(type(one) is int and one == 0 for one in axes)
-        made._is_reduced |= first is not None and len(others) == 1 and has_first
+        is_of_rows = first is not None and has_first
+        made._is_reduced = len(others) == 1 and (is_of_rows or getattr(first, "_is_reduced", False))
     made._is_float = gives is Gives.FLOAT_REDUCTION or getattr(first, "_is_float", False)
+    dtype = getattr(first, "_outline", Outline()).dtype
+    keeps_dtype = dtype and dtypes.kind(dtype) == "float" and gives is not Gives.TRUTH
+    # The data may be a table, whose `mean()` has a number for each column.
+    is_single = made._kind != "array" and (dtype or kind_of(first) != "data")
+    made._outline = Outline(
+        () if is_single else None, dtype if keeps_dtype and "dtype" not in call.kwargs else None
+    )
     return made
 
 
 def _conversion(call: Call, gives: Gives, causes: list[Any]) -> Unknown:
     first, others = call.operands[0], call.operands[1:]
-    if not isinstance(first, Unknown) or first._kind in ("many", "shape"):
-        return _array(call, gives, causes)
     dtype = _CONVERSION_DTYPES.get(call.name) or next(filter(None, map(_dtype_name, others)), None)
+    if not isinstance(first, Unknown) or first._kind in ("many", "shape"):
+        made = _array(call, gives, causes)
+        made._outline = Outline(None if "ndmin" in call.kwargs else _shape_of_list(first), dtype)
+        return made
     kinds: dict[Kind, Kind] = {"truth": "number", "mask": "array"} if dtype else {}
     made = unknown(kinds.get(first._kind, first._kind), *causes)
     made._line, made._is_reduced = first._line, first._is_reduced
     made._is_float = dtypes.kind(dtype) == "float" if dtype else first._is_float
     made._items = first._items if not others and not dtype else ()
+    made._is_product, made._is_transposed = first._is_product, first._is_transposed
     is_as_other = any(is_unknown(one) or marks.is_array(one) for one in others)
     if "ndmin" not in call.kwargs:
         made._outline = Outline(
             first._outline.shape, dtype or (None if is_as_other else first._outline.dtype)
         )
+    return made
+
+
+def _shape_of_list(items: Any) -> tuple[int] | None:
+    """Returns the shape of a list of known length that holds only single numbers."""
+    if not isinstance(items, list | tuple) or is_unknown(items):
+        return None
+    shapes = {
+        one._outline.shape if isinstance(one, Unknown) else np.shape(one)
+        for one in items
+        if isinstance(one, Unknown | int | float)
+    }
+    is_flat = all(isinstance(one, Unknown | int | float) for one in items)
+    return (len(items),) if is_flat and shapes == {()} else None
+
+
+def _reshaped(call: Call, gives: Gives, causes: list[Any]) -> Unknown:
+    made, first = _array(call, gives, causes), call.operands[0]
+    sizes = list(marks.leaves(call.operands[1:]))
+    if isinstance(first, Unknown) and sizes and all(isinstance(one, int) for one in sizes):
+        is_known = (type(x) is int and x >= 0 and not GUESSES.is_guessed(x) for x in sizes)
+        shape = tuple(size if known else None for size, known in zip(sizes, is_known, strict=True))
+        made._outline = Outline(shape, first._outline.dtype)
     return made
 
 
@@ -159,6 +195,11 @@ def _arithmetic(call: Call, gives: Gives, causes: list[Any]) -> Unknown:
     if made._kind == "many" or has_list:
         made._kind, made._outline = "array", Outline()
     made._weights = frozenset()
+    if gives is Gives.ELEMENTWISE:  # It may be a comparison, or have been given a dtype.
+        made._outline = Outline(
+            made._outline.shape,
+            made._outline.dtype if call.name in _KEEP_FLOATS and not call.kwargs else None,
+        )
     return made
 
 
@@ -171,6 +212,7 @@ _BY_KIND: dict[Gives, Callable[[Call, Gives, list[Any]], Any]] = {
     Gives.REDUCTION: _reduction,
     Gives.FLOAT_REDUCTION: _reduction,
     Gives.CONVERSION: _conversion,
+    Gives.RESHAPED: _reshaped,
     Gives.ELEMENTWISE: _arithmetic,
     Gives.PRODUCT: _arithmetic,
 }

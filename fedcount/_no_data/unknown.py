@@ -88,6 +88,10 @@ class Unknown(Made):
     _is_float = False
     # Whether the axis of the examples was summed away, as in a mean of rows or a gradient.
     _is_reduced = False
+    # Whether it is a product of matrices, which has the columns of its weights.
+    _is_product = False
+    # Whether values selected its items, so that there may be none.
+    _may_be_empty = False
     # Whether that axis comes last, as in `x.T`.
     _is_transposed = False
     # Whether it is one of several real arrays, and `+=` or its like has just been done to it.
@@ -118,7 +122,9 @@ class Unknown(Made):
             found = part_of(self, f".{name}")
             found._may_be_none = name not in _ARRAY_ATTRIBUTES
         found._name, found._owner = name, self
-        found._is_transposed = name in ("T", "mT") and not self._is_transposed
+        if name in ("T", "mT"):
+            found._is_transposed = not self._is_transposed
+            found._outline = Outline(None, self._outline.dtype)
         found._items = {"columns": self._columns, "tolist": self._items}.get(name, ())
         self._columns = self._columns if name == "columns" else ()
         return found
@@ -137,12 +143,13 @@ class Unknown(Made):
         if self._kind == "array" or (self._kind == "many" and is_slice):
             found = unknown(self._kind, self, key)
             found._weights, found._is_float = self._weights, self._is_float
-            found._is_reduced = self._is_reduced
         else:
             found = part_of(self, "[]", key)
             found._may_be_none = isinstance(key, str) or self._origin == "loader()"
-        if kind_of(key) == "mask":
-            decide(found)
+        if any(kind_of(one) == "mask" for one in (key if type(key) is tuple else [key])):
+            decide(found)._may_be_empty = True
+        if self._kind in ("data", "array") and not isinstance(key, str | list):
+            found._outline = Outline(None, self._outline.dtype)
         if type(key) is list and {*map(type, key)} == {str} and TEXT_MARK not in "".join(key):
             found._columns = tuple(key)
         return found
@@ -185,7 +192,7 @@ class Number(Made):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         # NumPy would widen a float32 array for a subclass of float, as it doesn't for a float.
-        counts = [at for at, one in enumerate(inputs) if type(one) is Int]
+        counts = [at for at, one in enumerate(inputs) if is_count(one)]
         given = at_either_extreme(list(map(plain, inputs)), counts)
         return getattr(ufunc, method)(*given, **kwargs)
 
@@ -213,6 +220,11 @@ class Bool(Number, int):
         if self._answer is None and (not is_ours or caller.f_code.co_name == "perform"):
             self._answer = bool(BRANCHES.side(f"{self._line}#returned"))
         return super().__bool__()
+
+
+def is_count(value: Any) -> bool:
+    """Whether it is a marked whole number that may be of any size."""
+    return type(value) is Int and not value._options
 
 
 def at_either_extreme(operands: list[Any], counts: list[int]) -> list[Any]:
@@ -270,6 +282,7 @@ def unknown(kind: Kind, *causes: Any) -> Unknown:
         made._source, made._line = min(made._source, Source.VALUES), program.current_line()
     else:
         made._line, made._is_decided = _deciding_line(made, causes)
+        made._may_be_empty = any(isinstance(x, Unknown) and x._may_be_empty for x in causes)
     return made
 
 
@@ -372,10 +385,26 @@ def combined(*operands: Any, name: str = "") -> Unknown:
     # `x.T @ residuals` sums over the examples, and `x @ x.T` doesn't.
     is_summed = name == "matmul" and [one._is_transposed for one in with_rows] == [True, False]
     made._is_reduced = is_summed or not with_rows
+    made._is_product = name == "matmul" or any(one._is_product for one in unknowns)
+    shape = None
     if len(sized) == 1 and isinstance(sized[0], Unknown) and name != "matmul":
-        made._outline = Outline(sized[0]._outline.shape)
-        made._is_transposed = sized[0]._is_transposed
+        shape, made._is_transposed = sized[0]._outline.shape, sized[0]._is_transposed
+    elif not sized and all(one._outline.shape == () for one in unknowns):
+        shape = ()
+    made._outline = Outline(shape, _common_float_dtype(operands))
     return made
+
+
+def _common_float_dtype(operands: tuple[Any, ...]) -> str | None:
+    """Returns the floating-point dtype that all the arrays have. Python's numbers keep that."""
+    weak = (int, float, Float, *([Int] if np.__version__ >= "2" else []))
+    names = {
+        one._outline.dtype if isinstance(one, Unknown) else str(getattr(one, "dtype", None))
+        for one in operands
+        if type(one) not in weak
+    }
+    found = {str(name).removeprefix("torch.") for name in names}
+    return found.pop() if len(found) == 1 and found < {"float16", "float32", "float64"} else None
 
 
 def _kind_of_outcome(sized: list[Any], name: str, operands: tuple[Any, ...]) -> Kind:

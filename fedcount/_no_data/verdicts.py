@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from fedcount._core import dtypes
 from fedcount._no_data import marks, notes, parties, placeholders, program
-from fedcount._no_data.ledger import Source
-from fedcount._no_data.unknown import Outline, as_unknown, is_unknown, plain
+from fedcount._no_data.ledger import LEDGER, Source
+from fedcount._no_data.unknown import Outline, as_unknown, decide, is_unknown, plain, unknown
 from fedcount._runs.prediction_events import ClientsDrawn, UnknownSize
+
+# A placeholder's last dimension is its index, from here. Smaller ones are in models already.
+_FIRST_INDEX = 4
 
 
 def unknown_size(path: str, stand_in: Any) -> UnknownSize:
@@ -35,7 +39,7 @@ def line_of_choice(receiver: Any) -> str:
 def with_placeholders(message: Any, replaced: list[Any]) -> Any:
     """Returns a nest of plain values, with a placeholder for each part of unknown size.
 
-    The unknowns are added to `replaced`. A placeholder's last dimension counts them, from 1.
+    The unknowns are added to `replaced`. `stand_in_for` finds each again.
     """
     stand_in = as_unknown(message)
     if stand_in is None and isinstance(message, Mapping):
@@ -45,7 +49,19 @@ def with_placeholders(message: Any, replaced: list[Any]) -> Any:
     if stand_in is None:
         hidden = marks.found_in(message, fields=dataclasses.is_dataclass(message))
         stand_in = next(filter(is_unknown, hidden), None)
+    if stand_in is None and LEDGER.may_be_none.get(message):
+        stand_in = decide(unknown("array", Source.VALUES))
     if stand_in is None:
         return plain(message)
     replaced.append(stand_in)
-    return np.zeros(placeholders.shape(len(replaced)), "uint8")
+    dtype = getattr(stand_in, "_outline", Outline()).dtype
+    is_whole = dtype is not None and dtypes.kind(dtype) != "float"
+    return np.ones(
+        placeholders.shape(_FIRST_INDEX + len(replaced) - 1), dtype if is_whole else "float32"
+    )
+
+
+def stand_in_for(shape: Any, replaced: list[Any]) -> Any:
+    """Returns the unknown for a placeholder of this shape."""
+    at = shape[-1] - _FIRST_INDEX
+    return replaced[at] if at >= 0 else unknown("array")

@@ -15,11 +15,11 @@ from fedcount._no_data.library_hooks import Action, Library
 from fedcount._no_data.names import ANY, Table, listing
 from fedcount._no_data.outcomes import Gives
 from fedcount._no_data.unknown import (
-    Int,
     Outline,
     Unknown,
     at_either_extreme,
     decide,
+    is_count,
     is_unknown,
     kind_of,
     number,
@@ -114,8 +114,8 @@ _GIVES = Table(
     (Gives.PRODUCT, "numpy numpy.ndarray", "dot matmul"),
     (Gives.SELECTION, "numpy", "unique nonzero flatnonzero argwhere bincount setdiff1d union1d"),
     (Gives.SELECTION, "numpy.ndarray", "nonzero"),
-    (Gives.ARRAY, "numpy", "where"),
-    (Gives.ARRAY, "numpy.ndarray", "reshape ravel flatten squeeze transpose argsort cumsum"),
+    (Gives.RESHAPED, "numpy numpy.ndarray", "reshape"),
+    (Gives.ARRAY, "numpy.ndarray", "ravel flatten squeeze transpose argsort cumsum"),
 )
 _POSITIONS = listing(("numpy numpy.ndarray torch torch.Tensor", "argmin argmax"))
 _MOST_OPTIONS = 100
@@ -136,6 +136,8 @@ def _is_sized_by_shapes(call: Call) -> bool:
 def _gives(call: Call) -> Gives | None:
     if isinstance(call.function, Unknown):
         return _GIVES.by_name.get(f"numpy.ndarray.{call.name}")
+    if _WHERE.has(call):
+        return Gives.SELECTION if len(call.args) == 1 else Gives.ARRAY
     if (found := _GIVES.get(call)) is not None:
         return found
     if isinstance(call.function, np.ufunc):
@@ -157,7 +159,7 @@ def rule(call: Call) -> Action | None:
         return lambda: _with_numbers(call)
     if kinds == {"dtype"} and not marks.is_layer(type(call.owner)):
         return lambda: _in_the_datas_dtype(call)
-    counts = [at for at, one in enumerate(call.args) if type(one) is Int]
+    counts = [at for at, one in enumerate(call.args) if is_count(one)]
     if isinstance(call.function, np.ufunc) and counts and not kinds:
         args = tuple(at_either_extreme(list(call.args), counts))
         return lambda: marks.mark(running.run(Call(call.function, args, call.kwargs)), call.source)
@@ -213,6 +215,7 @@ def _histogram(call: Call) -> Action | None:
         return None
     counts, count = unknown("array"), 0.5 if call.argument(3, "density") else GUESSES.count
     counts._items = tuple(number(count) for _ in range(len(bins) - 1 if np.ndim(bins) else bins))
+    counts._outline = Outline((len(counts._items),), "float64" if count == 0.5 else "int64")
     edges = unknown("array")
     edges._outline = Outline((len(counts._items) + 1,))
     return lambda: (counts, np.asarray(bins) if np.ndim(bins) else edges)

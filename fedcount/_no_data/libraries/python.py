@@ -31,6 +31,7 @@ from fedcount._no_data.names import ANY, Table, listing
 from fedcount._no_data.outcomes import Gives
 from fedcount._no_data.unknown import (
     ARITHMETIC,
+    Float,
     Int,
     Number,
     Unknown,
@@ -285,6 +286,11 @@ def _ranked(call: Call) -> Any:
             call.function, *before, items, **call.kwargs | {"key": lambda one: by_item[id(one)]}
         )
     if not given and all(isinstance(one, int | float) for one in items):
+        wholes = [one for one in items if isinstance(one, int)]
+        if is_one and 0 < len(wholes) < len(items):  # The values decide its type, too.
+            either = number(GUESSES.by_dtype(wholes[0], float(call.function(items))), source)
+            either._options = () if marks.source_in(wholes) or type(either) is Float else (*wholes,)
+            return either
         return marks.mark(call.function(*before, items, **call.kwargs), source)
     if is_one:
         return choices.pick(items, source)

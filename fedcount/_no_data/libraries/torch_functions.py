@@ -90,6 +90,7 @@ _GIVES = Table(
     (Gives.CONVERSION, "torch.Tensor", "float double half bfloat16 int long bool"),
     (Gives.CONVERSION, "torch", "tensor as_tensor from_numpy clone"),
     (Gives.ELEMENTWISE, _BOTH, "abs sqrt square exp log pow clamp neg add sub mul div"),
+    (Gives.RESHAPED, _BOTH, "reshape view"),
     (Gives.PRODUCT, _BOTH, "matmul mm"),
     (Gives.SELECTION, _BOTH, "unique nonzero bincount masked_select"),
 )

@@ -23,7 +23,7 @@ from fedcount._no_data.libraries.torch_functions import (
 )
 from fedcount._no_data.library_call import Call, call_as_program, perform
 from fedcount._no_data.names import listing
-from fedcount._no_data.unknown import Unknown, make_unknown, named, unknown
+from fedcount._no_data.unknown import Unknown, is_unknown, make_unknown, named, unknown
 
 # A larger tensor gets made-up values once in a turn, and not in each step.
 _CHEAP_ELEMENTS = 100_000
@@ -103,6 +103,8 @@ def skipped_with(thing: Any) -> None:
             make_unknown(thing)
         else:
             _met().update({id(one): one for one in thing.parameters() if one.requires_grad})
+            for table in (one for one in thing.modules() if vars(one).get("sparse") is True):
+                parties.current().is_first_time("sparse", getattr(table, "weight", None))
             marks.mark(list(thing.buffers()) if thing.training else [])
 
 
@@ -145,6 +147,8 @@ def backward(loss: Any = None) -> None:
             gradient = memo["gradient", id(weight)] = marks.noise_like(weight.detach())
             marks.perturb(weight)
         weight.grad = gradient
+        if ("sparse", id(weight)) in memo:  # It has a row for each index in the batch.
+            make_unknown(gradient)
         LEDGER.may_be_none.set(gradient, not had_one and id(weight) not in sure)
         for hook in filter(program.is_own, (weight._backward_hooks or {}).values()):
             hook(gradient)
@@ -165,12 +169,15 @@ def step(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
     is_skipped = bool(_met())
     if is_skipped and not (args or kwargs or parties.current().is_first_time("step", optimizer)):
         return None
-    outcome = perform(optimizer.step, *args, **kwargs)
+    is_sparse = any(is_unknown(one.grad) for one in weights)
+    outcome = None if is_sparse else perform(optimizer.step, *args, **kwargs)
     gradients = [one.grad for one in weights]
     if is_skipped or marks.source_in(weights, gradients):
         marks.mark([weights, *optimizer.state.values()], wholes=False)
-    if optimizer.state and any(map(LEDGER.may_be_none.get, gradients)):
-        make_unknown(optimizer.state, Source.VALUES)  # Only a weight with a gradient has a state.
+    # Only a weight with a gradient has a state, and with a closure the loss decides what is kept.
+    may_lack_some = optimizer.state and any(map(LEDGER.may_be_none.get, gradients))
+    if may_lack_some or is_sparse or ((args or kwargs) and _met()):
+        make_unknown(optimizer.state, Source.VALUES)
     return outcome
 
 

@@ -3,11 +3,12 @@
 The meter hands each message back as it came, so no mark has to cross anything.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 from fedcount._core.app_files import AppFiles
 from fedcount._core.inventory import Inventory
+from fedcount._core.tensor import Tensor
 from fedcount._no_data import child, marks, notes, parties, placeholders, program, verdicts
 from fedcount._no_data.blame import failed
 from fedcount._no_data.child import run_source
@@ -69,19 +70,31 @@ def measured(
     child.end_turn()
     replaced: list[Any] = []
     plain_message = verdicts.with_placeholders(message, replaced)
-    follows_values = (sparse or bits == "entropy") and marks.source_in(message)
-    if follows_values or marks.source_in(bits):
-        tensors = count(plain_message, None, False)
-        sized = (one for one in tensors if one.role != "state")
-        sizes = [UnknownSize(one.path, program.current_line()) for one in sized]
-    else:
-        tensors = count(plain_message, bits, sparse)
-        sizes = []
-    for tensor in tensors:
-        if tensor.shape and placeholders.stands_for(tensor.shape):
-            sizes.append(verdicts.unknown_size(tensor.path, replaced[(tensor.shape[-1] or 0) - 1]))
+    dense = count(plain_message, None, False)
+    has_made_up_bits = marks.source_in(bits)
+    tensors = count(plain_message, 1 if has_made_up_bits else bits, sparse)
+    sizes = list(_of_placeholders(dense, replaced, keeps_shapes=bits is None and not sparse))
+    if has_made_up_bits or (bits == "entropy" and marks.source_in(message)):
+        sizes += _unknown_here(one for one in tensors if one.role != "state")
+    elif sparse and marks.source_in(message):
+        # A bitmask has a bit for each element, whatever its value is.
+        fixed = {f"{one.path}{end}".lstrip("/") for one in dense for end in ("", "/mask")}
+        sizes += _unknown_here(one for one in tensors if one.path not in fixed)
     verdict = Verdict(tuple(sizes), verdicts.line_of_choice([round, client]))
     return tensors, verdict, _label(round), _label(client)
+
+
+def _of_placeholders(
+    tensors: Inventory, replaced: list[Any], *, keeps_shapes: bool
+) -> Iterator[UnknownSize]:
+    for tensor in tensors:
+        if tensor.shape and placeholders.stands_for(tensor.shape):
+            size = verdicts.unknown_size(tensor.path, verdicts.stand_in_for(tensor.shape, replaced))
+            yield size if keeps_shapes else size._replace(shape=None)
+
+
+def _unknown_here(tensors: Iterable[Tensor]) -> list[UnknownSize]:
+    return [UnknownSize(one.path, program.current_line()) for one in tensors]
 
 
 def _label(value: Any) -> Any:

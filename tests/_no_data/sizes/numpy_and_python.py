@@ -585,3 +585,37 @@ def unknown_by_weights_that_are_zipped_with_the_data(x, y):
     for w, row in zip(layers, x, strict=False):
         w -= row  # noqa: PLW2901
     return arrays(layers[0][layers[0] > 1])
+
+
+def unknown_sent_in_a_loop_over_what_may_be_empty(x, y):
+    sent = [np.ones(1)]
+    rare = {}
+    for _label in y[y == 4]:
+        rare["first"] = np.ones(9)
+    return arrays(*sent, *rare.values())
+
+
+def unknown_step_beside_an_axis_of_one(x, y):
+    return arrays(np.zeros((3, 1)) + np.unique(trained(x, y)))
+
+
+def unknown_type_of_the_greater(x, y):
+    return arrays(np.ones(5, "int8") * max(1, float(x.std())))
+
+
+def unknown_behind_an_index_that_may_be_missing(x, y):
+    try:
+        y[100]
+    except IndexError:
+        return arrays(np.ones(2))
+    return arrays(np.ones(9))
+
+
+def unknown_bytearray_under_an_array(x, y):
+    np.frombuffer(buffer := bytearray(64))[:] = trained(x, y)[:, 0]
+    return config(blob=zlib.compress(buffer))
+
+
+def known_update_from_data_that_was_cast(x, y):
+    w, x = np.ones(8, "float32"), x.astype("float32")
+    return arrays(w - 0.1 * x.T @ (x @ w), np.array([x.mean(), x.std()], "float16"))

@@ -280,3 +280,13 @@ def unknown_dtype_of_a_count(x, y):
 
 def unknown_width_read_back_from_a_layer(x, y):
     return state(nn.Linear(2, min(16, Wide(x.shape[1]).first.in_features)))
+
+
+def unknown_sparse_gradient(x, y):
+    table = nn.Embedding(9, 4, sparse=True)
+    table(torch.tensor(y)).sum().backward()
+    return arrays(table.weight.grad._values())
+
+
+def unknown_step_that_widens(x, y):
+    return arrays(torch.zeros(8) + torch.tensor(x).double().mean(0))
