@@ -1,7 +1,7 @@
 """The figures by which models, rounds and runs are compared."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -146,11 +146,13 @@ def _mean_bytes(value: Sender, direction: Direction, basis: Basis) -> Fraction:
 
 def parameters(value: Sender, direction: Direction) -> Figure:
     """Returns the weights that one client moves in one round, without metrics and indices."""
-    return _weights_in(getattr(one_round(value), direction), value)
+    sent = one_round(value)
+    summed = indices.summed_paths(sent) if direction == "up" else ()
+    return _weights_in(getattr(sent, direction), value, summed)
 
 
-def _weights_in(tensors: Inventory, value: Sender) -> Figure:
-    weights = indices.without_indices(tensors.where(role="model"))
+def _weights_in(tensors: Inventory, value: Sender, summed: Container[str] = ()) -> Figure:
+    weights = indices.without_indices(tensors.where(role="model"), summed)
     if not isinstance(value, Run):
         # A computation gives all its tensors one role, so its counts and rates are known by shape.
         weights = weights.where(lambda t: t.shape != () and not t.path.startswith("metrics/"))

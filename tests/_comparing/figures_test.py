@@ -67,6 +67,19 @@ class WidthsTest(base.TestCase):
         )
 
 
+class ParametersTest(base.TestCase):
+    def test_integers_that_are_summed_are_no_indices(self):
+        tensors = fedcount.describe("<counts=int32[10],sums=float32[10]>")
+        rounds = {
+            name: fedcount.Payload((fedcount.Transfer("up", f"federated_{name}", 1, tensors),))
+            for name in ("sum", "aggregate")
+        }
+        self.assertRegex(
+            fedcount.compare(rounds).to_markdown(columns="up_parameters"),
+            r"sum \| 20 \|\n\| aggregate \| ≥ 10 ",
+        )
+
+
 class MeansTest(base.TestCase):
     def test_a_mean_is_shown_where_it_differs_from_the_heaviest(self):
         uniform = uploads(np.ones(800, "int8"), np.ones(800, "int8"))
