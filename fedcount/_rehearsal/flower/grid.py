@@ -136,8 +136,9 @@ class LocalGrid(_Grid):  # type: ignore[misc]
     def stop_serving(self) -> None:
         self._calls.put(None)
 
-    def report_scores(self) -> None:
-        self._counter.scores.report()
+    def finish(self) -> None:
+        """Notes that the ServerApp has returned."""
+        self._counter.rounds.finish()
 
     def _clock(self) -> float:
         """Returns the server's time, which stands still while a client runs."""
@@ -192,7 +193,7 @@ class LocalGrid(_Grid):  # type: ignore[misc]
         if self._session.is_past_the_last(self._counter.exchanges.round):
             for message, marks in batch:
                 self._counter.down(message, index, marks)
-            self.report_scores()
+            self._counter.rounds.report_scores()
             self._channel.exit(Stopped(self._counter.exchanges.round))
         message_ids = []
         for message, marks in batch:

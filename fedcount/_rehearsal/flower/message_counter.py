@@ -7,7 +7,7 @@ from typing import Any
 from fedcount._core.errors import excerpt
 from fedcount._frameworks import flower_messages
 from fedcount._rehearsal.flower import plans, releases
-from fedcount._rehearsal.flower.scores import ScoreReader
+from fedcount._rehearsal.flower.server_rounds import ServerRounds
 from fedcount._rehearsal.session import verdict_of
 from fedcount._runs.events import Event, Meaning
 from fedcount._runs.exchanges import Exchange, ExchangeCounter, Measured
@@ -28,10 +28,9 @@ class MessageCounter:
 
     def __init__(self, emit: Callable[[Event], None], *, has_values: bool = True) -> None:
         self.exchanges = ExchangeCounter(emit, meaning_of)
-        self.scores = ScoreReader(emit)
+        self.rounds = ServerRounds(self.exchanges, emit, has_scores=has_values)
         self._has_values = has_values
         self._secure_bits: int | None = None
-        self._last_step: object = None
 
     def begin(self, messages: Sequence[Any]) -> int:
         """Finds the round of the messages of one call, and returns the batch's index."""
@@ -40,14 +39,9 @@ class MessageCounter:
         if strategy is None:
             label = plans.round_of_the_server(label)
         message_type = min(message.metadata.message_type for message in messages)
-        index = self.exchanges.begin(Batch(label, message_type, nodes, strategy))
-        # The older API makes a call for each client, and one look at the stacks serves them all.
-        step = self.exchanges.round, label, message_type
-        if step != self._last_step and self.exchanges.round and (loop := plans.running_loop()):
-            self.exchanges.plan(loop.plan)
-            if self._has_values:
-                self.scores.see(loop.outcome, label, self.exchanges.round)
-        self._last_step = step
+        index = self.rounds.begin(Batch(label, message_type, nodes, strategy))
+        if self.exchanges.round and self.rounds.loop:
+            self.exchanges.plan(self.rounds.loop.plan)
         return index
 
     def down(self, message: Any, batch: int, marks: Any = None) -> Exchange:

@@ -17,10 +17,18 @@ _COUNTER = "current_round"
 
 
 class RunningLoop(NamedTuple):
-    """A loop over rounds, and the `Result` or `History` in which it keeps its scores, if any."""
+    """A loop over rounds.
+
+    Attributes:
+      outcome: The `Result` or `History` in which it keeps its scores, if it has one.
+      is_in_a_round: Whether it has begun a round, and says which.
+      is_flowers: Whether it is Flower's own code, which runs each round from 1 to the last.
+    """
 
     plan: Loop
     outcome: Any
+    is_in_a_round: bool
+    is_flowers: bool
 
 
 def running_loop() -> RunningLoop | None:
@@ -90,6 +98,6 @@ def _loop_in(frame: FrameType) -> RunningLoop | None:
     current = names.get(_COUNTER)
     plan = Loop(key, int(rounds), current if type(current) is int and current > 0 else 1)
     held = (*names.values(), getattr(context, "history", None))
-    return RunningLoop(
-        plan, next((one for one in held if _extends(one, "Result", "History")), None)
-    )
+    outcome = next((one for one in held if _extends(one, "Result", "History")), None)
+    is_flowers = str(frame.f_globals.get("__name__")).startswith("flwr.")
+    return RunningLoop(plan, outcome, current is plan.current, is_flowers)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fedcount._rehearsal.flower import instructions, message_counter, plans, simulation
-from fedcount._rehearsal.flower.scores import ScoreReader
+from fedcount._rehearsal.flower.server_rounds import ServerRounds
 from fedcount._rehearsal.flower.transfers import Method, Side
 from fedcount._rehearsal.flower.waiting import NodeWatch
 from fedcount._rehearsal.session import Session, verdict_of
@@ -58,7 +58,7 @@ def run_server(session: Session, watch: NodeWatch, transport: Transport, **given
         exchanges.following(getattr(server, "strategy", None)),
     ):
         outcome = server.fit(num_rounds=rounds, timeout=config.round_timeout)
-    exchanges.scores.report()
+    exchanges.rounds.finish()
     return outcome[0] if isinstance(outcome, tuple) else outcome
 
 
@@ -71,8 +71,8 @@ class _Exchanges:
         self._counter.meet(range(len(transport.cids)))
         self._lock = threading.Lock()
         self._configured_round: object = None
-        self._round = 0
-        self.scores = ScoreReader(session.channel.emit)
+        has_scores = session.hooks is None
+        self.rounds = ServerRounds(self._counter, session.channel.emit, has_scores=has_scores)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "_Exchanges":
         return self
@@ -113,15 +113,12 @@ class _Exchanges:
         self._watch.sent()
         outgoing, marks = session.sending(ins, to=proxy)
         label = self._label(method, outgoing, group_id)
-        batch = counter.begin(Batch(label, message_type, frozenset([client])))
+        batch = self.rounds.begin(Batch(label, message_type, frozenset([client])))
         exchange = counter.down(
             batch, client, message_type, self._measured(outgoing, marks, method, "ins")
         )
-        if counter.round != self._round and not session.hooks and (loop := plans.running_loop()):
-            self.scores.see(loop.outcome, label, counter.round)
-        self._round = counter.round
         if session.is_past_the_last(counter.round):
-            self.scores.report()
+            self.rounds.report_scores()
             session.channel.exit(events.Stopped(counter.round))
         reply, marks = self._transport.ask(client, method, outgoing, marks)
         counter.up(exchange, self._measured(reply, marks, method, "res"))

@@ -45,7 +45,7 @@ class RecordingGrid(_Grid):  # type: ignore[misc]
 
     @property
     def recorded(self) -> Run:
-        self._counter.scores.report()
+        self._counter.rounds.report_scores()
         with self._lock:
             log = self._builder.log(awaits_replies=True)
         return building.build_run(log)

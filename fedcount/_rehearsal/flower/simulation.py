@@ -82,7 +82,7 @@ def simulate(
     with reporting_logged_errors(session):
         threading.Thread(target=run_server, name="ServerApp").start()
         nodes.serve()
-    nodes.report_scores()
+    nodes.finish()
 
 
 @contextlib.contextmanager

@@ -73,7 +73,8 @@ class _Meters:
         made = f"the script made {units.plural(self._made, 'Meter')}"
         if self._made < self._wanted:
             raise FedcountError(f"{made}, so there is no --run {self._wanted:,}")
-        if not self._has_counted:
+        # Without data, this may be only the side of a test on which nothing is sent.
+        if not self._has_counted and self._session.hooks is None:
             which = "it" if self._made == 1 else f"number {self._wanted:,}"
             choice = "" if self._made == 1 else ", or take another with --run"
             raise FedcountError(

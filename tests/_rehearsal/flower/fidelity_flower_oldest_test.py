@@ -121,6 +121,19 @@ class FidelityTest(flower_scripts.TestCase):
         self.assertEqual((run.rounds, run.rehearsed_rounds, run.total.down.bytes), (4, 4, 4 * 80))
         self.assertEqual({number for number, _ in run.payloads}, {1, 2, 3, 4})
 
+    def test_a_round_in_which_no_client_is_picked_is_a_round(self):
+        self.on("1.5")
+        script = """
+        class Skipping(FedAvg):
+            def configure_fit(self, server_round, **given):
+                return super().configure_fit(server_round, **given) if server_round % 2 == 0 else []
+        simulate(rounds=5, strategy=fed_avg(Skipping, evaluate_fn=lambda n, *_: (n / 2, {})))
+        """
+        run = self.rehearse(self.script(script))
+        self.assertEqual(({number for number, _ in run.payloads}, run.rounds), ({2, 4}, 5))
+        self.assertEqual([row["scores"]["loss"] for row in run.series()], [n / 2 for n in range(6)])
+        self.assertFalse(self.rehearse("main.py", stop_after=2, rounds=5).total.up.exact)
+
 
 if __name__ == "__main__":
     absltest.main()
