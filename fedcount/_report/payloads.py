@@ -43,6 +43,9 @@ def tables(
         alike = assumptions.paths_by_claim(payload.assumed, _claim)
         assumed = some([f"{some(paths, 2)} {claim}" for claim, paths in alike.items()])
         summary.notes.append(Footnote(f"The figures rest on assumed sizes: {assumed}."))
+    hint = assumptions.hint([*payload.down, *payload.up])
+    if hint and not any(hint in warning for warning in payload.warnings):  # As of a stored run.
+        summary.notes.append(f"A size is unknown{hint}.")
     if left_out and (left_out.down or left_out.up):
         summary.title = "Only the tensors that the globs keep"
         summary.notes.append(Footnote(f"The globs leave out {selection.in_words(left_out)}."))

@@ -127,6 +127,11 @@ class UnknownsTest(base.TestCase):
         with self.assertRaises(FedcountError):
             fedcount.payload(sent, assume={"coded": 10**400})
 
+    def test_the_table_has_the_hint_where_no_warning_does(self):
+        sent = round_of(self.IN_DOUBT)
+        for value in (sent, fedcount.payload(sent, include="*")):
+            self.assertEqual(" ".join(str(value).split()).count("--assume 'x=DTYPE'"), 1)
+
     def test_a_known_dtype_is_not_assumed(self):
         with self.assertRaisesRegex(FedcountError, "no tensor with an unknown dtype"):
             fedcount.payload(round_of(Tensor("x", [3], "int8")), assume={"x": "float32"})
