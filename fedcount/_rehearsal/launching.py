@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any, Protocol
 
 from fedcount._core.errors import FedcountError, MissingFileError
-from fedcount._rehearsal import processes
+from fedcount._rehearsal import processes, trackers
 from fedcount._rehearsal.request import Request
 from fedcount._runs import events
 
@@ -107,7 +107,9 @@ def _command(request: Request, statement: str) -> list[str]:
 def _environment(request: Request) -> dict[str, str]:
     # Two runs without data go side by side, and PyTorch's threads would compete for the cores.
     threads = {} if request.without_data is None else {"OMP_NUM_THREADS": "1"}
-    return _DEFAULTS | threads | os.environ | _SETTINGS
+    # A fork server may import a tracker before the child can turn it off.
+    switches = {} if request.in_place else trackers.SWITCHES
+    return _DEFAULTS | threads | os.environ | _SETTINGS | switches
 
 
 def _search_path(request: Request) -> list[str]:

@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from fedcount._core.errors import FedcountError
-from fedcount._rehearsal import after_import
 from fedcount._rehearsal.workspace import replacing
 
-_SWITCHES = {
+SWITCHES = {
     "WANDB_MODE": "disabled",
     "WANDB_ERROR_REPORTING": "false",
     "MLFLOW_ALLOW_FILE_STORE": "true",
@@ -34,16 +33,16 @@ _Instead = Callable[..., Any]
 def silence(folder: str) -> None:
     """Turns each tracker off, from now on. MLflow has no such switch, and reports to `folder`."""
     store = Path(folder).as_uri()
-    _pin(_SWITCHES | {"MLFLOW_TRACKING_URI": store, "MLFLOW_REGISTRY_URI": store})
+    _pin(SWITCHES | {"MLFLOW_TRACKING_URI": store, "MLFLOW_REGISTRY_URI": store})
     for name in _DROPPED:
         os.environ.pop(name, None)
     overrides = _overrides(store)
 
-    def overrule(module: types.ModuleType) -> None:
-        for name, instead in overrides.get(module.__name__, {}).items():
-            replacing.attribute(module, name, instead)
+    def overrule(module: types.ModuleType) -> list[replacing.Replacement]:
+        rows = overrides.get(module.__name__, {}).items()
+        return [one for name, instead in rows for one in replacing.attribute(module, name, instead)]
 
-    after_import.call(overrides.__contains__, overrule)
+    replacing.in_modules(overrides, overrule)
 
 
 def _overrides(store: str) -> dict[str, dict[str, _Instead]]:

@@ -68,9 +68,8 @@ class _Case(base.TestCase):
         self.prepare = None
 
     def be_a_user(self, bind=None):
-        """Has the parent run as someone who isn't root."""
-        if workspaces.IS_ROOT:
-            self.need("overlay")
+        """Has the parent run as someone who isn't root, unless it is or can't be."""
+        if workspaces.may_mount():
             for path in (self.folder, *self.folder.rglob("*")):
                 os.lchown(path, workspaces.USER, workspaces.USER)
             self.prepare = workspaces.in_own_mounts(as_user=True, bind=bind)
@@ -242,7 +241,7 @@ say([len(os.listdir("data/train")), os.stat("large.log").st_mode & 0o777])
         self.assertEqual(kept, ".cache huggingface hub model __pycache__ library".split())
 
 
-@absltest.skipUnless(workspaces.IS_ROOT, "only root can set these up")
+@absltest.skipUnless(workspaces.may_mount(), "only root can set these up")
 class UnusualFoldersTest(_Case):
     def share(self, folder):
         for path in (folder, *folder.rglob("*")):
@@ -283,7 +282,6 @@ class UnusualFoldersTest(_Case):
             self.assertEqual((outcome["said"], outcome["starts"]), (["old"], 1))
 
     def test_a_mount_inside_the_project(self):
-        self.need("overlay")
         bind = self.far.parent, self.app / "out/1"
         self.prepare = workspaces.in_own_mounts(as_user=False, bind=bind)
         self.assert_covers("best.npy", "out/1/c.txt")

@@ -16,7 +16,6 @@ from tests.support import base
 
 MODES = {"overlay": ["overlay", "landlock"], "landlock": ["landlock"], "python": []}
 USER, SHARED_GROUP = 54321, 54322
-IS_ROOT = os.geteuid() == 0
 
 _PARENT = """
 import json, subprocess, sys
@@ -73,8 +72,18 @@ def is_granted(mode):
         return False
     if mode == "landlock":
         return ctypes.CDLL(None).syscall(444, None, 0, 1) >= 2
-    trial = ["unshare", "--map-root-user", "--mount", "true"]
-    return subprocess.run(trial, check=False, capture_output=True).returncode == 0
+    return _may_unshare("--map-root-user --mount")
+
+
+@functools.cache
+def may_mount():
+    """Whether this is root, with all of root's privileges."""
+    return os.geteuid() == 0 and _may_unshare("--mount")
+
+
+def _may_unshare(options):
+    trial = subprocess.run(f"unshare {options} true", shell=True, check=False, capture_output=True)
+    return trial.returncode == 0
 
 
 def state(folder):

@@ -5,8 +5,10 @@ import glob
 import pathlib
 import sys
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
+
+from fedcount._rehearsal import after_import
 
 # These keep functions of `os` in their classes.
 _HOLDING_IN_CLASSES = (pathlib, glob)
@@ -48,6 +50,16 @@ def attribute(
     replacement = Replacement(getattr(owner, last), instead)
     setattr(owner, last, replacement)
     return [replacement]
+
+
+def in_modules(
+    names: Container[str], replace: Callable[[types.ModuleType], list[Replacement]]
+) -> None:
+    """Calls `replace` on each module of these names, now or as soon as it is imported."""
+    in_loaded: list[Replacement] = []
+    after_import.call(names.__contains__, lambda module: in_loaded.extend(replace(module)))
+    if in_loaded:  # Other modules may have imported them by name already.
+        everywhere(in_loaded)
 
 
 def everywhere(replacements: list[Replacement]) -> None:

@@ -7,7 +7,6 @@ import urllib.parse
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from fedcount._rehearsal import after_import
 from fedcount._rehearsal.workspace import replacing
 from fedcount._rehearsal.workspace.folder import SHARED_MEMORY, Change
 from fedcount._rehearsal.workspace.mirror import Mirror
@@ -94,7 +93,7 @@ _SAVERS = {
 def redirect(mirror: Mirror, guard: Guard) -> None:
     """Replaces the savers of each library, now or once it is imported."""
 
-    def change_module(module: types.ModuleType) -> None:
+    def change_module(module: types.ModuleType) -> list[replacing.Replacement]:
         replacements = []
         if module.__name__ in _OTHERS:
             name, other = _OTHERS[module.__name__]
@@ -103,12 +102,9 @@ def redirect(mirror: Mirror, guard: Guard) -> None:
         for saver in _SAVERS.get(module.__name__, ()):
             instead = functools.partial(_call, mirror, guard, saver)
             replacements += replacing.attribute(module, saver.name, instead)
-        if not is_installed:  # Other modules may have imported them by name.
-            replacing.everywhere(replacements)
+        return replacements
 
-    is_installed = False
-    after_import.call((_SAVERS | _OTHERS).__contains__, change_module)
-    is_installed = True
+    replacing.in_modules({*_SAVERS, *_OTHERS}, change_module)
 
 
 def _call(
