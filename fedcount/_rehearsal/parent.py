@@ -48,22 +48,29 @@ class ChildRunner:
         """Returns the log of one run. A run that is blocked starts over, if that can help."""
         if request.in_place:
             return self._log(self._watch(request, launch(request), None))
-        while True:
-            with contextlib.ExitStack() as stack:
-                child = launch(request)
-                try:
-                    folders = [request.folder, *request.other_folders]
-                    space = stack.enter_context(workspace.created(folders, self._kernel_help))
-                except BaseException:
-                    _end(child)
-                    raise
-                reports = self._watch(request, child, space)
-                if blocked := space.noted("blocked"):
-                    self._make_way(blocked, space)
-                    continue
-                names, has_help = discarded.names(space), space.noted("help") is not None
-            log = dataclasses.replace(self._log(reports), discarded=names)
-            return dataclasses.replace(log, protection="kernel" if has_help else "python")
+        while (log := self._run_in_a_workspace(request, launch)) is None:
+            pass
+        return log
+
+    def _run_in_a_workspace(self, request: Request, launch: Launcher) -> MessageLog | None:
+        """Returns the log, or None if the run was blocked and is to start over."""
+        # The child comes first, as it is what removes the workspace if this process is killed.
+        child, folders = launch(request), [request.folder, *request.other_folders]
+        with contextlib.ExitStack() as stack:
+            try:
+                space = stack.enter_context(workspace.created(folders, self._kernel_help))
+            except BaseException:
+                _end(child)
+                raise
+            reports = self._watch(request, child, space)
+            if blocked := space.noted("blocked"):
+                self._make_way(blocked, space)
+                return None
+            return dataclasses.replace(
+                self._log(reports),
+                discarded=discarded.names(space),
+                protection="kernel" if space.noted("help") else "python",
+            )
 
     def _make_way(self, blocked: str, space: workspace.Workspace) -> None:
         """Makes the cache that the run wants, or gives up overlays, or else refuses the write."""

@@ -81,8 +81,8 @@ def created(folders: Sequence[str], kernel_help: Sequence[Help]) -> Iterator[Wor
         for part in (space.part("layers"), space.part("shm"), space.part("site")):
             os.mkdir(part)
         yield space
-        caches.keep_bytecode(space)
     finally:
+        caches.keep_bytecode(space)
         space.remove()
 
 
