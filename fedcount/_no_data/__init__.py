@@ -1,6 +1,6 @@
 """Predicts what a program sends by running it without its data.
 
-Whatever is made up carries a mark (`marks`, `unknown`, `ledger`), which the program's rewritten
+Whatever is made up carries a mark (`made_up`, `unknown`, `marks`), which the program's rewritten
 source passes on (`rewrite`, with its hooks in `calls`, `operations`, `access` and `control`). A
 library's call on marked values runs only if that library's module in `libraries` vouches for it
 (`running`). Any other is skipped, and gives an unknown (`skipping`, `outcomes`).

@@ -23,12 +23,10 @@ from fedcount._no_data.branches import BRANCHES
 from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.ledger import LEDGER, Source
 from fedcount._no_data.library_call import perform
+from fedcount._no_data.made_up import Bool, Made, Number, plain
 from fedcount._no_data.running import attempt
 from fedcount._no_data.unknown import (
-    Bool,
-    Made,
     NeedsDataError,
-    Number,
     Outline,
     Unknown,
     as_unknown,
@@ -36,7 +34,6 @@ from fedcount._no_data.unknown import (
     is_unknown,
     kind_of,
     make_unknown,
-    plain,
     unknown,
 )
 
@@ -47,6 +44,8 @@ def attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, types.ModuleType):
         stand_in = stand_ins.for_module(f"{owner.__name__}.{name}")
         return perform(getattr, owner, name) if stand_in is None else stand_in
+    if (instead := library_hooks.ask("attribute", owner, name)) is not None:
+        return instead
     source = marks.source_of(owner) if LEDGER.has_marks else Source.NONE
     if not source or isinstance(owner, (Unknown, *marks.GROWING)):
         return guessed_sizes.read(perform(getattr, owner, name))

@@ -10,7 +10,8 @@ from fedcount._no_data import marks, notes, program
 from fedcount._no_data.branches import BRANCHES
 from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.ledger import LEDGER
-from fedcount._no_data.unknown import TEXT_MARK, Made
+from fedcount._no_data.made_up import Made
+from fedcount._no_data.unknown import TEXT_MARK
 from fedcount._runs.prediction_events import Blame, ErrorBlamed
 
 _PACKAGE = str(Path(__file__).parents[1])

@@ -33,8 +33,9 @@ from fedcount._no_data.ledger import LEDGER
 from fedcount._no_data.libraries import downloads, table
 from fedcount._no_data.library_call import DISPATCH
 from fedcount._no_data.library_hooks import Library
+from fedcount._no_data.made_up import Number
 from fedcount._no_data.setting import Setting
-from fedcount._no_data.unknown import Number, is_unknown
+from fedcount._no_data.unknown import is_unknown
 from fedcount._runs.prediction_events import LoaderSeen
 
 # All that the rewritten source calls.

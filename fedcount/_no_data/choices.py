@@ -12,7 +12,8 @@ from fedcount._no_data import marks, parties, program
 from fedcount._no_data.branches import BRANCHES
 from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.ledger import LEDGER, Source
-from fedcount._no_data.unknown import Int, is_unknown, kind_of, unknown
+from fedcount._no_data.made_up import Int
+from fedcount._no_data.unknown import is_unknown, kind_of, unknown
 
 # Runs follow each of at most this many alternatives.
 MOST_SIDES = 6

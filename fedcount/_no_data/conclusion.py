@@ -39,12 +39,18 @@ def of(
     ]
     if failed and not any(sent.tensors.bytes for sent in messages):
         warnings += filter(None, [failed[0].traceback])
-    lengths = {(log.plans, log.messages[-1].round if log.messages else 0) for log in logs}
+    lengths = {
+        (log.plans, log.rounds, log.messages[-1].round if log.messages else 0) for log in logs
+    }
     return dataclasses.replace(
         logs[0],
         messages=messages,
         stopped=next((log.stopped for log in logs if log.stopped), None),
         failure=None,
+        rounds=max(log.rounds for log in logs),
+        clients=max(log.clients for log in logs),
+        client_names=max((log.client_names for log in logs), key=len),
+        round_names=max((log.round_names for log in logs), key=len),
         complete=not reasons and all(log.complete for log in logs),
         plans=logs[0].plans if len(lengths) == 1 else (),
         warnings=tuple(dict.fromkeys(warnings)),

@@ -10,16 +10,14 @@ from fedcount._no_data import choices, guessed_sizes, handlers, marks, notes, pa
 from fedcount._no_data.branches import BRANCHES
 from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.ledger import LEDGER, Source
+from fedcount._no_data.made_up import Bool, Number, number
 from fedcount._no_data.unknown import (
     TEXT_MARK,
-    Bool,
     NeedsDataError,
-    Number,
     Unknown,
     as_unknown,
     is_unknown,
     make_unknown,
-    number,
     repeats,
     unknown,
 )

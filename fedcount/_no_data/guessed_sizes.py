@@ -13,17 +13,9 @@ from fedcount._no_data import library_hooks, marks
 from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.ledger import Source
 from fedcount._no_data.library_call import Call
+from fedcount._no_data.made_up import Int, number, plain
 from fedcount._no_data.names import listing
-from fedcount._no_data.unknown import (
-    Int,
-    NeedsDataError,
-    Unknown,
-    is_unknown,
-    kind_of,
-    number,
-    plain,
-    unknown,
-)
+from fedcount._no_data.unknown import NeedsDataError, Unknown, is_unknown, kind_of, unknown
 
 # The parameters of layers that set a dimension of their weights.
 _WIDTHS = frozenset(
@@ -31,10 +23,14 @@ _WIDTHS = frozenset(
     embedding_dim input_size hidden_size normalized_shape embed_dim d_model kernel_size units
     filters input_dim output_dim input_length shape input_shape batch_input_shape input_dims
     output_dims features num_classes classes in_chans num_labels
-    vocab_size new_num_tokens""".split()
+    vocab_size new_num_tokens n target_shape output_size batch_size batch_shape""".split()
 )
-# And those that have no say in any weight's shape.
-_RATES = frozenset("p dropout rate eps epsilon momentum negative_slope".split())
+# And those that have no say in any weight's shape, each with a value that it can take.
+_OTHERS: dict[str, Any] = {
+    **dict.fromkeys("p dropout rate eps epsilon momentum negative_slope".split(), 0.1),
+    **dict.fromkeys(["padding_idx", "pad_token_id", "seed"], 0),
+    "device_ids": None,
+}
 # Methods of a layer that give it weights or sublayers.
 _ADD_WEIGHTS = frozenset(
     """register_buffer register_parameter add_module add_weight resize_token_embeddings build
@@ -62,7 +58,7 @@ def read(value: Any) -> Any:
     if not GUESSES.sizes:
         return value
     if isinstance(value, tuple) and any(map(_is_guess, value)):
-        return tuple(map(read, value))
+        return marks.rebuilt(value, list(map(read, value)))
     return number(value, Source.DATA) if type(value) is int and _is_guess(value) else value
 
 
@@ -86,7 +82,7 @@ def followed(result: Any, operands: Any) -> Any:
 
 def _with_guess_kept(array: Any, known: set[int]) -> Any:
     for size in array.shape:
-        if size not in known and size > min(GUESSES.sizes):
+        if size and size not in known and size > min(GUESSES.sizes):
             GUESSES.derived(int(size))
     return array if not array.shape or has_guess(array) else unknown("array", Source.VALUES)
 
@@ -158,11 +154,11 @@ def guessed_settings(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def guessed_setting(name: str, value: Any) -> Any:
-    """Returns a real value for a layer's parameter. Only a width or a rate can be guessed."""
+    """Returns a real value for a layer's parameter. Few but widths can be guessed."""
     if not any(type(one) is Int or is_unknown(one) for one in marks.found_in(value)):
         return marks.plain_nest(value)
-    if name in _RATES:
-        return 0.1
+    if name in _OTHERS:
+        return _OTHERS[name]
     if name not in _WIDTHS:
         raise NeedsDataError(f"the data decides the model's {name}")
     return guessed(value)

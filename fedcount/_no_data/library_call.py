@@ -1,15 +1,17 @@
 """One call that the program makes of something that isn't its own."""
 
 import functools
+import inspect
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from fedcount._no_data import marks
+from fedcount._no_data import marks, program
 from fedcount._no_data.ledger import LEDGER, Source
-from fedcount._no_data.unknown import Unknown, is_unknown, plain
+from fedcount._no_data.made_up import plain
+from fedcount._no_data.unknown import Unknown, is_unknown
 
 # NumPy's functions that write to their first operand. PyTorch's end in an underscore.
 _WRITES = frozenset(
@@ -44,6 +46,8 @@ class Call:
             self.owner = None if isinstance(owner, types.ModuleType) else owner
             self.name = "__call__" if is_object else function.__name__
             module = None if is_object else getattr(function, "__module__", None)
+            if inspect.isfunction(function) and program.is_own(inspect.unwrap(function)):
+                module = function.__globals__.get("__name__")  # A wrapper takes on its module.
             self.module = module or type(function if owner is None else plain(owner)).__module__
         self.library: str = self.module.partition(".")[0].lstrip("_")
         self.arguments = [*args, *kwargs.values()]

@@ -26,6 +26,7 @@ class Library(NamedTuple):
       parts: Returns the arrays that a model holds.
       memory: Returns one object for all arrays that share memory.
       perturb: Gives an array or a model made-up values, in place, and returns True.
+      attribute: Returns an unknown in place of an object's attribute.
       store: Sets an attribute or an item to a made-up value in its own way, and returns True.
       data_modules: The modules that give data. The program gets an unknown for each.
       idle_modules: The modules that log, plot or train. The program gets an unknown for each.
@@ -48,6 +49,7 @@ class Library(NamedTuple):
     parts: Callable[[Any], Any] | None = None
     memory: Callable[[Any], Any] | None = None
     perturb: Callable[[Any], bool | None] | None = None
+    attribute: Callable[[Any, str], Any] | None = None
     store: Callable[[Any, str, Any], bool | None] | None = None
     data_modules: tuple[str, ...] = ()
     idle_modules: tuple[str, ...] = ()

@@ -16,7 +16,8 @@ import numpy as np
 from fedcount._no_data import library_hooks, program
 from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.ledger import LEDGER, Source
-from fedcount._no_data.unknown import Made, as_unknown, note_mark, number, plain, text
+from fedcount._no_data.made_up import Made, note_mark, number, plain
+from fedcount._no_data.unknown import as_unknown, text
 
 GROWING = (list, set, dict, collections.deque, bytearray)
 NESTS: Any = (list, tuple, set, frozenset, collections.deque, type({}.values()), type({}.items()))
@@ -25,7 +26,7 @@ MOST_ELEMENTS = 500_000_000
 
 _PLAIN = frozenset({int, float, bool, type(None)})
 _DEEPEST = 8
-_LAYER_LIBRARIES = frozenset("torch keras tf_keras tensorflow flax equinox mlx haiku".split())
+LAYER_LIBRARIES = frozenset("torch keras tf_keras tensorflow flax equinox mlx haiku".split())
 # Noise repeats after this many elements. A prime, so that no two rows of a matrix are alike.
 _PERIOD = 65_521
 _NOISE = np.random.default_rng(0).uniform(0.01, 1, 2 * _PERIOD).astype("float32")
@@ -45,7 +46,7 @@ def has_dtype(value: Any, word: str) -> bool:
 def is_layer(kind: type) -> bool:
     """Whether it is a class of layers or models, in any framework."""
     bases = (base for base in kind.__mro__ if base.__name__ in ("Module", "Layer"))
-    return any(base.__module__.partition(".")[0] in _LAYER_LIBRARIES for base in bases)
+    return any(base.__module__.partition(".")[0] in LAYER_LIBRARIES for base in bases)
 
 
 def is_model(value: Any) -> bool:

@@ -9,26 +9,27 @@ from typing import Any
 import numpy as np
 
 from fedcount._no_data import control, guessed_sizes, library_hooks, marks, notes, parties, program
+from fedcount._no_data.arithmetic import combined, compared
 from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.ledger import LEDGER, Source
 from fedcount._no_data.library_call import perform
+from fedcount._no_data.made_up import (
+    Bool,
+    Made,
+    at_either_extreme,
+    if_slow,
+    is_count,
+    number,
+    plain,
+)
 from fedcount._no_data.running import attempt
 from fedcount._no_data.unknown import (
     TEXT_MARK,
-    Bool,
-    Made,
     Unknown,
     as_unknown,
-    at_either_extreme,
-    combined,
-    compared,
-    if_slow,
-    is_count,
     is_unknown,
     kind_of,
     make_unknown,
-    number,
-    plain,
     repeats,
     text,
     unknown,

@@ -9,20 +9,20 @@ import numpy as np
 
 from fedcount._core import dtypes
 from fedcount._core.loaded import is_a
-from fedcount._no_data import library_hooks, marks
+from fedcount._no_data import guessed_sizes, library_hooks, marks
+from fedcount._no_data.arithmetic import combined
 from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.library_call import Call
+from fedcount._no_data.made_up import number
 from fedcount._no_data.unknown import (
     Kind,
     Outline,
     Unknown,
     as_unknown,
-    combined,
     decide,
     is_unknown,
     kind_of,
     named,
-    number,
     part_of,
     unknown,
 )
@@ -137,7 +137,7 @@ def _conversion(call: Call, gives: Gives, causes: list[Any]) -> Unknown:
     dtype = _CONVERSION_DTYPES.get(call.name) or next(filter(None, map(_dtype_name, others)), None)
     if not isinstance(first, Unknown) or first._kind in ("many", "shape"):
         made = _array(call, gives, causes)
-        made._outline = Outline(None if "ndmin" in call.kwargs else _shape_of_list(first), dtype)
+        made._outline = Outline(None if "ndmin" in call.kwargs else _known_shape(first), dtype)
         return made
     kinds: dict[Kind, Kind] = {"truth": "number", "mask": "array"} if dtype else {}
     made = unknown(kinds.get(first._kind, first._kind), *causes)
@@ -153,8 +153,10 @@ def _conversion(call: Call, gives: Gives, causes: list[Any]) -> Unknown:
     return made
 
 
-def _shape_of_list(items: Any) -> tuple[int] | None:
-    """Returns the shape of a list of known length that holds only single numbers."""
+def _known_shape(items: Any) -> tuple[int, ...] | None:
+    """Returns the shape of a real array, or of a real list that holds only single numbers."""
+    if marks.is_array(items) and not is_unknown(items) and not guessed_sizes.has_guess(items):
+        return tuple(items.shape)
     if not isinstance(items, list | tuple) or is_unknown(items):
         return None
     shapes = {

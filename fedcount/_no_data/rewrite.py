@@ -30,7 +30,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from fedcount._no_data import handlers, program, syntax
-from fedcount._no_data.unknown import ARITHMETIC
+from fedcount._no_data.made_up import ARITHMETIC
 
 HOOKS = "__fedcount__"
 

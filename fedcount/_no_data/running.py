@@ -10,7 +10,8 @@ from typing import Any
 from fedcount._no_data import guessed_sizes, library_hooks, marks, skipping
 from fedcount._no_data.ledger import Source
 from fedcount._no_data.library_call import Call, perform
-from fedcount._no_data.unknown import Bool, Number, plain, unknown
+from fedcount._no_data.made_up import Bool, Number, plain
+from fedcount._no_data.unknown import unknown
 
 
 def run_or_skip(call: Call) -> Any:
@@ -26,7 +27,7 @@ def run(call: Call) -> Any:
     operands, marked = call.operands, call.marked
     if marked and library_hooks.ask("reads_no_values", call):
         marked = list(marks.found_in(operands[1:]))
-    if marked and not library_hooks.ask("is_sized_by_shapes", call):
+    if marked and not (library_hooks.ask("is_sized_by_shapes", call) or _assembles_a_layer(call)):
         return skipping.skip(call)
     source = marks.source_in(*marked)
     result = attempt(call.function, *call.args, **call.kwargs)
@@ -38,6 +39,19 @@ def run(call: Call) -> Any:
     result = guessed_sizes.followed(result, operands)
     # Only what is marked is followed, so `zeros_like` of a guessed array has to be.
     return marks.mark(result, Source.VALUES if guessed_sizes.has_guess(result) else source)
+
+
+def _assembles_a_layer(call: Call) -> bool:
+    """Whether it makes a layer of other layers and of arrays, and of no marked setting."""
+    kind = type(call.owner) if call.name == "__init__" else call.function
+    if not isinstance(kind, type) or not marks.is_layer(kind):
+        return False
+    if call.library not in marks.LAYER_LIBRARIES:
+        return False
+    settings = (one for one in marks.leaves(call.arguments) if not marks.is_layer(type(one)))
+    return all(
+        marks.has_dtype(one, "float") and one.shape for one in marks.found_in(list(settings))
+    )
 
 
 def attempt(function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -5,7 +5,8 @@ from typing import Any
 from fedcount._no_data import callbacks, library_hooks, marks, outcomes, parties
 from fedcount._no_data.ledger import LEDGER, Source
 from fedcount._no_data.library_call import Call
-from fedcount._no_data.unknown import Int, NeedsDataError, Unknown, make_unknown, named, unknown
+from fedcount._no_data.made_up import Int
+from fedcount._no_data.unknown import NeedsDataError, Unknown, make_unknown, named, unknown
 
 # Handing these an unknown leaves nothing of it in their objects, and draws no random number.
 _STATELESS = ("builtins", "numpy", "math", "random", "logging", "re", "pathlib", "jax", "jaxlib")

@@ -9,7 +9,8 @@ import numpy as np
 from fedcount._core import dtypes
 from fedcount._no_data import marks, notes, parties, placeholders, program
 from fedcount._no_data.ledger import LEDGER, Source
-from fedcount._no_data.unknown import Outline, as_unknown, decide, is_unknown, plain, unknown
+from fedcount._no_data.made_up import plain
+from fedcount._no_data.unknown import Outline, as_unknown, decide, is_unknown, unknown
 from fedcount._runs.prediction_events import ClientsDrawn, UnknownSize
 
 # A placeholder's last dimension is its index, from here. Smaller ones are in models already.

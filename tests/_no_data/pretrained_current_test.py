@@ -78,6 +78,16 @@ class Lit(lightning.LightningModule):
 def lit():
     lightning.Trainer(accelerator="gpu").fit(model := Lit(3))
     return model
+class Pruning(lightning.Callback):
+    def on_train_end(self, trainer, model):
+        model.layer = torch.nn.Linear(1, 1)
+def lit_with_a_callback():
+    lightning.Trainer(callbacks=[Pruning()]).fit(model := Lit(3))
+    return model
+def trained_with_a_callback():
+    trainer = trl.SFTTrainer(model := load(), train_dataset=load_dataset("a"))
+    trainer.add_callback(Pruning())
+    return model
 @server.main()
 def main(grid, context):
     grid.send_and_receive(ask(grid, "train"))
@@ -85,6 +95,7 @@ def main(grid, context):
 def train(message, context):
     cases = (saved_dtype, with_adapters, quantized, quantized_by_a_missing_library, resized, lit)
     cases += (resized_to_its_tokenizer, resized_to_the_datas_words, with_a_stub)
+    cases += (lit_with_a_callback, trained_with_a_callback)
     content = {case.__name__: ArrayRecord(case().state_dict()) for case in cases}
     content |= {case.__name__: ArrayRecord(case()) for case in (dora, narrow_adapters, adalora)}
     return Message(RecordDict(content), reply_to=message)
@@ -114,6 +125,7 @@ class PretrainedTest(base.TestCase):
         expected["narrow_adapters"] = 2 * 2 * (8 + 24)
         unknown = ["quantized", "quantized_by_a_missing_library", "adalora"]
         unknown += ["resized", "resized_to_the_datas_words"]
+        unknown += ["lit_with_a_callback", "trained_with_a_callback"]
         self.assertEqual(totals, expected | dict.fromkeys(unknown))
         self.assertIn("asks whether there is a GPU", " ".join(run.warnings))
 

@@ -1,12 +1,13 @@
 """The libraries that fetch data or only log. The program gets an unknown from each."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
-from fedcount._no_data import absent_files
-from fedcount._no_data.library_call import Call
+from fedcount._no_data import absent_files, control
+from fedcount._no_data.library_call import Call, call_as_program
 from fedcount._no_data.library_hooks import Action, Library
-from fedcount._no_data.unknown import NeedsDataError, Unknown, data
+from fedcount._no_data.unknown import NeedsDataError, Unknown, data, named, unknown
 
 _DATA = """datasets tensorflow_datasets medmnist albumentations torchvision.datasets
     torchvision.transforms torchaudio.datasets torchtext.datasets torch_geometric.datasets
@@ -39,7 +40,29 @@ def refuse(what: str) -> NoReturn:
     raise NeedsDataError(f"{what} would download")
 
 
+class _ProgressBar:
+    """Gives the items that an absent tqdm was handed, and does nothing else."""
+
+    def __init__(self, items: Any) -> None:
+        self._items = items
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from control.iterable(self._items)
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(named(unknown("result"), "tqdm.tqdm()"), name)
+
+
 def _skipped(call: Call) -> Any:
+    if call.origin in ("tqdm.tqdm", "tqdm.trange") and call.args and not call.library:
+        is_range = call.origin == "tqdm.trange"
+        return _ProgressBar(call_as_program(range, *call.args) if is_range else call.args[0])
     is_data = isinstance(call.function, Unknown) and call.function._kind == "data"
     if is_data and call.origin:
         _download(call)

@@ -19,19 +19,9 @@ from fedcount._no_data import guessed_sizes, marks, parties, program, skipping
 from fedcount._no_data.ledger import LEDGER, Source
 from fedcount._no_data.library_call import Call, perform
 from fedcount._no_data.library_hooks import Action, Library
+from fedcount._no_data.made_up import Bool, Float, Int, Text, plain
 from fedcount._no_data.names import listing
-from fedcount._no_data.unknown import (
-    Bool,
-    Float,
-    Int,
-    Text,
-    Unknown,
-    as_unknown,
-    is_unknown,
-    kind_of,
-    plain,
-    unknown,
-)
+from fedcount._no_data.unknown import Unknown, as_unknown, is_unknown, kind_of, unknown
 
 _SAVES = re.compile(
     r"save.*|dump(_.*)?|export|(im)?write(?!r$).*|to_(csv|json|pickle|parquet)|tofile"

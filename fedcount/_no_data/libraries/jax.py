@@ -9,9 +9,10 @@ from fedcount._no_data import marks
 from fedcount._no_data.ledger import LEDGER
 from fedcount._no_data.library_call import Call, call_as_program
 from fedcount._no_data.library_hooks import Action, Library
+from fedcount._no_data.made_up import plain
 from fedcount._no_data.names import Table, listing
 from fedcount._no_data.outcomes import Gives
-from fedcount._no_data.unknown import is_unknown, plain, unknown
+from fedcount._no_data.unknown import is_unknown, unknown
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "equinox")
 # These can't be traced, or needn't be, as they only take a tree apart or put one together.

@@ -12,9 +12,10 @@ from fedcount._no_data import callbacks, marks, parties, skipping
 from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.library_call import Call
 from fedcount._no_data.library_hooks import Action, Library
+from fedcount._no_data.made_up import number
 from fedcount._no_data.names import ANY, Table, listing
 from fedcount._no_data.outcomes import Gives
-from fedcount._no_data.unknown import Unknown, data, make_unknown, named, number, unknown
+from fedcount._no_data.unknown import Unknown, data, make_unknown, named, unknown
 
 _LAYERS = "keras.layers.Layer tf_keras.layers.Layer"
 _OPTIMIZERS = "keras.optimizers.Optimizer tf_keras.optimizers.Optimizer"
@@ -22,7 +23,9 @@ _TENSORS = "tensorflow.Tensor tensorflow.Variable keras.Variable"
 _REDUCTIONS = "reduce_sum reduce_max reduce_min"
 # The positions of the arguments whose values have no say in the result's shapes and dtypes.
 _SAFE = Table[Sequence[int]](
-    ((), _LAYERS, "get_weights count_params summary get_config to_json get_layer"),
+    ((), _LAYERS, "get_weights count_params summary get_config to_json get_layer build pop"),
+    ((), _LAYERS, "reset_metrics reset_states get_state_tree get_compile_config"),
+    ((0,), _LAYERS, "__call__ call add add_loss set_state_tree"),
     (ANY, _LAYERS, "set_weights compile train_on_batch test_on_batch"),
     ((0, 1), _LAYERS, "predict predict_on_batch evaluate"),
     ((0,), "keras.models tf_keras.models", "clone_model"),
@@ -79,6 +82,11 @@ def _parts(value: Any) -> Any:
         if _is_model(value)
         else None
     )
+
+
+def _memory(value: Any) -> object | None:
+    """A symbolic tensor has no values, so it gets an object that no mark stays on."""
+    return object() if type(value).__name__ == "KerasTensor" else None
 
 
 def _perturb(thing: Any) -> bool | None:
@@ -163,6 +171,7 @@ LIBRARY = Library(
     gives=_GIVES.get,
     keeps_models=_KEEP_MODELS.has,
     parts=_parts,
+    memory=_memory,
     perturb=_perturb,
     numbers=("keras.Model.evaluate()[]", "keras.Model.fit().history[][]"),
 )

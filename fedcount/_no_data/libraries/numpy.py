@@ -12,19 +12,10 @@ from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.ledger import Source
 from fedcount._no_data.library_call import Call, call_as_program
 from fedcount._no_data.library_hooks import Action, Library
+from fedcount._no_data.made_up import at_either_extreme, is_count, number
 from fedcount._no_data.names import ANY, Table, listing
 from fedcount._no_data.outcomes import Gives
-from fedcount._no_data.unknown import (
-    Outline,
-    Unknown,
-    at_either_extreme,
-    decide,
-    is_count,
-    is_unknown,
-    kind_of,
-    number,
-    unknown,
-)
+from fedcount._no_data.unknown import Outline, Unknown, decide, is_unknown, kind_of, unknown
 
 _ARRAYS = "numpy.ndarray numpy.generic"
 _FLOAT_REDUCTIONS = "mean std var"
@@ -40,7 +31,7 @@ SAFE = Table[Sequence[int]](
     ((0, 1), _ARRAYS, "clip put"),
     ((0,), _ARRAYS, "dot fill searchsorted take"),
     ((), "numpy.floating numpy.integer", "is_integer"),
-    ((0,), "numpy", f"{_REDUCTIONS} {_FLOAT_REDUCTIONS} amax amin ptp median average all any"),
+    ((0,), "numpy", f"{_REDUCTIONS} {_FLOAT_REDUCTIONS} amax amin ptp median all any"),
     ((0,), "numpy", "nansum nanprod nanmax nanmin nanmean nanstd nanvar nanmedian count_nonzero"),
     (
         (0,),
@@ -62,6 +53,7 @@ SAFE = Table[Sequence[int]](
     ((0, 1), "numpy", "searchsorted digitize isin array_equal append linspace geomspace logspace"),
     ((0, 1), "numpy", "full_like copyto fill_diagonal polyval"),
     ((0, 1, 2), "numpy", "clip interp put put_along_axis putmask place select"),
+    ((0, 2), "numpy", "average"),
     ((1,), "numpy", "full"),
     (ANY, "numpy", "einsum allclose isclose meshgrid broadcast_arrays"),
     (

@@ -17,7 +17,7 @@ from fedcount._no_data.library_call import Call
 from fedcount._no_data.library_hooks import Action, Library
 from fedcount._no_data.names import listing
 from fedcount._no_data.outcomes import Gives
-from fedcount._no_data.unknown import Outline, Unknown, data, is_unknown, unknown
+from fedcount._no_data.unknown import Unknown, data, is_unknown, unknown
 
 _CLUSTERS = listing(
     ("sklearn.cluster.KMeans sklearn.cluster.MiniBatchKMeans", "fit predict fit_predict transform")
@@ -116,7 +116,9 @@ def _dtypes_after(estimator: Any, call: Call) -> set[str]:
         isinstance(one, np.ndarray) and not is_unknown(one) for one in weights
     ):
         return set()
-    known = getattr(call.argument(0, "X"), "_outline", Outline()).dtype
+    rows = call.argument(0, "X")
+    known = rows._outline.dtype if isinstance(rows, Unknown) else None
+    known = rows.dtype.name if isinstance(rows, np.ndarray) and not is_unknown(rows) else known
     features = [known] if known else ["float32", "float64"]
     key = repr(
         [

@@ -11,8 +11,9 @@ from fedcount._no_data.ledger import LEDGER, Source
 from fedcount._no_data.libraries import files
 from fedcount._no_data.library_call import Call
 from fedcount._no_data.library_hooks import Action, Library
+from fedcount._no_data.made_up import Float, number, plain
 from fedcount._no_data.names import listing
-from fedcount._no_data.unknown import Float, Unknown, number, plain, unknown
+from fedcount._no_data.unknown import Unknown, unknown
 
 _PROGRAMS = listing(
     ("subprocess", "run call check_call check_output getoutput getstatusoutput Popen"),

@@ -2,10 +2,8 @@
 
 import functools
 import importlib
-import itertools
 import re
 import sys
-import weakref
 from typing import Any
 from unittest import mock
 
@@ -22,21 +20,14 @@ from fedcount._no_data import (
 from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.ledger import LEDGER, Source
 from fedcount._no_data.libraries import torch_functions as functions
+from fedcount._no_data.libraries import torch_memory
 from fedcount._no_data.libraries import torch_training as training
 from fedcount._no_data.libraries.torch_functions import is_model, is_tensor
 from fedcount._no_data.library_call import Call, call_as_program, perform
 from fedcount._no_data.library_hooks import Action, Library
+from fedcount._no_data.made_up import Int, Number
 from fedcount._no_data.names import listing
-from fedcount._no_data.unknown import (
-    Int,
-    Number,
-    Unknown,
-    as_unknown,
-    is_unknown,
-    make_unknown,
-    named,
-    unknown,
-)
+from fedcount._no_data.unknown import Unknown, as_unknown, is_unknown, make_unknown, named, unknown
 
 _GPU = re.compile(r"(cuda|mps)(:\d+)?")
 _CONVERSIONS = ("to", "half", "float", "bfloat16", "double")
@@ -52,10 +43,6 @@ _KEEP_MODELS = listing(
 )
 # What a library may ask of a tensor without seeing its values.
 _ACCESSORS = ("__get__", "__set__", "__hash__", "__len__", "data_ptr", "untyped_storage")
-# For the address of each storage: a weak reference to it, and to the NumPy array that owns it.
-_storages: dict[int, tuple[Any, Any]] = {}
-_SWEEP_EVERY = 2000
-_new_storages = itertools.count(1)
 
 
 def placeholder_tensor() -> Any:
@@ -73,7 +60,7 @@ def rule(call: Call) -> Action | None:
     if call.name == "load_state_dict" and GUESSES.sizes:
         _settle_guesses(call)
     if call.library == "torch" and call.name in ("from_numpy", "as_tensor"):
-        return functools.partial(_sharing_memory, call)
+        return functools.partial(torch_memory.sharing, call)
     return _with_marks(call) if call.marked and not guessed_sizes.makes_weights(call) else None
 
 
@@ -298,33 +285,6 @@ def _parts(value: Any) -> Any:
     return found
 
 
-def _memory(value: Any, owner: Any = None) -> Any:
-    if not is_tensor(value) or training.is_lazy(value):
-        return None
-    try:
-        storage = (getattr(value, "untyped_storage", None) or value.storage)()
-    except (RuntimeError, NotImplementedError):  # A sparse tensor has none.
-        return None
-    # A weak reference keeps a storage's address from being used again, but not its memory.
-    if storage._cdata not in _storages or owner is not None:
-        if next(_new_storages) % _SWEEP_EVERY == 0:
-            for address in [key for key, (held, _) in list(_storages.items()) if held.expired()]:
-                _storages.pop(address, None)
-        held = sys.modules["torch.multiprocessing.reductions"].StorageWeakRef(storage)
-        _storages[storage._cdata] = held, owner
-    held, owner = _storages[storage._cdata]
-    return held if owner is None or owner() is None else owner()
-
-
-def _sharing_memory(call: Call) -> Any:
-    tensor, array = running.run(call), call.argument(0, "data")
-    if hasattr(array, "ctypes") and is_tensor(tensor) and tensor.data_ptr() == array.ctypes.data:
-        root = marks.memory(array)
-        # The tensor holds the array, so this reference lasts as long as it must.
-        _memory(tensor, weakref.ref(root) if marks.is_array(root) else lambda: root)
-    return tensor
-
-
 def _store(owner: Any, name: str, value: Any) -> bool | None:
     if is_tensor(owner) and control.is_flag(value):
         setattr(owner, name, control.as_flag(value))
@@ -353,7 +313,7 @@ LIBRARY = Library(
     after_skip=training.after_skip,
     skipped_with=training.skipped_with,
     parts=_parts,
-    memory=_memory,
+    memory=torch_memory.owner_of,
     perturb=training.perturb,
     store=_store,
     read_only=("torch", "torchmetrics", "einops"),

@@ -16,9 +16,10 @@ import numpy as np
 from fedcount._core.loaded import is_a
 from fedcount._no_data import marks, program
 from fedcount._no_data.library_call import Call
+from fedcount._no_data.made_up import Number, plain
 from fedcount._no_data.names import ANY, Table, listing
 from fedcount._no_data.outcomes import Gives
-from fedcount._no_data.unknown import Number, Unknown, kind_of, plain
+from fedcount._no_data.unknown import Unknown, kind_of
 
 _BOTH = "torch torch.Tensor"
 _ARITHMETIC = "add sub mul div true_divide pow clamp clip lerp addcmul addcdiv"

@@ -97,7 +97,9 @@ def skipped_with(thing: Any) -> None:
         state = [*thing.parameters(), *thing.buffers()]
         # The first batch gives a lazy layer or an observer its shape, and a metric its state.
         is_own_keeper = (
-            not state and not is_stock(thing.forward) and not program.is_own(type(thing))
+            not state
+            and not is_stock(thing.forward)
+            and not program.is_own(getattr(thing.forward, "__func__", None))
         )
         if is_own_keeper or any(is_lazy(tensor) or not tensor.numel() for tensor in state):
             make_unknown(thing)

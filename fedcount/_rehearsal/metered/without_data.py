@@ -8,22 +8,25 @@ from typing import Any
 
 from fedcount._core.app_files import AppFiles
 from fedcount._core.inventory import Inventory
+from fedcount._core.loaded import is_a
 from fedcount._core.tensor import Tensor
 from fedcount._no_data import child, marks, notes, parties, placeholders, program, verdicts
 from fedcount._no_data.blame import failed
 from fedcount._no_data.child import run_source
+from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.ledger import LEDGER
 from fedcount._no_data.library_call import Call
 from fedcount._no_data.library_hooks import Action, Library
 from fedcount._no_data.names import listing
 from fedcount._no_data.setting import Setting
-from fedcount._no_data.unknown import NeedsDataError, is_unknown
+from fedcount._no_data.unknown import NeedsDataError, is_unknown, unknown
 from fedcount._runs.meter_events import Count
 from fedcount._runs.prediction_events import ClientsDrawn, UnknownSize, Verdict
 
 __all__ = ["failed", "install", "measured", "run_source"]
 
 
+_unknown_verdicts: set[Verdict] = set()
 _DRAWS = listing(
     ("random.Random", "sample choice choices shuffle"),
     ("numpy.random.RandomState numpy.random.Generator", "choice permutation shuffle"),
@@ -31,7 +34,15 @@ _DRAWS = listing(
 
 
 def install(setting: Setting, own: AppFiles, emit: Callable[[Any], None]) -> None:
-    child.install(setting, own, emit, Library(_rule, never_stood_in=("fedcount",)))
+    child.install(
+        setting, own, emit, Library(_rule, attribute=_attribute, never_stood_in=("fedcount",))
+    )
+
+
+def _attribute(owner: Any, name: str) -> Any:
+    """A meter's totals are unknown once a size is, so a loop that stops at a budget is a test."""
+    is_total = name == "recorded" and is_a(owner, "fedcount", "Meter")
+    return unknown("result") if is_total and (_unknown_verdicts or GUESSES.sizes) else None
 
 
 def _rule(call: Call) -> Action | None:
@@ -81,6 +92,7 @@ def measured(
         fixed = {f"{one.path}{end}".lstrip("/") for one in dense for end in ("", "/mask")}
         sizes += _unknown_here(one for one in tensors if one.path not in fixed)
     verdict = Verdict(tuple(sizes), verdicts.line_of_choice([round, client]))
+    _unknown_verdicts.update({verdict} - {Verdict()})
     return tensors, verdict, _label(round), _label(client)
 
 

@@ -88,3 +88,20 @@ def unknown_built_by_fit(x, y):
 
 def unknown_input_shape(x, y):
     return arrays(*network(keras.Input(x.shape[1:])).get_weights())
+
+
+def known_head_on_a_trained_base(x, y):
+    base, inputs = network(keras.Input((8,))), keras.Input((8,))
+    base.fit(x, y, batch_size=40, verbose=0)
+    outputs = keras.layers.Dense(2)(keras.ops.relu(base(inputs)))
+    return arrays(*keras.Model(inputs, outputs).get_weights(), *network(base).get_weights()[:2])
+
+
+def unknown_list_that_a_callback_keeps(x, y):
+    class Recording(keras.callbacks.Callback):
+        def on_train_batch_end(self, batch, logs=None):
+            losses.append(logs["loss"])
+
+    losses = []
+    network(keras.Input((8,))).fit(x, y, batch_size=40, verbose=0, callbacks=[Recording()])
+    return metrics(losses=losses)

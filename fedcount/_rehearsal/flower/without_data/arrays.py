@@ -16,7 +16,8 @@ from fedcount._no_data import marks, placeholders
 from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.ledger import LEDGER, Source
 from fedcount._no_data.library_call import perform
-from fedcount._no_data.unknown import Number, Unknown, as_unknown, is_unknown, text, unknown
+from fedcount._no_data.made_up import Number
+from fedcount._no_data.unknown import Unknown, as_unknown, is_unknown, text, unknown
 
 # The last unknown that was sent, which is the best cause for one that Flower computes from others.
 _sent_last: list[Unknown] = []

@@ -11,7 +11,8 @@ from fedcount._no_data import marks, notes, parties, program, verdicts
 from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.library_call import Call, call_as_program, perform
 from fedcount._no_data.library_hooks import Action
-from fedcount._no_data.unknown import NeedsDataError, Number, is_unknown, number
+from fedcount._no_data.made_up import Number, number
+from fedcount._no_data.unknown import NeedsDataError, is_unknown
 from fedcount._rehearsal.flower import releases
 from fedcount._runs.prediction_events import ClientsDrawn, Stuck
 

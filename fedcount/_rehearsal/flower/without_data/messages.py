@@ -5,7 +5,8 @@ from typing import Any
 
 from fedcount._no_data import marks, verdicts
 from fedcount._no_data.ledger import LEDGER
-from fedcount._no_data.unknown import TEXT_MARK, NeedsDataError, Number, is_unknown, plain
+from fedcount._no_data.made_up import Number, plain
+from fedcount._no_data.unknown import TEXT_MARK, NeedsDataError, is_unknown
 from fedcount._rehearsal.flower.without_data import arrays, clients, values
 from fedcount._runs.prediction_events import UnknownSize, Verdict
 

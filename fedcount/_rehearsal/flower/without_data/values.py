@@ -10,15 +10,8 @@ from fedcount._no_data import control, marks, program
 from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.ledger import LEDGER, Source
 from fedcount._no_data.library_call import perform
-from fedcount._no_data.unknown import (
-    Number,
-    as_unknown,
-    is_unknown,
-    make_unknown,
-    number,
-    text,
-    unknown,
-)
+from fedcount._no_data.made_up import Number, number
+from fedcount._no_data.unknown import as_unknown, is_unknown, make_unknown, text, unknown
 from fedcount._rehearsal.flower.without_data import arrays
 
 

@@ -10,7 +10,7 @@ from fedcount._no_data import memory
 from tests.support import base
 
 _OPENING = """\
-import glob, json, os, pathlib, random, time
+import glob, importlib, json, os, pathlib, random, time
 import fedcount
 import numpy as np
 meter = fedcount.Meter()
@@ -40,6 +40,7 @@ class LoopsTest(base.TestCase):
                 import absent_speedups
             except ImportError:
                 absent_speedups = None
+            importlib.import_module("absent_plots.themes").use("dark")
             def rows():
                 from absent_resampling.over import Resampler
                 with open("data/rows.json") as file:
@@ -140,6 +141,16 @@ class LoopsTest(base.TestCase):
         self.assertEqual((up.exact, up.bytes), (True, 2 * 3 * 40) if is_known else (False, 0))
         if is_known:
             self.assertEqual(run.heaviest.up.bytes, 40)
+
+    def test_a_loop_that_stops_at_a_budget_of_unknown_sizes_counts_no_later_round(self):
+        run = self.rehearse("""
+            x = np.load("x.npy")
+            for number in range(3):
+                meter.up({"kept": x[x > 0], "dense": np.ones(5)}, round=number, client=0)
+                if meter.recorded.total.up.bytes > 1000:
+                    break
+        """)
+        self.assertEqual((run.total.up.exact, run.total.up.bytes), (False, 40))
 
     def test_runs_go_one_at_a_time_where_memory_is_short(self):
         with mock.patch.object(memory, "for_a_second_run", return_value=1) as share:
