@@ -41,7 +41,13 @@ def prepare(request: Request) -> Request:
     count, source = (request.nodes, source) if request.nodes else nodes.of_app(app.federations)
     folder = str(app.folder)
     return dataclasses.replace(
-        request, target=folder, folder=folder, nodes=count, clients_from=source
+        request,
+        target=folder,
+        folder=folder,
+        nodes=count,
+        clients_from=source,
+        run_config=configs.located(request.run_config, request.folder),
+        node_config=configs.located(request.node_config, request.folder),
     )
 
 

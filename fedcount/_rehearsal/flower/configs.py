@@ -13,11 +13,17 @@ from fedcount._rehearsal.request import Config
 _SETTING = re.compile(r"""[^\s=]+=('[^']*'|"[^"]*"|\S+)""")
 
 
+def located(config: Config, folder: str) -> Config:
+    """Returns the config with the path of its file, if it names one, found from the folder."""
+    file = _file_of(config)
+    return (str(Path(folder, Path(file).expanduser())),) if file else config
+
+
 def parsed(config: Config, option: str) -> dict[str, Any]:
     """Returns the settings of a mapping, of texts such as "lr=0.1", or of one .toml file."""
-    if not isinstance(config, dict) and len(config) == 1 and config[0].endswith(".toml"):
-        with naming(option), naming(config[0]):
-            document = _as_flower_reads(Path(config[0]).expanduser())
+    if file := _file_of(config):
+        with naming(option), naming(file):
+            document = _as_flower_reads(Path(file))
             try:
                 return dict(releases.find("flatten_dict")(document))
             except ValueError as error:
@@ -75,6 +81,12 @@ def check_settings(settings: dict[str, Any], config: dict[str, Any]) -> None:
                 f"a run config holds numbers, booleans and text, so {key} can't be"
                 f" {excerpt(value)}; put it in quotes to make it text"
             )
+
+
+def _file_of(config: Config) -> str | None:
+    if not isinstance(config, dict) and len(config) == 1 and config[0].endswith(".toml"):
+        return config[0]
+    return None
 
 
 def _as_flower_reads(path: Path) -> dict[str, Any]:

@@ -1,9 +1,12 @@
 """Scripts on the newest Flower, with Hydra and PyTorch."""
 
 import numpy as np
+import torch
 from absl.testing import absltest
+from flwr.common import FitIns, Parameters
 
 import fedcount
+from fedcount._rehearsal.flower import instructions
 from tests.support import flower_apps, flower_scripts
 from tests.support.flower_scripts import sizes
 
@@ -51,7 +54,8 @@ class ScriptsTest(flower_scripts.TestCase):
             + "fl.simulation.run_simulation(server, client, num_supernodes=2)",
             "server.py": "serve(strategy, 3)",
         }
-        self.script(PROGRAM + "fl.client.start_client(client=Client().to_client())", "client.py")
+        connect = "fl.client.start_client(server_address='', client=Client().to_client())"
+        self.script(PROGRAM + connect, "client.py")
         for name, start in starts.items():
             with self.subTest(name):
                 imports = "from flwr.client import ClientApp\nfrom flwr.server import ServerApp\n"
@@ -82,8 +86,7 @@ class ScriptsTest(flower_scripts.TestCase):
             @hydra.main(config_path="conf", config_name="base", version_base=None)
             def main(config):
                 make = lambda context: Client(hydra.utils.instantiate(config.net)).to_client()
-                rates = torch.nn.Linear(5, 2)
-                simulate(make, rounds=1, strategy=fed_avg(on_fit_config_fn=lambda _: {"a": rates}))
+                simulate(make, rounds=1)
             main()
             """,
             "study/main.py",
@@ -93,11 +96,15 @@ class ScriptsTest(flower_scripts.TestCase):
         for data in (False, True):
             run = self.rehearse("study.main", args="width=6", data=data, model="model.npz")
             self.assertEqual(sizes(run, "up"), {(1, 0): 21, (1, 1): 21})
-            rates = [tensor.bytes for tensor in run.heaviest.down if "config/a/" in tensor.path]
-            self.assertEqual(rates, [40, 8])
             arrays = run.heaviest.up.where(role="model")
             self.assertEqual([tensor.label for tensor in arrays], ["weight", "bias"])
-            self.assertEqual(self.listing() != before, data)  # Hydra makes outputs/.
+            self.assertEqual(self.listing(), before)  # Hydra makes outputs/.
+
+    def test_a_module_that_an_old_simulation_passes_counts_as_its_state_dict(self):
+        ins = FitIns(Parameters([], "numpy.ndarray"), {"a": torch.nn.Linear(5, 2)})
+        sent = instructions.measured(ins, "fit", "ins", has_values=True, is_object=True)
+        self.assertEqual([one.bytes for one in sent.tensors if "config/a/" in one.path], [40, 8])
+        self.assertIsNone(sent.wire_bytes)
 
     def test_first_weights_that_went_through_hydra(self):
         script = self.script(
