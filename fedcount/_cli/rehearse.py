@@ -42,7 +42,13 @@ def command(
     advice: list[str] = []
     with rehearsal_progress.shown() as progress:
         run = programs.rehearse(
-            app, data=not no_data, progress=progress, advise=advice.append, dashes="--", **given
+            app,
+            data=not no_data,
+            progress=progress,
+            advise=advice.append,
+            is_stored=form != "table",
+            dashes="--",
+            **given,
         )
     if not run.complete and not run.heaviest.down.bytes + run.heaviest.up.bytes:
         error = FedcountError(

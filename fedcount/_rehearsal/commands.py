@@ -12,6 +12,8 @@ from typing import Any
 from fedcount._rehearsal.request import Config
 
 _OPTION = re.compile(r"--?[A-Za-z][\w-]*")
+# A file and a line as a message gives them, with that line's code.
+_PLACE = r"(?<!\S)\S+\.(?:py|ipynb:cell \d+):\d+(?: \(`.*?`\))?"
 _WORD = re.compile(r"[a-z]{1,5}")
 _NUMBER = re.compile(r"[-+]?[0-9]{0,9}\.?[0-9]{0,9}(e[-+]?[0-9]+)?")
 
@@ -73,12 +75,12 @@ class Command:
         """Returns a text with each value that the program was given replaced, as by `<--key>`.
 
         A short number stays: it is no secret, and would be found in lines and sizes too. So does
-        a short word in a text that `is_prose` of fedcount's own.
+        a short word in a text that `is_prose` of fedcount's own, and a place in the program's code.
         """
         names = {
             value: name
             for name, value in self._values()
-            if any(map(str.isalnum, value)) and not _NUMBER.fullmatch(value)
+            if any(map(str.isalnum, value)) and not _NUMBER.fullmatch(value.replace("{i}", "0"))
             if not (is_prose and _WORD.fullmatch(value))
         }
         if not names:
@@ -86,7 +88,11 @@ class Command:
         values = sorted(names, key=len, reverse=True)
         groups = (f"({re.escape(one).replace(re.escape('{i}'), '[0-9]+')})" for one in values)
         pattern = rf"(?<![^\W_])(?:{'|'.join(groups)})(?![^\W_])"
-        return re.sub(pattern, lambda found: f"<{names[values[(found.lastindex or 1) - 1]]}>", text)
+
+        def name_of(found: re.Match[str]) -> str:
+            return f"<{names[values[found.lastindex - 1]]}>" if found.lastindex else found[0]
+
+        return re.sub(f"{_PLACE}|{pattern}", name_of, text)
 
     def __str__(self) -> str:
         command = shlex.join(["fedcount", "rehearse", *self._words()])

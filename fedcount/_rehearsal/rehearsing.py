@@ -46,6 +46,7 @@ def rehearse(
     launch: launching.Launcher | None = None,
     other_options: Iterable[str] = (),
     advise: Callable[[str], None] | None = None,
+    is_stored: bool = True,
 ) -> Run:
     """Returns a program's run. It takes these, and the options that say how it is run.
 
@@ -57,6 +58,7 @@ def rehearse(
       other_options: The words of a command's further options, to repeat in the next command.
       advise: Is told the next command where a run without data got only part of the way. That
         holds the program's arguments, so it is not among the run's warnings.
+      is_stored: Whether the run may be stored, so that its warnings must quote no argument.
     """
     if not isinstance(app, str | os.PathLike):
         raise WrongKindError(f"app must be the path of an app or a script, not {type_name(app)}")
@@ -118,6 +120,8 @@ def rehearse(
         log = rehearsal.log(launch)
     if advise and (further := rehearsal.way_past_the_data(log)):
         advise(further)
+    if is_stored:
+        log = rehearsal.without_arguments(log)
     return building.build_run(log, rounds, data, to_planned=to_planned)
 
 

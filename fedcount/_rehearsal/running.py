@@ -42,7 +42,6 @@ class Rehearsal:
         if log.failure:
             situation = self._situation(log.failure, log)
             raise failures.error_of(situation, self._advice(situation))
-        log = self._without_arguments(log)
         if log.complete and not any(sent.round for sent in log.messages):
             raise self._no_round(log)
         return log
@@ -74,7 +73,7 @@ class Rehearsal:
         with contextlib.closing(ForkServer()) as server:
             return _no_data.rehearse_without_data(folder, command.loaders, run, command.stubs)
 
-    def _without_arguments(self, log: MessageLog) -> MessageLog:
+    def without_arguments(self, log: MessageLog) -> MessageLog:
         """Returns the log with none of the program's arguments, as a report may store all of it."""
         blanked = functools.partial(self._command.blanked, is_prose=True)
         return dataclasses.replace(
@@ -116,5 +115,7 @@ class Rehearsal:
         kind, (more, commands) = situation.kind, advice.more_nodes(situation)
         subject, settings = (kind.server, "the run config") if kind.has_config else _OF_A_SCRIPT
         cause = "; ".join([f"{subject} ended before its first round", *log.warnings])
+        stored = self._command.blanked(cause, is_prose=True)
         few = f"if it needs more than {units.plural(situation.nodes, 'node')}, {more}"
-        return failures.error(cause, Advice(f"check {settings}, and {few}", commands))
+        found = Advice(f"check {settings}, and {few}", commands)
+        return failures.error(cause, found, storable_cause=stored)

@@ -98,6 +98,12 @@ class MeteredTest(base.TestCase):
     def test_failure(self, code, message):
         self.assert_refused(message, "rehearse", self.script(code, 4))
 
+    def test_an_argument_is_shown_and_not_stored(self):
+        script = self.script("open(sys.argv[2], 'w')" + LOOP)
+        arguments = "--", 5, "s3cr3t.txt"
+        self.assertIn("wrote s3cr3t.txt", self.run_command("rehearse", script, *arguments).err)
+        self.assertNotIn("s3cr3t", self.output("rehearse", script, "--json", *arguments))
+
     def test_its_clients_are_its_own(self):
         self.assert_refused("its own clients", "rehearse", self.script(LOOP), "--nodes", 2)
 
