@@ -94,7 +94,7 @@ def _is_downloaded(path: Any) -> bool:
 
 
 def _stand_in(call: Call, path: Any) -> Unknown:
-    notes.report(StoodIn("file", program.file_name(os.path.abspath(os.fsdecode(path)))))
+    notes.report(StoodIn("file", os.path.normpath(os.fsdecode(path))))
     made = data()
     made._may_be_model = call.library in _MAY_HOLD_A_MODEL
     if marks.is_layer(type(call.owner)):

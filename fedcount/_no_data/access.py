@@ -34,6 +34,7 @@ from fedcount._no_data.unknown import (
     is_unknown,
     kind_of,
     make_unknown,
+    part_of,
     unknown,
 )
 
@@ -41,6 +42,10 @@ _OF_SHAPE = frozenset("shape dtype device layout flags".split())
 
 
 def attribute(owner: Any, name: str) -> Any:
+    if name == "__dict__":
+        return (
+            part_of(owner, ".__dict__") if type(owner) is Unknown else perform(getattr, owner, name)
+        )
     if isinstance(owner, types.ModuleType):
         stand_in = stand_ins.for_module(f"{owner.__name__}.{name}")
         return perform(getattr, owner, name) if stand_in is None else stand_in

@@ -121,6 +121,8 @@ def _programs_own(made: Call) -> Any:
         return function
     if program.is_own(inspect.getattr_static(type(function), "__call__", None)):
         return function
+    if marks.is_layer(type(inner)):  # It may hold one of the program's functions as its own.
+        return None
     if not hasattr(inner, "__wrapped__") or not program.is_own(inspect.unwrap(inner)):
         return None
     if not isinstance(inner, types.FunctionType):

@@ -242,9 +242,9 @@ def displayed(collection: Any) -> Any:
     return collection
 
 
-def carried(value: Any, is_loop: bool) -> Any:
+def carried(value: Any, may_grow: bool) -> Any:
     """Returns a value that was added to as often as a marked value decided."""
-    if is_loop and isinstance(value, (*marks.GROWING, str, bytes, tuple)):
+    if may_grow and isinstance(value, (*marks.GROWING, str, bytes, tuple)):
         cause = next((loop.cause for loop in reversed(parties.current().loops)), Source.VALUES)
         if not isinstance(value, marks.GROWING):
             return unknown("many", cause)

@@ -119,11 +119,11 @@ def makes_weights(call: Call) -> bool:
     else:
         adds = call.name in _ADD_WEIGHTS and marks.is_layer(type(call.owner))
         makes = adds or _MAKE_WEIGHTS.has(call)
-    if not makes:
-        return False
-    if any(getattr(one, "_may_be_model", False) for one in call.unknowns):
-        raise NeedsDataError("the model's layers depend on the data, or on a stand-in")
-    return any(type(one) is Int or is_unknown(one) for one in marks.found_in(call.arguments))
+    return makes and _has_made_up_size(call.arguments)
+
+
+def _has_made_up_size(nest: Any) -> bool:
+    return any(type(one) is Int or is_unknown(one) for one in marks.found_in(nest))
 
 
 def layer_to_a_guess(call: Call) -> Any:
@@ -135,7 +135,7 @@ def layer_to_a_guess(call: Call) -> Any:
         ]
         made = call.function(*args, **guessed_settings(call.kwargs))
     except Exception as error:
-        raise NeedsDataError("the model's weights depend on the data") from error
+        raise NeedsDataError("the model's weights depend on the data, or on a stand-in") from error
     marks.mark([one for one in marks.parts(made, False) if has_guess(one)])
     return made
 
@@ -155,7 +155,7 @@ def guessed_settings(settings: dict[str, Any]) -> dict[str, Any]:
 
 def guessed_setting(name: str, value: Any) -> Any:
     """Returns a real value for a layer's parameter. Few but widths can be guessed."""
-    if not any(type(one) is Int or is_unknown(one) for one in marks.found_in(value)):
+    if not _has_made_up_size(value):
         return marks.plain_nest(value)
     if name in _OTHERS:
         return _OTHERS[name]

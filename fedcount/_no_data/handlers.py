@@ -2,10 +2,16 @@
 
 import collections
 import contextlib
+import dis
+import functools
+import inspect
+import itertools
 import sys
 import traceback
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
+
+from fedcount._no_data import program
 
 # In the globals of a module that ends the run on any error that reaches it.
 _BOUNDARY = "ENDS_THE_RUN_ON_ERROR"
@@ -28,10 +34,33 @@ def add(file: str, first_line: int, last_line: int, classes: Any) -> None:
 
 def entered(manager: Any, first_line: int, last_line: int) -> Any:
     """Returns the context manager of a `with`, and notes it if it suppresses errors."""
+    file = sys._getframe(1).f_code.co_filename
     if isinstance(manager, contextlib.suppress):
-        file = sys._getframe(1).f_code.co_filename
         add(file, first_line, last_line, vars(manager)["_exceptions"])
+    elif _may_suppress(manager):
+        add(file, first_line, last_line, Exception)
     return manager
+
+
+def _may_suppress(manager: Any) -> bool:
+    """Whether a context manager of the program's has an `except`, or may return something true."""
+    generator = getattr(manager, "__dict__", {}).get("gen")
+    if inspect.isgenerator(generator):
+        lines = {line for _, _, line in generator.gi_code.co_lines()}
+        return any(
+            one.first_line in lines for one in _BY_FILE.get(generator.gi_code.co_filename, ())
+        )
+    leave = getattr(type(manager), "__exit__", None)
+    return program.is_own(leave) and _may_return_something(leave.__code__)  # type: ignore[union-attr]
+
+
+@functools.cache
+def _may_return_something(code: CodeType) -> bool:
+    for before, step in itertools.pairwise(dis.get_instructions(code)):
+        value = step if step.opname == "RETURN_CONST" else before
+        if step.opname.startswith("RETURN_") and ("CONST" not in value.opname or value.argval):
+            return True
+    return False
 
 
 def would_catch(error: type[BaseException]) -> bool:

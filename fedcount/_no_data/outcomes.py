@@ -59,10 +59,16 @@ def of(call: Call, causes: list[Any]) -> Any:
     if isinstance(call.function, Unknown) and call.function._items:
         return list(call.function._items)
     gives = library_hooks.ask("gives", call)
-    if gives is None or not call.operands:
+    if gives is None or not call.operands or _may_be_of_a_container(call):
         return _anything(call, causes)
     make: Callable[..., Any] = _BY_KIND.get(gives, _array)
     return make(call, gives, causes)
+
+
+def _may_be_of_a_container(call: Call) -> bool:
+    """Whether it is an unknown's method, such as `split`, that a text or a list has too."""
+    is_unsure = isinstance(call.function, Unknown) and kind_of(call.owner) not in ("array", "mask")
+    return is_unsure and any(hasattr(kind, call.name) for kind in (str, list, dict, set))
 
 
 def _anything(call: Call, causes: list[Any]) -> Unknown:
@@ -76,7 +82,10 @@ def _anything(call: Call, causes: list[Any]) -> Unknown:
         made._may_be_model = not marks.is_layer(type(call.owner))
     is_class = isinstance(call.function, type)
     made._may_be_none = call.name == "get" or (made._kind == "result" and not is_class)
-    made._may_be_model &= call.package not in library_hooks.listed("read_only")
+    if is_class:
+        made._may_be_model = marks.is_layer(call.function)
+    elif call.package not in marks.LAYER_LIBRARIES:
+        made._may_be_model &= call.package not in library_hooks.listed("read_only")
     if call.name in ("tolist", "tobytes"):
         made._kind = "many"
     return named(made, f"{call.origin}()") if call.origin else made

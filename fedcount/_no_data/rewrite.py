@@ -125,7 +125,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         self.generic_visit(node)
         # Inside a class, Python renames what starts with two underscores.
-        if node.attr.startswith("__"):
+        if node.attr.startswith("__") and node.attr != "__dict__":
             return node
         if isinstance(node.ctx, ast.Load):
             return _hook("attribute", node, node.value, node.attr)
@@ -351,6 +351,6 @@ def _raising(error: ast.expr) -> ast.expr:
 
 def _carries(statement: ast.stmt, is_loop: bool) -> Iterator[str]:
     """Yields the source that marks what a statement adds to."""
-    for code, is_assigned in syntax.added_to(statement, is_loop).items():
+    for code, is_assigned, may_grow in syntax.carried_by(statement, is_loop):
         assigned = f"{code} = " if is_assigned else ""
-        yield f" try: {assigned}{HOOKS}.carried({code}, {is_loop})\n except Exception: pass"
+        yield f" try: {assigned}{HOOKS}.carried({code}, {may_grow})\n except Exception: pass"

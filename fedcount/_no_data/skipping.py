@@ -2,14 +2,18 @@
 
 from typing import Any
 
-from fedcount._no_data import callbacks, library_hooks, marks, outcomes, parties
+from fedcount._no_data import callbacks, library_hooks, marks, outcomes, parties, program
 from fedcount._no_data.ledger import LEDGER, Source
 from fedcount._no_data.library_call import Call
-from fedcount._no_data.made_up import Int
+from fedcount._no_data.made_up import Int, Made
 from fedcount._no_data.unknown import NeedsDataError, Unknown, make_unknown, named, unknown
 
 # Handing these an unknown leaves nothing of it in their objects, and draws no random number.
 _STATELESS = ("builtins", "numpy", "math", "random", "logging", "re", "pathlib", "jax", "jaxlib")
+_HARMLESS_SETTERS = frozenset(
+    """set_num_threads set_num_interop_threads set_grad_enabled set_seed set_random_seed set_device
+    set_rng_state set_detect_anomaly set_memory_growth set_visible_devices set_value""".split()
+)
 _RESIZES_IN_PLACE = ("resize", "resize_", "resize_as_", "set_")
 
 
@@ -17,6 +21,11 @@ def skip(call: Call) -> Any:
     """Returns an unknown for the call's result."""
     if call.name in _RESIZES_IN_PLACE and marks.is_array(call.owner):
         raise NeedsDataError("an array takes its shape from the data")
+    is_setter = (
+        call.name.startswith("set_") and not call.is_method and call.name not in _HARMLESS_SETTERS
+    )
+    if is_setter and call.library in marks.LAYER_LIBRARIES:  # Such as of the default dtype.
+        raise NeedsDataError(f"the data decides what {call.origin} sets")
     is_data = isinstance(call.function, Unknown) and call.function._kind == "data"
     if is_data or (call.library not in (*_STATELESS, "") and call.source is Source.DATA):
         parties.current().fresh_generators.clear()
@@ -26,7 +35,7 @@ def skip(call: Call) -> Any:
     if (answer := library_hooks.ask("skipped", call)) is not None:
         return answer
     causes = _causes(call)
-    models = [one for one in call.operands if marks.is_model(one)]
+    models = _models_among(call.operands)
     _alter_models(call, models, causes)
     _alter_arguments(call, causes)
     _alter_owner(call, models, causes)
@@ -36,6 +45,11 @@ def skip(call: Call) -> Any:
             vars(outcome)["model"] = models[0]  # As a trainer has it.
         library_hooks.ask("after_skip", call, outcome)
     return outcome
+
+
+def _models_among(things: Any) -> list[Any]:
+    objects = (one for one in marks.leaves(things) if hasattr(one, "__dict__"))
+    return [one for one in objects if not isinstance(one, Made) and marks.is_model(one)]
 
 
 def _causes(call: Call) -> list[Any]:
@@ -65,6 +79,8 @@ def _alter_arguments(call: Call, causes: list[Any]) -> None:
         for argument in call.arguments:
             if isinstance(argument, marks.GROWING) and not marks.is_model(argument):
                 make_unknown(argument, *causes)
+            elif program.is_own(type(argument)):
+                _alter_models(call, _models_among(getattr(argument, "__dict__", {})), causes)
 
 
 def _alter_owner(call: Call, models: list[Any], causes: list[Any]) -> None:

@@ -3,7 +3,7 @@
 import ast
 import collections
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 # The methods of Python's containers that change their length.
 _RESIZING = frozenset("append appendleft extend insert add remove".split())
@@ -39,8 +39,16 @@ def _is_alteration(node: ast.AST) -> bool:
     if isinstance(node, ast.Name):
         return isinstance(node.ctx, ast.Store)
     if isinstance(node, ast.Assign):
-        return _adds_to_its_target(node)
+        return _reads_its_target(node) or _adds_to_its_target(node)
     return isinstance(node, ast.AugAssign) or getattr(node, "attr", None) in _RESIZING
+
+
+def _reads_its_target(node: ast.Assign) -> bool:
+    """Whether it has the form of `count = min(count + 1, 9)`."""
+    name = getattr(node.targets[0], "id", None)
+    return name is not None and any(
+        getattr(one, "id", None) == name for one in inside([node.value])
+    )
 
 
 def _adds_to_its_target(node: ast.Assign) -> bool:
@@ -58,22 +66,38 @@ def stored(*nodes: ast.AST) -> list[str]:
     return [one.id for node in nodes for one in _alterations(node) if isinstance(one, ast.Name)]
 
 
-def added_to(statement: ast.stmt, is_loop: bool) -> dict[str, bool]:
-    """Returns what a statement adds to and doesn't make anew, and whether it assigns that."""
-    added: dict[ast.expr, bool] = {}
+class Carried(NamedTuple):
+    """A variable whose new value in a statement follows from its old one.
+
+    Attributes:
+      is_assigned: Whether the statement assigns it, and doesn't only call a method of it.
+      may_grow: Whether it gets longer, if it is a list or a text.
+    """
+
+    code: str
+    is_assigned: bool
+    may_grow: bool
+
+
+def carried_by(statement: ast.stmt, is_loop: bool) -> list[Carried]:
+    """Returns the variables that a statement alters, and doesn't make anew."""
+    altered: dict[ast.expr, tuple[bool, bool]] = {}
     for node in _alterations(statement):
-        if isinstance(node, ast.AugAssign | ast.Assign):
-            added[node.target if isinstance(node, ast.AugAssign) else node.targets[0]] = True
+        if isinstance(node, ast.AugAssign):
+            altered[node.target] = True, is_loop
+        elif isinstance(node, ast.Assign):
+            altered[node.targets[0]] = True, is_loop and _adds_to_its_target(node)
         elif is_loop and isinstance(node, ast.Attribute):
-            added[node.value] = False
-    fresh = collections.Counter(stored(statement)) - collections.Counter(stored(*added))
-    found: dict[str, bool] = {}
-    for target, is_assigned in added.items():
-        parts = ast.walk(target)
-        if not any(isinstance(one, ast.Call) or getattr(one, "id", "") in fresh for one in parts):
-            code = ast.unparse(target)
-            found[code] = found.get(code, False) or is_assigned
-    return found
+            altered[node.value] = False, True
+    fresh = collections.Counter(stored(statement)) - collections.Counter(stored(*altered))
+    found = [
+        Carried(ast.unparse(target), *ways)
+        for target, ways in altered.items()
+        if not any(
+            isinstance(x, ast.Call) or getattr(x, "id", "") in fresh for x in ast.walk(target)
+        )
+    ]
+    return list(dict.fromkeys(found))
 
 
 def only_set_in(branch: Any, in_loop: list[str]) -> list[str]:

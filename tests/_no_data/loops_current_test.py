@@ -81,6 +81,8 @@ class LoopsTest(base.TestCase):
             from torchvision.datasets import MNIST
             MNIST("data/raw", download=True)
             os.mkdir("data/shards")
+            from torchvision import datasets
+            datasets.__dict__["CIFAR10"]("data/other"), vars(datasets)["SVHN"]
             send({"known": np.ones(2), "files": np.ones(len(os.listdir("data/raw")))})
         """)
         self.assertEqual(found, {"known": ("float64", (2,)), "files": ("float64", (None,))})

@@ -34,8 +34,10 @@ class TemplatesTest(base.TestCase):
         run = fedcount.rehearse("made", nodes=2, stop_after=1, data=False, loaders=loaders)
         total = run.to_dict()["total"]
         # To each of two clients for training and for evaluation, and back after training.
-        found = [(total[way]["parameters"], total[way]["exact"]) for way in ("down", "up")]
-        self.assertEqual(found, [(4 * elements, True), (2 * elements, True)])
+        found = [total[way]["parameters"] for way in ("down", "up")]
+        self.assertEqual(found, [4 * elements, 2 * elements])
+        # scikit-learn's coefficients take the dtype of the features.
+        self.assertEqual(total["up"]["exact"], framework != "sklearn")
 
 
 if __name__ == "__main__":

@@ -232,10 +232,10 @@ def _is_pickling(call: Call) -> bool:
 
 
 def _with_plain_floats(call: Call, value: Any) -> Any:
-    """Returns a value with plain numbers in its nests, and plain floats in a pickle's objects."""
+    """Returns a value with plain numbers in its nests, and in the objects of a pickle."""
     value = marks.plain_nest(value)
     found = marks.found_in(value, fields=True) if _is_pickling(call) and not is_file(value) else ()
-    plains = {id(one): plain(one) for one in found if type(one) is Float}
+    plains = {id(one): plain(one) for one in found if type(one) in (Float, Bool)}
     return copy.deepcopy(value, plains) if plains else value
 
 
@@ -271,9 +271,8 @@ def _is_fixed(call: Call, found: list[Any]) -> bool:
     if any(is_unknown(one) or guessed_sizes.has_guess(one) for one in found) or _path(call):
         return False
     if _is_pickling(call):
-        # A pickle gives a larger whole number more bytes, and every float nine.
-        in_objects = marks.found_in(marks.plain_nest(call.arguments), fields=True)
-        return Int not in map(type, found) and Bool not in map(type, in_objects)
+        # A pickle gives a larger whole number more bytes, every float nine, and a bool one.
+        return Int not in map(type, found)
     if isinstance(call.function, Unknown):
         return False
     has_count = call.name == "bytes" and kind_of(call.argument(0, "source")) == "number"

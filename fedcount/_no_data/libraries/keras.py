@@ -10,6 +10,7 @@ import numpy as np
 
 from fedcount._no_data import callbacks, marks, parties, skipping
 from fedcount._no_data.guesses import GUESSES
+from fedcount._no_data.ledger import LEDGER
 from fedcount._no_data.library_call import Call
 from fedcount._no_data.library_hooks import Action, Library
 from fedcount._no_data.made_up import number
@@ -161,6 +162,8 @@ def _tensorflow_gradients(call: Call) -> Any:
         return unknown("result")
     marks.perturb(sources)
     made = tf.nest.map_structure(lambda one: tf.constant(marks.noise_like(one.numpy())), sources)
+    for gradient in tf.nest.flatten(made):  # A variable that the loss doesn't use gets None.
+        LEDGER.may_be_none.set(gradient, True)
     return marks.mark(made)
 
 

@@ -140,6 +140,8 @@ def _gives(call: Call) -> Gives | None:
 def rule(call: Call) -> Action | None:
     if call.library not in ("numpy", "torch") or not call.marked:
         return None
+    if guessed_sizes.makes_weights(call) or call.name.startswith("set_"):
+        return None
     first = call.operands[0]
     is_row = isinstance(first, list) or (marks.is_array(first) and len(first.shape) == 1)
     if _POSITIONS.has(call) and is_row and not is_unknown(first):

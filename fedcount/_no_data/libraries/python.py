@@ -31,7 +31,15 @@ from fedcount._no_data.library_hooks import Action, Library
 from fedcount._no_data.made_up import ARITHMETIC, Int, Number, number, plain
 from fedcount._no_data.names import ANY, Table, listing
 from fedcount._no_data.outcomes import Gives
-from fedcount._no_data.unknown import Unknown, as_unknown, is_unknown, kind_of, text, unknown
+from fedcount._no_data.unknown import (
+    Unknown,
+    as_unknown,
+    is_unknown,
+    kind_of,
+    repeats,
+    text,
+    unknown,
+)
 
 # These hold or pass on what they are given, and don't look at it.
 _PASS_ON = frozenset("typing types dataclasses argparse contextlib threading queue".split())
@@ -95,6 +103,8 @@ def rule(call: Call) -> Action | None:
             return functools.partial(operations.operate, name.strip("_"), *call.args)
         if name in _FUNCTIONS:
             return functools.partial(_FUNCTIONS[name], call) if call.args else call.run
+        if name == "vars" and call.args:
+            return functools.partial(access.attribute, call.args[0], "__dict__")
         if name in _AS_THEY_ARE:
             return call.run
     if isinstance(call.owner, operator.itemgetter):
@@ -170,6 +180,8 @@ def _next(call: Call) -> Any:
     """Where a marked test finds the first item, any later one could be that."""
     before, (items, *default) = control.decisions(), call.args
     found = [perform(next, control.iterable(items), *default)]
+    if type(found[0]) in (int, float) and repeats(items) is not None:  # A counter of the turns.
+        return number(found[0])
     if control.decisions() == before or getattr(items, "__name__", "") not in ("<genexpr>", ""):
         return found[0]
     return choices.pick([*found, *itertools.islice(items, 1000)], Source.VALUES)

@@ -164,7 +164,7 @@ def _with_unknowns(call: Call) -> Action | None:
     if (call.library, call.name) == ("torch", "grad"):
         inputs = call.argument(1, "inputs")
         if not marks.holds_unknown(inputs):
-            return lambda: tuple(map(marks.noise_like, [inputs] if is_tensor(inputs) else inputs))
+            return functools.partial(training.gradients, call, inputs)
     return None
 
 
@@ -269,6 +269,7 @@ def _skipped(call: Call) -> None:
         training.backward(call.operands[0] if call.operands else None)
     for optimizer in (one for one in call.arguments if is_a(one, "torch.optim", "Optimizer")):
         training.mark_rates(optimizer)
+        marks.mark([group["params"] for group in optimizer.param_groups])
         if call.name == "step":  # As a GradScaler steps it.
             training.step(optimizer)
 

@@ -157,6 +157,17 @@ def backward(loss: Any = None) -> None:
     marks.mark(weights)
 
 
+def gradients(call: Call, inputs: Any) -> tuple[Any, ...]:
+    """Does `torch.autograd.grad`, which may give None for an unused weight if it is allowed to."""
+    weights = [inputs] if is_tensor(inputs) else list(inputs)
+    sure = getattr(call.argument(0, "outputs"), "_weights", ())
+    found = tuple(map(marks.noise_like, weights))
+    for weight, gradient in zip(weights, found, strict=True):
+        is_unsure = call.argument(6, "allow_unused") and id(weight) not in sure
+        LEDGER.may_be_none.set(gradient, is_unsure)
+    return found
+
+
 def marked_backward(call: Call) -> None:
     """Does `backward` of a real loss. Skipped work may have been added to that."""
     if call.owner.requires_grad:

@@ -7,6 +7,7 @@ import csv
 import dataclasses
 import heapq
 import io
+import itertools
 import json
 import pickle
 import shutil
@@ -545,7 +546,7 @@ def unknown_by_the_layer_that_was_added_into(x, y):
 
 
 def known_pickled_object_of_floats(x, y):
-    return config(blob=pickle.dumps(Result(float(x.mean()), [trained(x, y)])))
+    return config(blob=pickle.dumps(Result(float(x.mean()), [trained(x, y), float(x.std()) > 1])))
 
 
 def unknown_by_a_float_that_was_pickled(x, y):
@@ -619,3 +620,38 @@ def unknown_bytearray_under_an_array(x, y):
 def known_update_from_data_that_was_cast(x, y):
     w, x = np.ones(8, "float32"), x.astype("float32")
     return arrays(w - 0.1 * x.T @ (x @ w), np.array([x.mean(), x.std()], "float16"))
+
+
+def unknown_count_of_an_iterator(x, y):
+    tickets = itertools.count()
+    for _row in x:
+        last = next(tickets)
+    return arrays(np.ones(last // 10))
+
+
+def unknown_count_that_is_capped(x, y):
+    count = 0
+    for _row in x:
+        count = min(1 + count, 100)
+    return arrays(np.ones(count // 10))
+
+
+def unknown_copy_of_a_list(x, y):
+    return metrics(labels=y.tolist().copy())
+
+
+@contextlib.contextmanager
+def forgiving():
+    try:  # noqa: SIM105
+        yield
+    except ValueError:
+        pass
+
+
+def unknown_behind_an_error_that_a_context_swallows(x, y):
+    size = 2
+    with forgiving():
+        if x.mean() > 1e9:
+            raise ValueError
+        size = 5
+    return arrays(np.ones(size))

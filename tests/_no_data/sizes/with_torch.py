@@ -290,3 +290,14 @@ def unknown_sparse_gradient(x, y):
 
 def unknown_step_that_widens(x, y):
     return arrays(torch.zeros(8) + torch.tensor(x).double().mean(0))
+
+
+def unknown_width_that_is_a_product(x, y):
+    return state(Wide(np.prod(x.shape[1:])))
+
+
+def unknown_gradients_that_may_be_unused(x, y):
+    model = TwoHeads()
+    loss = model(torch.tensor(x)).sum()
+    found = torch.autograd.grad(loss, list(model.parameters()), allow_unused=True)
+    return arrays(*[one for one in found if one is not None])
