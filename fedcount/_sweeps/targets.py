@@ -1,7 +1,6 @@
 """What can be swept: a program, or a function that builds a source."""
 
 import contextlib
-import inspect
 import os
 import re
 import shlex
@@ -20,16 +19,10 @@ Target = Callable[[Settings], Compared]
 Progress = Callable[[int, int], None]
 
 OF_FUNCTIONS = ("value_type", "args", "model", "python")
-_NOT_OPTIONS = {
-    "app",
-    "folder",
-    "settings",
-    "to_planned",
-    "progress",
-    "launch",
-    "other_options",
-    "advise",
-}
+OF_PROGRAMS = (
+    *("nodes", "rounds", "stop_after", "run_config", "node_config", "data", "loaders", "stubs"),
+    *("args", "client", "run", "python", "model", "timeout", "in_place"),
+)
 
 
 class Failure(Exception):
@@ -86,12 +79,11 @@ def of_program(
 
     With `to_planned`, a run that is stopped early is projected to the program's own length.
     """
-    from fedcount._rehearsal import failures, launching, programs, rehearsing
+    from fedcount._rehearsal import failures, launching, programs
     from fedcount._rehearsal.fork_server import ForkServer
     from fedcount._sources.programs import rehearse as rehearse_program
 
-    known = set(inspect.signature(rehearsing.rehearse).parameters)
-    _check_options(options, (known | {"model"}) - _NOT_OPTIONS, "a program")
+    _check_options(options, OF_PROGRAMS, "a program")
     python = options.get("python")
     has_config = programs.takes_settings(
         os.fspath(source), os.getcwd(), python and os.fspath(python)

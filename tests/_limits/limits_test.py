@@ -10,6 +10,7 @@ from absl.testing import absltest, parameterized
 import fedcount
 from fedcount import testing
 from fedcount._limits import budget, table
+from fedcount._sweeps import judging, targets
 from tests.support import base, surface, wire
 from tests.support.runs import played
 
@@ -89,6 +90,10 @@ class FiguresTest(Fixture):
         for limit in table.MAXIMA:
             self.assertIn(limit.key, inspect.signature(fedcount.sweep).parameters)
             self.assertIn(limit.flag, surface.flags("sweep"))
+
+    def test_a_sweep_takes_each_option_of_a_rehearsal(self):
+        keywords = set(inspect.signature(fedcount.rehearse).parameters) - {"app"}
+        self.assertEqual(keywords - set(judging.OPTIONS), set(targets.OF_PROGRAMS))
 
     def test_elements(self):
         self.assert_figure("round.pb", "max_up_elements", 1005)
