@@ -15,7 +15,7 @@ _OPTION = re.compile(r"--?[A-Za-z][\w-]*")
 # A file and a line as a message gives them, with that line's code.
 _PLACE = r"(?<!\S)\S+\.(?:py|ipynb:cell \d+):\d+(?: \(`.*?`\))?"
 _WORD = re.compile(r"[a-z]{1,5}")
-_NUMBER = re.compile(r"[-+]?[0-9]{0,9}\.?[0-9]{0,9}(e[-+]?[0-9]+)?")
+_NUMBER = re.compile(r"[-+]?[0-9]{0,7}(\.[0-9]*)?(e[-+]?[0-9]+)?")
 
 
 @dataclasses.dataclass(frozen=True)
