@@ -15,7 +15,7 @@ _ADJUSTMENTS = ("include", "exclude", "assume", "bits")
 
 
 def rehearse(app: str | os.PathLike[str], *, model: object = None, **options: Any) -> Run:
-    """Takes the options of `rehearsing.rehearse` and of `Adjustments.of`.
+    """Returns a program's `Run`, for the options of `rehearsing.rehearse` and `Adjustments.of`.
 
     A `model` that is text is a SOURCE. A bad option, or a model that can't be read, is an error
     before the program has run.
