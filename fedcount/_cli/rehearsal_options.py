@@ -37,7 +37,7 @@ _OPTIONS = (
         type=options.POSITIVE,
         default=1,
         metavar="K",
-        help="Count the Kth run that a script starts, not the first.",
+        help="Count the Kth run or Meter that a script starts, not the first.",
     ),
     click.option(
         "--python",
@@ -77,7 +77,7 @@ _OPTIONS = (
         "stubs",
         multiple=True,
         metavar="MODULE",
-        help="With --no-data, stand in for a package that this machine lacks. Repeatable.",
+        help="With --no-data, stand in for a package that is there but slow. Repeatable.",
     ),
     click.option(
         "--in-place",
@@ -96,7 +96,7 @@ _OPTIONS = (
 
 
 def all_of_them(command: _Command) -> _Command:
-    """Adds them. Each is the keyword of `fedcount.rehearse`, but for `no_data`."""
+    """Adds a rehearsal's options. Each but `no_data` is a keyword of `fedcount.rehearse`."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
