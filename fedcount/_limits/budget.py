@@ -103,7 +103,7 @@ def parse(settings: Mapping[str, Any]) -> Budget:
 
 
 def parse_to_check(settings: Mapping[str, Any]) -> Budget:
-    """Does `parse` for a budget that must be able to fail, and that may name a "baseline"."""
+    """Returns the budget in `settings`, unless it has no limit or only half a growth limit."""
     budget = parse(settings)
     if (settings.get("baseline") is None) != (budget.max_growth is None):
         raise FedcountError("baseline and max_growth go together; it has only one of them")

@@ -149,7 +149,7 @@ def _parts(run: Run, only_client: int | None = None) -> tuple[tuple[Inventory, i
 
 
 def _of_largest_tensor(subject: Subject, limit: Limit, measure: Measure) -> Figure:
-    """Its parts are the tensors that are over the bound, or may be."""
+    """Returns the largest tensor's size. Its parts are the tensors that may be over the bound."""
     if isinstance(subject.kept, Inventory):
         messages = [(subject.kept, ClientRound(Payload(())))]
     else:

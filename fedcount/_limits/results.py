@@ -46,7 +46,7 @@ class Figure(NamedTuple):
         return self._replace(most=None, doubt=doubt) if doubt else self
 
     def verdict(self, low: float = 0, high: float = math.inf) -> Verdict:
-        """Holds it to `low <= figure <= high`. An unknown size never passes, whatever the bound."""
+        """Returns the verdict on `low <= figure <= high`. An unknown size never passes."""
         if self.least > high or (self.most is not None and self.most < low):
             return Verdict.BROKEN
         if self.most is not None and low <= self.least and self.most <= high:

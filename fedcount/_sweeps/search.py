@@ -12,7 +12,7 @@ _MOST_STRAY_TRIALS = 3
 
 
 def search(length: int, attempt: Callable[[int], Tried]) -> list[Tried]:
-    """Tries places from 0 to `length` - 1, and returns their trials in that order.
+    """Bisects the positions 0 to `length` - 1, and returns those that were tried, in order.
 
     Both ends come first, so that a size which falls is seen. A value of unknown size says nothing
     of those above it, so once the values below it are settled, some above it are tried too.

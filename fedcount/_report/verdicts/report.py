@@ -42,7 +42,7 @@ def tables(outcomes: list[Outcome], notes: list[str]) -> list[Table]:
 
 
 def once_each(remarks: Iterable[tuple[str, str]]) -> list[str]:
-    """Takes (name, text), and returns each text once, after the names that it is about."""
+    """Returns each text among (name, text) pairs once, after the names that it is about."""
     names: dict[str, dict[str, None]] = {}
     for name, text in remarks:
         names.setdefault(text, {})[name] = None
