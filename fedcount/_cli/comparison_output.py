@@ -32,7 +32,7 @@ class Layout(NamedTuple):
 
 
 def layout_options(command: _Command) -> _Command:
-    """Adds the parameters of `checked`."""
+    """Adds the options that lay a comparison out, whose values go to `checked`."""
     added: list[Callable[[Any], Any]] = [
         click.option(
             "--columns",

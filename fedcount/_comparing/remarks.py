@@ -29,7 +29,7 @@ def warnings_of(comparison: Comparison) -> list[str]:
 
 
 def by_text(comparison: Comparison, remarks: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """Takes (name, text), and returns for each text the rows that it is about, in words."""
+    """Returns, for each text among (name, text) pairs, the rows that it is about, in words."""
     names: dict[str, list[str]] = {}
     for name, text in remarks:
         names.setdefault(text, []).append(name)

@@ -34,7 +34,10 @@ SPARED_IN_TURN = (
 
 
 def parsed(columns: str | Iterable[str] | None) -> list[str] | None:
-    """Takes a list of columns, or text with commas between them. The names always come first."""
+    """Returns the keys of the columns in a list, or in text with commas between them.
+
+    The column of names always comes first, whether it is asked for or not.
+    """
     if columns is None:
         return None
     if isinstance(columns, set | frozenset):

@@ -164,7 +164,7 @@ def _from_pairs(source: Any) -> Scores:
 
 
 def _as_score(value: Any) -> float:
-    """Takes any library's number, a tensor of one element included."""
+    """Returns any library's number as a float, a tensor of one element included."""
     try:
         if not isinstance(value, str | bytes | bool):
             return float(value)
@@ -211,7 +211,10 @@ def _by_number(scores: Scores, labels: Sequence[object]) -> Scores:
 
 
 def _with_round_0_settled(scores: Scores, length: int | None) -> Scores:
-    """Takes a log's 0 for the state before training, unless the run's length speaks against it."""
+    """Returns `scores`, with a warning if their round 0 may be the first round.
+
+    A 0 is read as the state before training. A log that ends one round short of the run is refused.
+    """
     column, last = scores.counted_from_0, max(scores.by_round)
     is_from_0 = 0 in scores.by_round and last + 1 == length
     if is_from_0 and scores.name is None and not (scores.is_numbered or scores.warnings):
@@ -252,7 +255,10 @@ def _check_end(scores: Scores, value: Compared, length: int | None) -> None:
 
 
 def _with_target_checked(scores: Scores, target: Target | None) -> Scores:
-    """Doubts a target that is met from the start, which is usually meant another way."""
+    """Warns of, or refuses, a target that the first score already meets.
+
+    Such a target is usually in another unit than the scores, or is meant for a loss.
+    """
     first = next(iter(scores.by_round.values()))
     if target is None or not target.is_reached_by(first):
         return scores
