@@ -86,7 +86,7 @@ class ExchangeCounter:
             return index
 
     def plan(self, loop: Loop) -> None:
-        """Notes the loop that sent the last batch, unless it is known already."""
+        """Reports how many rounds the server's loop plans, once for each loop."""
         with self._lock:
             if loop.key != self._loop:
                 self._loop = loop.key
