@@ -32,7 +32,7 @@ _RESTATED = re.compile(
     r"the size of .* is unknown, so the totals are lower bounds.*|the figures assume that .*",
     re.DOTALL,
 )
-_HINTS_SHOWN = 3
+_HINTS_SHOWN = 8
 
 
 def _so_far(tensor: Tensor) -> Assumed:
@@ -117,14 +117,21 @@ def hint(tensors: Iterable[Tensor], prefix: str = "", brief: bool = False) -> st
       prefix: What goes before each path, such as "held:".
       brief: Gives only the first tensor's flag.
     """
-    blanks = {
-        prefix + t.path: needed for t in tensors if t.bytes is None and (needed := _blanks(t))
-    }
+    unknown = {prefix + t.path: t for t in tensors if t.bytes is None}
+    open_dtypes = [t.dtype for t in unknown.values() if widths.is_unknown_dtype(t.dtype)]
+    # A dtype applies only where one is in doubt, so "*" is safe. Each dimension may differ.
+    share_a_dtype = len(open_dtypes) > 1 and len(set(open_dtypes)) == 1
+    blanks = {f"{prefix}*": "DTYPE"} if share_a_dtype else {}
+    for path, tensor in unknown.items():
+        if needed := _blanks(tensor, with_dtype=not share_a_dtype):
+            blanks[path] = needed
     if not blanks:
         return ""
     shown = list(blanks.items())[: 1 if brief else _HINTS_SHOWN]
     flags = " ".join(f"--assume {_quoted(f'{path}={needed}')}" for path, needed in shown)
     advice = f"; to settle it, pass {flags}{' and so on' if len(blanks) > len(shown) else ''}"
+    if len(set(open_dtypes)) == 1:
+        advice += _candidates(open_dtypes[0])
     if brief:
         return advice
     path, needed = shown[0]
@@ -133,13 +140,21 @@ def hint(tensors: Iterable[Tensor], prefix: str = "", brief: bool = False) -> st
     return f"{advice} (in Python, assume={{{path!r}: {value}{others}}}; a budget has that key too)"
 
 
+def _candidates(dtype: str) -> str:
+    """Returns ", where DTYPE is float32 or float64" for "float32+", or "" if it may be any."""
+    narrowest = widths.narrowest_dtype(dtype)
+    if narrowest is None:
+        return ""
+    return f", where DTYPE is {narrowest} or {'float64' if narrowest == 'float32' else 'wider'}"
+
+
 def _quoted(option: str) -> str:
     """Quotes for a shell even where nothing needs it yet, as a path is often made into a glob."""
     quoted = shlex.quote(option)
     return quoted if quoted != option else f"'{option}'"
 
 
-def _blanks(tensor: Tensor) -> str:
+def _blanks(tensor: Tensor, with_dtype: bool) -> str:
     """Returns what `assume` needs for `tensor`, such as "N", "N,N", "BYTES" or "N,DTYPE"."""
     declared = _so_far(tensor).declared_shape
     if tensor.dtype == "str":
@@ -147,7 +162,7 @@ def _blanks(tensor: Tensor) -> str:
     if not (dtypes.BITS.get(tensor.dtype) or widths.is_unknown_dtype(tensor.dtype)):
         return ""
     needed = ["ROWS", "COLUMNS"] if tensor.shape is None else ["N"] * tensor.shape.count(None)
-    if widths.is_unknown_dtype(tensor.dtype):
+    if with_dtype and widths.is_unknown_dtype(tensor.dtype):
         needed.append("DTYPE")
     return ",".join(needed)
 

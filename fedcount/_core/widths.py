@@ -24,6 +24,11 @@ def is_unknown_dtype(name: str) -> bool:
     return name == "unknown" or name in _LEAST_BITS
 
 
+def narrowest_dtype(name: str) -> str | None:
+    """Returns "float32" for "float32+", and `None` for a dtype that isn't in doubt in that way."""
+    return name.removesuffix(_OR_WIDER) if name in _LEAST_BITS else None
+
+
 def least_bytes(tensor: Tensor) -> int:
     """Returns `bytes`, or a lower bound where that is unknown."""
     if tensor.bytes is not None:

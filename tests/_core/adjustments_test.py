@@ -111,7 +111,7 @@ class UnknownsTest(base.TestCase):
     def test_the_hint_settles_the_size(self, tensor, blanks, expected):
         self.write("unknown.json", json.dumps(round_of(tensor).to_dict()))
         warning = self.json("payload", "unknown.json", "--include=*")["warnings"][0]
-        hint = re.search(r"pass (.*) \(in Python", warning)[1]
+        hint = re.search(r"pass (.*?)(, where .*)? \(in Python", warning)[1]
         flags = shlex.split(re.sub("[A-Z]+", lambda blank: str(blanks[blank[0]]), hint))
         settled = self.json("payload", "unknown.json", *flags)
         self.assertEqual((settled["up"]["bytes"], settled["up"]["exact"]), (expected, True))
@@ -131,6 +131,18 @@ class UnknownsTest(base.TestCase):
         sent = round_of(self.IN_DOUBT)
         for value in (sent, fedcount.payload(sent, include="*")):
             self.assertEqual(" ".join(str(value).split()).count("--assume 'x=DTYPE'"), 1)
+
+    def test_one_glob_settles_the_dtypes_that_are_in_the_same_doubt(self):
+        weights = [Tensor(f"w/{at}", [2], "float32") for at in range(12)]
+        weights += [Tensor("rows", [None], "float32")]
+        in_doubt = (widths.with_dtype_in_doubt(one, "float32") for one in weights)
+        sent = round_of(*in_doubt, Tensor("count", [], "int8"))
+        self.assertIn(
+            "pass --assume '*=DTYPE' --assume 'rows=N', where DTYPE is float32 or float64 (",
+            fedcount.payload(sent, include="*").warnings[0],
+        )
+        settled = fedcount.payload(sent, assume={"*": "float64", "rows": 3}).up
+        self.assertEqual((settled.bytes, settled.exact), ((12 * 2 + 3) * 8 + 1, True))
 
     def test_a_known_dtype_is_not_assumed(self):
         with self.assertRaisesRegex(FedcountError, "no tensor with an unknown dtype"):
