@@ -35,6 +35,7 @@ from fedcount._no_data.unknown import (
     kind_of,
     make_unknown,
     part_of,
+    repeats,
     unknown,
 )
 
@@ -107,7 +108,7 @@ class Items:
     def __getitem__(self, key: Any) -> Any:
         owner = self._owner
         if isinstance(owner, Unknown) and not isinstance(key, slice):
-            _raise_if_expected(KeyError if isinstance(key, str) else IndexError, key)
+            control.raise_if_expected(KeyError if isinstance(key, str) else IndexError)
         if not LEDGER.has_marks or isinstance(owner, Unknown | type):
             return perform(operator.getitem, owner, key)
         key = settled(owner, key)
@@ -173,6 +174,8 @@ class Items:
             for other in LEDGER.possible_aliases.get(owner) or ():
                 other[key] = control.either(_held(other, key), value)
             value = control.counted(owner, key, _held(owner, key), value)
+            if isinstance(owner, dict) and key not in owner:
+                _resize(owner)
         elif not program.is_own(type(owner)) and not isinstance(owner, Mapping):
             if marked or marks.holds_unknown(value):
                 return make_unknown(owner, *marked, *marks.found_in(value))
@@ -186,13 +189,13 @@ class Items:
             remove_any(self._owner, *marked)
         else:
             perform(operator.delitem, self._owner, key)
+            _resize(self._owner)
 
 
-def _raise_if_expected(error: type[LookupError], key: Any) -> None:
-    """Makes a test of whether the data has an item, where the program catches just that error."""
-    is_expected = handlers.would_catch(error) and not handlers.would_catch(Exception)
-    if is_expected and not BRANCHES.side(f"{program.current_line()}#has it", patience=30):
-        raise perform(error, key)
+def _resize(container: Any) -> None:
+    """Makes a container unknown once a second turn of a loop of unknown length resizes it."""
+    if (cause := repeats(container, "length")) is not None:
+        make_unknown(container, cause)
 
 
 def _marked_in(owner: Any, key: Any) -> list[Any]:

@@ -22,6 +22,11 @@ def run_handed(call: Call) -> None:
     for argument in call.arguments:
         if inspect.isfunction(getattr(argument, "__func__", argument)):
             run(argument)
+        elif program.is_own(type(argument)) and not marks.is_model(argument):
+            # Its methods may have been called, as a dataset's are, and have filled what is empty.
+            for field in getattr(argument, "__dict__", {}).values():
+                if isinstance(field, marks.GROWING) and not field:
+                    make_unknown(field)
 
 
 def run(function: Any) -> None:

@@ -10,6 +10,7 @@ from fedcount._no_data import choices, guessed_sizes, handlers, marks, notes, pa
 from fedcount._no_data.branches import BRANCHES
 from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.ledger import LEDGER, Source
+from fedcount._no_data.library_call import perform
 from fedcount._no_data.made_up import Bool, Number, number
 from fedcount._no_data.unknown import (
     TEXT_MARK,
@@ -71,9 +72,16 @@ def raising(error: Callable[[], Any]) -> Callable[[str, bool], bool]:
             return False
         kind = found if isinstance(found, type) else type(found)
         is_error = issubclass(kind, Exception) and not issubclass(kind, _ENDS_A_PROTOCOL)
-        return is_error and not handlers.would_catch(kind)
+        return is_error and not handlers.would_catch(kind) and not handlers.is_in_a_future()
 
     return ends_the_program
+
+
+def raise_if_expected(error: type[Exception]) -> None:
+    """Makes a test of whether the data raises an error, where the program catches just that."""
+    is_expected = handlers.would_catch(error) and not handlers.would_catch(Exception)
+    if is_expected and not BRANCHES.side(f"{program.current_line()}#goes on", patience=30):
+        raise perform(error)
 
 
 class Probe:
@@ -242,15 +250,22 @@ def displayed(collection: Any) -> Any:
     return collection
 
 
-def carried(value: Any, may_grow: bool) -> Any:
-    """Returns a value that was added to as often as a marked value decided."""
-    if may_grow and isinstance(value, (*marks.GROWING, str, bytes, tuple)):
+def carried(value: Any, may_grow: bool, name: str) -> Any:
+    """Returns a variable's value, which was altered as often as a marked value decided."""
+    is_sized = isinstance(value, (*marks.GROWING, str, bytes, tuple))
+    if is_sized and (may_grow or _has_other_length(value, (sys._getframe(1).f_code, name))):
         cause = next((loop.cause for loop in reversed(parties.current().loops)), Source.VALUES)
         if not isinstance(value, marks.GROWING):
             return unknown("many", cause)
         make_unknown(value, cause)
     is_numeric = isinstance(value, int | float) or marks.is_array(value)
     return marks.mark(value) if is_numeric else value
+
+
+def _has_other_length(value: Any, variable: object) -> bool:
+    """Whether a variable is longer or shorter than in the first turn of the innermost loop."""
+    loops = parties.current().loops
+    return bool(loops) and loops[-1].lengths.setdefault(variable, len(value)) != len(value)
 
 
 def counted(owner: object, part: object, before: Any, value: Any) -> Any:

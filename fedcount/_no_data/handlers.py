@@ -74,6 +74,13 @@ def would_catch(error: type[BaseException]) -> bool:
     return False
 
 
+def is_in_a_future() -> bool:
+    """Whether an error raised here would be kept by a pool's future, for the program to look at."""
+    frames = (frame.f_globals for frame, _ in traceback.walk_stack(sys._getframe()))
+    inside = itertools.takewhile(lambda names: not names.get(_BOUNDARY), frames)
+    return any(names.get("__name__") == "concurrent.futures.thread" for names in inside)
+
+
 def _takes(handler: _Handler, frame: FrameType, error: type[BaseException]) -> bool:
     try:
         classes = handler.classes

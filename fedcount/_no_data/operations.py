@@ -42,6 +42,12 @@ def operate(name: str, *operands: Any) -> Any:
     function = getattr(operator, f"__{name}__")
     if not LEDGER.has_marks or {int, float}.issuperset(map(type, operands)):
         return perform(function, *operands)
+    if (
+        name in ("truediv", "floordiv", "mod")
+        and kind_of(operands[1]) == "number"
+        and isinstance(operands[1], Made)
+    ):
+        control.raise_if_expected(ZeroDivisionError)
     if any(map(is_unknown, operands)):
         return _with_unknown(name, operands)
     has_array = any(marks.is_array(one) and one.shape for one in operands)

@@ -1,6 +1,7 @@
 """Tells the program's own code from a library's, and finds the line of it that is running."""
 
 import functools
+import inspect
 import os
 import sys
 from collections.abc import Iterator
@@ -52,3 +53,9 @@ def is_own(definition: Any) -> bool:
         return OWN_MODULE in getattr(module, "__dict__", ()) or any(map(is_own, members))
     namespace = getattr(definition, "__globals__", None)
     return isinstance(namespace, dict) and OWN_MODULE in namespace
+
+
+def runs_own_code(function: Any) -> bool:
+    """Whether calling a function, a partial or an object leads straight to the program's code."""
+    function = function.func if isinstance(function, functools.partial) else function
+    return is_own(function) or is_own(inspect.getattr_static(type(function), "__call__", None))

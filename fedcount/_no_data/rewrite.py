@@ -149,6 +149,14 @@ class _Rewriter(ast.NodeTransformer):
         node.value = _hook("unpacked", node, node.value, pattern) if pattern else node.value
         return node
 
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.expr:
+        name = node.target.id
+        reads_itself = any(getattr(one, "id", None) == name for one in ast.walk(node.value))
+        node.value = self.visit(node.value)
+        if reads_itself:
+            node.value = _hook("counted", node, None, name, ast.Name(name, ast.Load()), node.value)
+        return node
+
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         return _hook("operate", node, _operator(node.op), node.left, node.right)
@@ -353,4 +361,5 @@ def _carries(statement: ast.stmt, is_loop: bool) -> Iterator[str]:
     """Yields the source that marks what a statement adds to."""
     for code, is_assigned, may_grow in syntax.carried_by(statement, is_loop):
         assigned = f"{code} = " if is_assigned else ""
-        yield f" try: {assigned}{HOOKS}.carried({code}, {may_grow})\n except Exception: pass"
+        call = f"{HOOKS}.carried({code}, {may_grow}, {code!r})"
+        yield f" try: {assigned}{call}\n except Exception: pass"

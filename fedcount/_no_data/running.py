@@ -7,7 +7,9 @@ result. Any other call is skipped.
 import contextlib
 from typing import Any
 
-from fedcount._no_data import guessed_sizes, library_hooks, marks, skipping
+import numpy as np
+
+from fedcount._no_data import control, guessed_sizes, library_hooks, marks, skipping
 from fedcount._no_data.ledger import Source
 from fedcount._no_data.library_call import Call, perform
 from fedcount._no_data.made_up import Bool, Number, plain
@@ -16,6 +18,8 @@ from fedcount._no_data.unknown import unknown
 
 def run_or_skip(call: Call) -> Any:
     """Returns the outcome of a call that has marked operands."""
+    if call.module.startswith(("numpy.linalg", "scipy.linalg")) and call.name != "norm":
+        control.raise_if_expected(np.linalg.LinAlgError)
     if guessed_sizes.has_made_up_shape(call):
         array = guessed_sizes.array_to_a_guess(call)
         return skipping.skip(call) if array is None else array

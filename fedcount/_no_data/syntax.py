@@ -2,6 +2,7 @@
 
 import ast
 import collections
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeGuard
 
@@ -39,16 +40,37 @@ def _is_alteration(node: ast.AST) -> bool:
     if isinstance(node, ast.Name):
         return isinstance(node.ctx, ast.Store)
     if isinstance(node, ast.Assign):
-        return _reads_its_target(node) or _adds_to_its_target(node)
+        return _adds_to_its_target(node)
     return isinstance(node, ast.AugAssign) or getattr(node, "attr", None) in _RESIZING
 
 
-def _reads_its_target(node: ast.Assign) -> bool:
-    """Whether it has the form of `count = min(count + 1, 9)`."""
-    name = getattr(node.targets[0], "id", None)
-    return name is not None and any(
-        getattr(one, "id", None) == name for one in inside([node.value])
+def _read_before_set(statement: ast.stmt, names: set[str], is_loop: bool) -> list[str]:
+    """Returns the names whose value from before the statement, or from its last turn, is read."""
+    first: dict[tuple[str, bool], tuple[int, int]] = {}
+    blocks: Any = statement
+    parts = (
+        [statement]
+        if is_loop
+        else [x for x in (*blocks.body, *blocks.orelse) if isinstance(x, ast.Assign)]
     )
+    for node in inside(parts) if names else ():
+        is_assigning = isinstance(node, ast.Assign | ast.NamedExpr | ast.AnnAssign)
+        # An assignment sets its targets at its end, after it has read its value.
+        targets = getattr(node, "targets", None) or [getattr(node, "target", node)]
+        for name in inside(targets) if is_assigning else [node]:
+            if isinstance(name, ast.Name) and name.id in names:
+                is_set = isinstance(name.ctx, ast.Store)
+                if is_set == is_assigning:
+                    place = _end(node)
+                    first[name.id, is_set] = min(place, first.get((name.id, is_set), place))
+    never = (sys.maxsize, 0)
+    return sorted(
+        one for one in names if first.get((one, False), never) <= first.get((one, True), (0, 0))
+    )
+
+
+def _end(node: Any) -> tuple[int, int]:
+    return node.end_lineno or 0, node.end_col_offset or 0
 
 
 def _adds_to_its_target(node: ast.Assign) -> bool:
@@ -86,7 +108,7 @@ def carried_by(statement: ast.stmt, is_loop: bool) -> list[Carried]:
         if isinstance(node, ast.AugAssign):
             altered[node.target] = True, is_loop
         elif isinstance(node, ast.Assign):
-            altered[node.targets[0]] = True, is_loop and _adds_to_its_target(node)
+            altered[node.targets[0]] = True, is_loop
         elif is_loop and isinstance(node, ast.Attribute):
             altered[node.value] = False, True
     fresh = collections.Counter(stored(statement)) - collections.Counter(stored(*altered))
@@ -97,7 +119,17 @@ def carried_by(statement: ast.stmt, is_loop: bool) -> list[Carried]:
             isinstance(x, ast.Call) or getattr(x, "id", "") in fresh for x in ast.walk(target)
         )
     ]
+    # Any other variable that one turn hands to the next may count them, as in `n = min(n + 1, 9)`.
+    own_targets = stored(statement.target) if isinstance(statement, ast.For) else []
+    others = {*fresh} - {*own_targets} if is_loop else _assigned_at_once(statement) & {*fresh}
+    found += [Carried(name, True, False) for name in _read_before_set(statement, others, is_loop)]
     return list(dict.fromkeys(found))
+
+
+def _assigned_at_once(branch: Any) -> set[str]:
+    return {
+        *stored(*(one for one in (*branch.body, *branch.orelse) if isinstance(one, ast.Assign)))
+    }
 
 
 def only_set_in(branch: Any, in_loop: list[str]) -> list[str]:

@@ -258,11 +258,13 @@ class UnknownLoop:
 
     Attributes:
       altered: For each thing and part that it altered, the first turn that did, and the thing.
+      lengths: The length that each of its variables had in the first turn.
     """
 
     def __init__(self, cause: Unknown) -> None:
         self.cause, self.turn = cause, 0
         self.altered: dict[tuple[int, Any], tuple[int, object]] = {}
+        self.lengths: dict[object, int] = {}
 
 
 def turns(cause: Any, count: int | None = None) -> Iterator[None]:

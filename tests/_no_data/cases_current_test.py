@@ -31,6 +31,17 @@ class CasesTest(base.TestCase):
                         )
                     self.assertLessEqual(total["bytes"], min(case[direction]))
 
+    @parameterized.parameters(
+        ("absent_things.py", {}, 16_000),
+        ("late_unknown.py", {"stop_after": 2}, 16_000),
+        ("table_width.py", {"assume": {"*": 78}}, 12_480),
+    )
+    def test_programs(self, script, options, down):
+        folder = shutil.copytree(Path(FOLDER, "programs"), self.folder / "programs")
+        run = fedcount.rehearse(folder / script, data=False, **options)
+        self.assertEqual((run.total.down.bytes, run.total.down.exact), (down, True))
+        self.assertNotIn("totals are lower bounds", " ".join(run.warnings))
+
     def test_stock_recipes(self):
         for name, loaders, elements in (
             ("amp_scheduler", ["app:load"], 88 // 4),

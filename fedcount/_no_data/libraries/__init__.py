@@ -1,1 +1,1 @@
-"""A module for each library whose habits matter without data. `table` lists them."""
+"""What is known of each library: which of its calls are safe, and what a skipped one leaves."""

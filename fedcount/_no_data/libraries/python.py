@@ -179,6 +179,8 @@ def _any_or_all(call: Call) -> Any:
 def _next(call: Call) -> Any:
     """Where a marked test finds the first item, any later one could be that."""
     before, (items, *default) = control.decisions(), call.args
+    if is_unknown(items) and not default:
+        control.raise_if_expected(StopIteration)
     found = [perform(next, control.iterable(items), *default)]
     if type(found[0]) in (int, float) and repeats(items) is not None:  # A counter of the turns.
         return number(found[0])
@@ -217,7 +219,9 @@ def _converted(call: Call) -> Any:
     if call.name in ("abs", "bool") and is_unknown(first):
         return abs(as_unknown(first)) if call.name == "abs" else unknown("truth")
     is_whole = call.name == "int" or (call.name == "round" and len(call.arguments) == 1)
-    if not call.unknowns:
+    if call.unknowns:
+        control.raise_if_expected(ValueError)
+    else:
         made = marks.mark(running.attempt(call.function, *call.args, **call.kwargs), call.source)
         if isinstance(made, Int) and isinstance(first, Number):
             made._options, made._line = first._options, first._line or made._line
@@ -230,6 +234,8 @@ def _isinstance(call: Call) -> Any:
     value, classes = call.args
     if marks.holds_unknown(classes):
         return unknown("truth") if isinstance(value, Unknown) else False
+    if LEDGER.may_be_none.get(value) and isinstance(value, classes) != isinstance(None, classes):
+        return unknown("truth")
     if not isinstance(value, Unknown):
         return perform(isinstance, plain(value), classes)
     is_sized = any(issubclass(one, classes) for one in (list, dict, str))

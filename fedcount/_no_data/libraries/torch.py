@@ -9,6 +9,7 @@ from unittest import mock
 
 from fedcount._core.loaded import is_a
 from fedcount._no_data import (
+    callbacks,
     control,
     guessed_sizes,
     marks,
@@ -25,9 +26,17 @@ from fedcount._no_data.libraries import torch_training as training
 from fedcount._no_data.libraries.torch_functions import is_model, is_tensor
 from fedcount._no_data.library_call import Call, call_as_program, perform
 from fedcount._no_data.library_hooks import Action, Library
-from fedcount._no_data.made_up import Int, Number
+from fedcount._no_data.made_up import Int, Made, Number
 from fedcount._no_data.names import listing
-from fedcount._no_data.unknown import Unknown, as_unknown, is_unknown, make_unknown, named, unknown
+from fedcount._no_data.unknown import (
+    Unknown,
+    as_unknown,
+    data,
+    is_unknown,
+    make_unknown,
+    named,
+    unknown,
+)
 
 _GPU = re.compile(r"(cuda|mps)(:\d+)?")
 _CONVERSIONS = ("to", "half", "float", "bfloat16", "double")
@@ -70,10 +79,19 @@ def _of_building(call: Call) -> Action | None:
     if call.library == "timm" and call.kwargs.get("pretrained"):
         settings = call.kwargs | {"pretrained": False}
         return lambda: marks.mark(call_as_program(call.function, *call.args, **settings))
+    if call.origin == "torch.DataLoader" and LEDGER.has_marks and not call.unknowns:
+        # The program's dataset may hold no data itself, and read it from a global.
+        length = control.converted_by_program(call.argument(0, "dataset"), "len")
+        return functools.partial(_unknown_loader, call) if isinstance(length, Made) else None
     if (call.library, call.name) == ("torch", "compile") and call.args:
         # It wraps a model in a way that renames its weights, but compiles only on a real call.
         return call.run if is_model(call.args[0]) else lambda: call.args[0]
     return None
+
+
+def _unknown_loader(call: Call) -> Unknown:
+    callbacks.run_handed(call)
+    return data()
 
 
 def _of_devices(call: Call) -> Action | None:

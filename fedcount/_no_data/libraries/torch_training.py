@@ -76,7 +76,7 @@ def _run_own_parts(model: Any) -> None:
 
 def _run_hooks(tables: list[Any], layer: Any) -> None:
     for hook in [hook for table in tables for hook in table.values()]:
-        if program.is_own(getattr(hook, "func", hook)):
+        if program.runs_own_code(hook):
             call_as_program(hook, layer, *calls.spread(unknown("data")))
 
 
@@ -152,7 +152,7 @@ def backward(loss: Any = None) -> None:
         if ("sparse", id(weight)) in memo:  # It has a row for each index in the batch.
             make_unknown(gradient)
         LEDGER.may_be_none.set(gradient, not had_one and id(weight) not in sure)
-        for hook in filter(program.is_own, (weight._backward_hooks or {}).values()):
+        for hook in filter(program.runs_own_code, (weight._backward_hooks or {}).values()):
             hook(gradient)
     marks.mark(weights)
 

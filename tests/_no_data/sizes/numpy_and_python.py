@@ -655,3 +655,34 @@ def unknown_behind_an_error_that_a_context_swallows(x, y):
             raise ValueError
         size = 5
     return arrays(np.ones(size))
+
+
+def unknown_count_through_another_variable(x, y):
+    count = 0
+    for _row in x:
+        raised = count + 1
+        count = raised
+    return arrays(np.ones(count // 10))
+
+
+def unknown_tail_of_a_list_that_is_made_anew(x, y):
+    kept = []
+    for _row in x:
+        kept = [*kept, 1.0][-20:]
+    return metrics(tail=kept[10:])
+
+
+def unknown_dict_with_a_key_for_each_row(x, y):
+    seen = {}
+    for _row in x:
+        seen[len(seen)] = 1.0
+    return arrays(np.ones(len(seen) // 10))
+
+
+def unknown_until_the_rows_run_out(x, y):
+    rows, sent = iter(x), []
+    with contextlib.suppress(StopIteration):
+        for _ in range(50):
+            next(rows)
+            sent.append(np.ones(1))
+    return arrays(*sent)
