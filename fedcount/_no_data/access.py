@@ -199,7 +199,10 @@ def _resize(container: Any) -> None:
 
 
 def _marked_in(owner: Any, key: Any) -> list[Any]:
-    """A mapping, such as an optimizer's state, finds a weight by its identity, not its values."""
+    """Returns the marked values in a key, which decide the item that it finds.
+
+    A mapping, such as an optimizer's state, finds a weight by its identity, not its values.
+    """
     is_weight = isinstance(owner, Mapping) and getattr(key, "requires_grad", None) is True
     return [] if is_weight else list(marks.found_in(key))
 

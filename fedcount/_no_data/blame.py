@@ -39,6 +39,8 @@ def _blame(error: BaseException, frames: list[tuple[FrameType, int]]) -> Blame:
         return "data"
     if isinstance(error, UnboundLocalError) and LEDGER.has_marks:
         return "skipped work"  # A skipped loop or branch may have set the variable.
+    if isinstance(error, NameError) and frames and _is_hook(frames[-1][0]):
+        return "fedcount"
     if isinstance(error, _NEVER_OF_THE_DATA):
         return "app"
     frames = [one for one in frames if not _only_redirects(one[0])] or frames
@@ -76,7 +78,10 @@ def _only_redirects(frame: FrameType) -> bool:
 
 
 def _is_hook(frame: FrameType) -> bool:
-    """`perform` is none, as it only does what the program asked for."""
+    """Whether a frame is one of this package's hooks.
+
+    `perform` is none, as it only does what the program asked for.
+    """
     is_ours = re.search(r"^fedcount\..*(no|without)_data", frame.f_globals.get("__name__", ""))
     return bool(is_ours) and frame.f_code.co_name not in (
         "perform",

@@ -74,7 +74,7 @@ def install(
         if top not in sys.modules and importlib.util.find_spec(top) is None:
             notes.report(LoaderSeen(loader, was_called=False))
     if setting.most_memory is not None:
-        memory.give_way_past(setting.most_memory, emit)
+        memory.exit_beyond(setting.most_memory, emit)
 
 
 def run_source(

@@ -258,8 +258,10 @@ def carried(value: Any, may_grow: bool, name: str) -> Any:
         if not isinstance(value, marks.GROWING):
             return unknown("many", cause)
         make_unknown(value, cause)
+    # A flag counts nothing, and runs follow each side of the test that sets it.
+    is_switch = type(value) is bool and not may_grow
     is_numeric = isinstance(value, int | float) or marks.is_array(value)
-    return marks.mark(value) if is_numeric else value
+    return marks.mark(value) if is_numeric and not is_switch else value
 
 
 def _has_other_length(value: Any, variable: object) -> bool:

@@ -32,7 +32,7 @@ def for_a_second_run() -> int:
     return int(free * _SHARE_OF_A_SECOND_RUN)
 
 
-def give_way_past(most_bytes: int, emit: Callable[[Any], None]) -> None:
+def exit_beyond(most_bytes: int, emit: Callable[[Any], None]) -> None:
     """Ends this process once its peak memory is over `most_bytes`. On Windows it ends at once."""
 
     def watch() -> None:

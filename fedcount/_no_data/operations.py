@@ -74,7 +74,10 @@ def _is_marked_count(value: Any) -> bool:
 
 
 def _with_unknown(name: str, operands: tuple[Any, ...]) -> Any:
-    """An array keeps its shape beside a number, and beside a step that has no axis of examples."""
+    """Returns the outcome of an operator that has an unknown operand.
+
+    An array keeps its shape beside a number, and beside a step that has no axis of examples.
+    """
     for array, other in zip(operands, operands[::-1], strict=True):
         if not marks.is_array(array) or is_unknown(array):
             continue

@@ -79,7 +79,10 @@ class _Runner:
         return found
 
     def _outcome(self, scenario: Scenario, most_memory: int | None) -> Outcome:
-        """The data is taken to raise no error, so answers that lead to a real one are replaced."""
+        """Runs a scenario, and returns its outcome.
+
+        The data is taken to raise no error, so answers that lead to a real one are replaced.
+        """
 
         def run(scenario: Scenario) -> Outcome:
             setting = dataclasses.replace(self._setting, scenario=scenario, most_memory=most_memory)

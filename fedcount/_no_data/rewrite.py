@@ -51,7 +51,10 @@ class _Expected(NamedTuple):
 
 
 def rewritten(source: str | bytes, filename: str, loaders: dict[str, str]) -> ast.Module:
-    """`loaders` has the functions of this module that give the data, by their names."""
+    """Returns the tree of a module's source, with the hooks put in.
+
+    `loaders` has the functions of this module that give the data, by their names.
+    """
     tree = ast.parse(source, filename)
     for node in tree.body:
         if isinstance(node, ast.FunctionDef) and node.name in loaders:

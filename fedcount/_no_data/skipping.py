@@ -60,7 +60,7 @@ def _causes(call: Call) -> list[Any]:
 
 
 def _alter_models(call: Call, models: list[Any], causes: list[Any]) -> None:
-    """A model gets new values, and also an unknown shape unless a library vouches for the call."""
+    """Gives the models new values, and unknown shapes unless a library vouches for the call."""
     keeps_shapes = bool(models) and library_hooks.ask("keeps_models", call)
     for model in models:
         if not keeps_shapes:
@@ -70,7 +70,10 @@ def _alter_models(call: Call, models: list[Any], causes: list[Any]) -> None:
 
 
 def _alter_arguments(call: Call, causes: list[Any]) -> None:
-    """A library that isn't known to leave its arguments alone may fill any array or list."""
+    """Marks the arguments that a skipped call may have changed.
+
+    A library that isn't known to leave its arguments alone may fill any array or list.
+    """
     marks.perturb(call.written)
     if not call.package or call.package in library_hooks.listed("read_only"):
         return

@@ -181,7 +181,10 @@ def _save(call: Call, function: Any, found: list[Any]) -> Any:
 
 
 def _convert(call: Call, function: Any, found: list[Any], stored: Any) -> Any:
-    """`stored` is the unknown that stands for the file at the call's path, if there is one."""
+    """Runs a call that encodes or decodes on real values, and marks its result.
+
+    `stored` is the unknown that stands for the file at the call's path, if there is one.
+    """
     made, content = unknown("many", *found, Source.VALUES), getattr(stored, "_sample", None)
     buffer = io.BytesIO(content) if isinstance(content, bytes) and content else None
     if buffer and call.name == "open":

@@ -83,12 +83,18 @@ def _gives(call: Call) -> Gives | None:
 
 
 def _keeps_models(call: Call) -> bool:
-    """The modules of Flax and Equinox get their shapes when they are made."""
+    """Whether the call leaves every model's shapes as they are.
+
+    The modules of Flax and Equinox get their shapes when they are made.
+    """
     return call.library in _LIBRARIES
 
 
 def _differentiated(call: Call) -> Callable[..., Any]:
-    """JAX's gradients are shaped as the argument that they are taken for."""
+    """Returns the gradient function, which also takes an unknown loss.
+
+    JAX's gradients are shaped as the argument that they are taken for.
+    """
     real, function = call.run(), call.argument(0, "fun")
     positions, has_aux = call.argument(1, "argnums", 0), call.argument(2, "has_aux", False)
 

@@ -86,7 +86,10 @@ def _parts(value: Any) -> Any:
 
 
 def _memory(value: Any) -> object | None:
-    """A symbolic tensor has no values, so it gets an object that no mark stays on."""
+    """Returns the object that carries a symbolic tensor's mark, or None for anything else.
+
+    A symbolic tensor has no values, so it gets an object that no mark stays on.
+    """
     return object() if type(value).__name__ == "KerasTensor" else None
 
 
@@ -102,7 +105,10 @@ def _perturb(thing: Any) -> bool | None:
 
 
 def _keras_outcome(call: Call) -> Any:
-    """Programs look for names in what Keras reports, and send those that they find."""
+    """Skips a model's call, and returns its report with the names that it would have.
+
+    Programs look for names in what Keras reports, and send those that they find.
+    """
     model, outcome = call.owner, skipping.skip(call)
     given = inspect.signature(call.function).bind_partial(*call.args, **call.kwargs).arguments
     for callback in given.get("callbacks") or ():

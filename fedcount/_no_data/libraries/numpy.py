@@ -203,7 +203,7 @@ def _in_the_datas_dtype(call: Call) -> Any:
 
 
 def _histogram(call: Call) -> Action | None:
-    """Fixed bins give a fixed number of counts."""
+    """Returns what gives a histogram's counts and edges, if its bins are fixed."""
     bins = call.argument(1, "bins", 10)
     if isinstance(bins, str) or marks.source_in(bins) or call.argument(4, "weights") is not None:
         return None

@@ -177,7 +177,10 @@ def _any_or_all(call: Call) -> Any:
 
 
 def _next(call: Call) -> Any:
-    """Where a marked test finds the first item, any later one could be that."""
+    """Does the built-in `next`.
+
+    Where a marked test finds the first item, any later one could be that.
+    """
     before, (items, *default) = control.decisions(), call.args
     if is_unknown(items) and not default:
         control.raise_if_expected(StopIteration)

@@ -250,7 +250,10 @@ def converted(model: Any, method: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _settle_guesses(call: Call) -> None:
-    """PyTorch loads no weights of another shape, so those that the program loads settle a guess."""
+    """Gives a model's weights the shapes of those that it is about to load.
+
+    PyTorch loads no weights of another shape, so those that the program loads settle a guess.
+    """
     given = call.argument(0, "state_dict")
     own = call.owner.state_dict(keep_vars=True) if is_model(call.owner) else {}
     for name, tensor in own.items():
@@ -270,7 +273,10 @@ def _without_torchvision_weights(call: Call) -> Any:
 
 
 def _make_private(call: Call) -> Any:
-    """Opacus wraps the model, which puts `_module.` before its names."""
+    """Does Opacus's `make_private`, with unknowns for all but the model.
+
+    Opacus wraps the model, which puts `_module.` before its names.
+    """
     LEDGER.replace(call.owner, named(unknown("result"), "opacus.PrivacyEngine()"))
     module, ghost = call.kwargs["module"], call.kwargs.get("grad_sample_mode") == "ghost"
     if not is_unknown(module) and call.kwargs.get("wrap_model", True):

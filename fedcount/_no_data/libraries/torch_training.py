@@ -177,7 +177,10 @@ def marked_backward(call: Call) -> None:
 
 
 def step(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
-    """One step gives an optimizer its state. More, on made-up gradients, would only take time."""
+    """Does an optimizer's step, but only once a turn where the data was skipped.
+
+    One step gives an optimizer its state. More, on made-up gradients, would only take time.
+    """
     weights = [one for group in optimizer.param_groups for one in group["params"]]
     is_skipped = bool(_met())
     if is_skipped and not (args or kwargs or parties.current().is_first_time("step", optimizer)):

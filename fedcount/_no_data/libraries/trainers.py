@@ -82,7 +82,10 @@ def _name_of(callback: Any) -> str:
 
 
 def _after_skip(call: Call, trainer: Unknown) -> None:
-    """A trainer that is given a `peft_config` adds the adapters itself."""
+    """Does to a skipped trainer's models what the trainer would have done.
+
+    A trainer that is given a `peft_config` adds the adapters itself.
+    """
     if call.origin.partition("(")[0] not in _TRAINERS:
         return
     models, config = list(filter(is_model, call.arguments)), call.kwargs.get("peft_config")

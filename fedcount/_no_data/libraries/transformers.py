@@ -38,7 +38,7 @@ _LARGE = 1_000_000
 def rule(call: Call) -> Action | None:
     name, library = call.name, call.library
     if library == "peft":
-        _spare_dora_its_norms()
+        _skip_norms_of_dora()
     if is_a(call.owner, "transformers.tokenization_utils_base", "PreTrainedTokenizerBase"):
         # Only its vocabulary is real. The tokens of a fixed prompt would set the model running.
         return None if _OF_VOCABULARY.match(name) else lambda: unknown("result")
@@ -62,8 +62,11 @@ def rule(call: Call) -> Action | None:
 
 
 @functools.cache
-def _spare_dora_its_norms() -> None:
-    """DoRA starts from a norm for each row of a weight, which may be packed, or too large."""
+def _skip_norms_of_dora() -> None:
+    """Has DoRA start its magnitudes at 1, without reading the weight.
+
+    DoRA starts from a norm for each row of a weight, which may be packed, or too large.
+    """
     layer = getattr(sys.modules.get("peft.tuners.lora.dora"), "DoraLinearLayer", None)
     if layer is None:
         return
@@ -79,7 +82,10 @@ def _spare_dora_its_norms() -> None:
 
 
 def _prunes(call: Call) -> bool:
-    """AdaLoRA leaves out the ranks that training found needless, also under a skipped trainer."""
+    """Whether the call's model has adapters whose ranks training may cut.
+
+    AdaLoRA leaves out the ranks that training found needless, also under a skipped trainer.
+    """
     configs = getattr(call.argument(0, "model"), "peft_config", None)
     return type(configs) is dict and any(one.peft_type == "ADALORA" for one in configs.values())
 
@@ -99,7 +105,10 @@ def _resized(call: Call) -> Any:
 
 
 def _quantization_config(call: Call) -> Any:
-    """Only its presence counts, so the library that it asks for need not be installed."""
+    """Returns the config, or its bare settings if it needs a library that is absent.
+
+    Only its presence counts, so the library that it asks for need not be installed.
+    """
     try:
         return call.run()
     except ImportError:
@@ -187,7 +196,10 @@ def _no_initial_values() -> Iterator[None]:
 
 
 def _pack(model: Any, packing: dict[str, Any]) -> None:
-    """Quantized weights are packed in a way of their own, so sending one is of unknown size."""
+    """Puts placeholders in place of the weights that would be quantized.
+
+    Quantized weights are packed in a way of their own, so sending one is of unknown size.
+    """
     torch, head = sys.modules["torch"], model.get_output_embeddings()
     is_4_bits = packing.get("load_in_4bit") or packing.get("_load_in_4bit")
     dtype = (is_4_bits and packing.get("bnb_4bit_compute_dtype")) or "float32"

@@ -26,7 +26,10 @@ _nodes: list[int] = []
 
 
 def install() -> None:
-    """The older API hands what a strategy returns to these, out of the program's sight."""
+    """Makes an unknown choice of clients end the run, in Flower's own sampling and sending.
+
+    The older API hands what a strategy returns to these, out of the program's sight.
+    """
 
     def guarded(function: Any) -> Any:
         @functools.wraps(function)
@@ -102,7 +105,10 @@ def _note_if_made_up(name: str, value: Any) -> bool:
 
 
 def skipped(call: Call) -> None:
-    """A skipped call that has an instruction or the grid in hand might have sent it."""
+    """Ends the run if a skipped call may have sent a message.
+
+    A skipped call that has an instruction or the grid in hand might have sent it.
+    """
     for one in call.arguments:
         items = [one, *(one if isinstance(one, list) else ())]
         names = {base.__name__ for item in items for base in flowers_classes(item)}

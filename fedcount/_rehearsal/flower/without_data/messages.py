@@ -92,7 +92,10 @@ def _plain_message(sent: Any, found: Marks) -> Any:
 
 
 def _plain_instruction(sent: Any, to: Any, found: Marks) -> Any:
-    """Its tensors' paths start with the name of its class, as "fitres.metrics" does."""
+    """Returns a copy of an Ins or a Res with plain values, and adds its marks to `found`.
+
+    Its tensors' paths start with the name of its class, as "fitres.metrics" does.
+    """
     outgoing, prefix = copy.copy(sent), f"{clients.flowers_classes(sent)[0].__name__.lower()}."
     values.conform_fields(outgoing)
     fields = vars(outgoing)

@@ -57,7 +57,10 @@ def sendable(value: Any, record: Any = None) -> Any:
 
 
 def _for_unknown(stand_in: Any, record: Any) -> Any:
-    """A record refuses an array, so what is an array or a number must be a number there."""
+    """Returns the marked number, list or text that takes an unknown's place in a record.
+
+    A record refuses an array, so what is an array or a number must be a number there.
+    """
     kind = getattr(stand_in, "_kind", "many")
     if record is not None:
         kind = {"array": "number", "mask": "truth"}.get(kind, kind)
@@ -73,7 +76,7 @@ def _for_unknown(stand_in: Any, record: Any) -> Any:
 
 
 def conform_fields(thing: Any) -> None:
-    """Does that for each field of an Ins or a Res."""
+    """Gives each field of an Ins or a Res, in place, a type that Flower accepts."""
     for name, value in vars(thing).items():
         if name in ("config", "metrics", "properties"):
             vars(thing)[name] = _all_sendable(value)
@@ -94,7 +97,10 @@ def _number(name: str, value: Any) -> Any:
 
 
 def _wrap_methods(kind: Any, /, **_options: Any) -> None:
-    """Flower checks the types of what a NumPyClient returns. The client's own calls pass by."""
+    """Wraps the methods of the program's NumPyClient, so that Flower accepts their results.
+
+    Flower checks the types of what a NumPyClient returns. The client's own calls pass by.
+    """
 
     def wrapping(method: Any, name: str) -> Any:
         @functools.wraps(method)
