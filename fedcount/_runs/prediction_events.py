@@ -109,7 +109,7 @@ class ErrorBlamed(NamedTuple):
     other_sides: tuple[tuple[str, int], ...]
 
 
-class GaveWay(NamedTuple):
+class MemoryExceeded(NamedTuple):
     """The run ended early, as it took more memory than it may beside another."""
 
 
@@ -124,5 +124,7 @@ Note = (
     | StoodIn
     | LoaderSeen
     | ErrorBlamed
-    | GaveWay
+    | MemoryExceeded
 )
+
+GaveWay = MemoryExceeded
