@@ -19,7 +19,10 @@ _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 
 
 class Candidate:
-    """`head` is its first bytes, and `start` the same as text, or `None` for a binary file."""
+    """A file of a format that is not known yet.
+
+    `head` is its first bytes, and `start` the same as text, or `None` for a binary file.
+    """
 
     def __init__(self, path: Path) -> None:
         presence.check_file(path)

@@ -50,7 +50,7 @@ _FIXED_BYTES = {
 
 
 class _Array(NamedTuple):
-    """`spans` are the offset and the length of each run of its values."""
+    """An array in the file. `spans` are the offset and the length of each run of its values."""
 
     shape: tuple[int, ...]
     dtype: str

@@ -20,7 +20,10 @@ _OWN_CONFIGS = (
 
 
 def counted(contents: Contents, file: Path) -> Contents:
-    """Unpacks the weights of `file`, with all its shards, as a weight and its scales may part."""
+    """Returns `contents` with each packed weight at its shape from before it was packed.
+
+    `contents` has all the shards of `file`, as a weight and its scales may be in different ones.
+    """
     folder = file.parent
     by_path = {item.tensor.path: item for item in contents.stored}
 

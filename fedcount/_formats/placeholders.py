@@ -31,6 +31,6 @@ def refuse(file: Candidate) -> None:
 
 
 def check_is_real(path: Path) -> None:
-    """Refuses a placeholder, and names it, as another file and not the user led to it."""
+    """Refuses a placeholder. The error names it, as the user didn't give this path."""
     with naming(path):
         refuse(Candidate(path))

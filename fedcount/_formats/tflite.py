@@ -66,7 +66,7 @@ class _Table:
         self._table = table.Table(data, position)
 
     def offset(self, field: str) -> int:
-        """Returns 0 for a field that is absent."""
+        """Returns where a field lies in the table, or 0 if it is absent."""
         return int(self._table.Offset(_WORD + 2 * self._fields[field]))
 
     def number(self, field: str, flags: Any) -> int:

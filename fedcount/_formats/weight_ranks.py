@@ -19,7 +19,7 @@ _LISTED = re.compile(r"([^/]+/|)variables/(\d{1,9})/\.ATTRIBUTES/VARIABLE_VALUE"
 
 
 class ModelFile(Holder):
-    """`ranks` is the order that the file's reader found, by key. It may be empty."""
+    """A model file as a source. `ranks` is the order that its reader found, by key, if any."""
 
     def __init__(self, contents: Contents, name: str, ranks: dict[str, Rank]) -> None:
         inventory = contents.inventory()

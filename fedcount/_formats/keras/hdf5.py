@@ -28,7 +28,7 @@ class Listing(NamedTuple):
 
 
 class File:
-    """Opens on first use, and again after `close`, so that values can be read later."""
+    """An HDF5 file that opens on first use, and again after `close` for reading values."""
 
     def __init__(self, opener: Opener) -> None:
         self._opener = opener

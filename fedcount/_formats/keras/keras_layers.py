@@ -86,7 +86,7 @@ class Layer:
         return None if self.config.get("lora_rank") else True
 
     def flags(self, variables: list[tuple[str, Tensor]], keys: list[str]) -> list[bool | None]:
-        """Flags one object's `variables`, which the file holds under `keys`."""
+        """Returns whether each of `variables` is trainable. The file holds them under `keys`."""
         usual = [self.flag(*variable) for variable in variables]
         is_quantized = any(quantization.is_a_kernel(tensor) for _, tensor in variables)
         if not is_quantized and not quantization.mode_of(self.config):

@@ -50,7 +50,7 @@ def is_for_transformers(names: Collection[str]) -> bool:
 
 
 def weights(folder: Path, names: list[str], models: list[str]) -> list[Path]:
-    """Returns the model's file and then its adapter's, of the two those that are there.
+    """Returns the model's file and then its adapter's, each only if it is there.
 
     `models` are the model files among `names`. Without a config, a folder is taken for
     Hugging Face's only if they all have its names.

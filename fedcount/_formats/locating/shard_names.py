@@ -57,7 +57,7 @@ def in_map(folder: Path, weight_map: dict[str, Any]) -> list[Path]:
 
 
 def listed_by(index: Path) -> list[Path] | None:
-    """Returns `None` for a file that is no sound index. Reading it as a model says why."""
+    """Returns the shards that an index lists, or `None` if the file is no sound index."""
     try:
         with naming(index):
             document = text.json_object(disk.read_bytes(index, limits.HEADER_BYTES), "the index")

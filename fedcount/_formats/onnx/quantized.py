@@ -32,7 +32,7 @@ def _flat_matrix(shape: tuple[int, ...], given: _Attributes) -> Original:
 
 
 def _rows(*widths: str, dtype: str = "uint{}") -> _Packing:
-    """Returns the packing of a last axis, whose bits are the first of the attributes `widths`."""
+    """Returns a packing along the last axis, at the first of the attributes `widths` set."""
 
     def packing(shape: tuple[int, ...], given: _Attributes) -> Original:
         bits = next((given[name] for name in widths if given.get(name, 0) > 0), 4)

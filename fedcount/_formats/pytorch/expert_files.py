@@ -17,7 +17,10 @@ _RANK = re.compile(r"mp_rank_\d+_model_states\.pt$")
 def joined(
     contents: Contents, path: Path, counts: Sequence[int], read: Callable[[Candidate], Contents]
 ) -> Contents:
-    """Adds the experts beside `path`, of which each layer has its count. `read` reads one file."""
+    """Returns `contents` with the tensors of the experts' files beside `path`.
+
+    `counts` has each layer's number of experts, and `read` reads one file.
+    """
     stored, warnings = list(contents.stored), list(contents.warnings)
     for name in _names(path, counts):
         if not (file := path.with_name(name)).is_file():

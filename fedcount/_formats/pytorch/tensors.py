@@ -44,7 +44,7 @@ _MOST_ARGUMENTS = 16
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Storage:
-    """`length` elements, which the file holds under `key`, from the element `start` on."""
+    """A tensor's memory: `length` elements under the file's `key`, from the element `start` on."""
 
     key: str
     dtype: str
@@ -94,7 +94,7 @@ class Saved(NamedTuple):
 
 
 def storage_of(identifier: Any) -> Storage | Name:
-    """Reads a persistent id. Before 1.6, a module's class was one too."""
+    """Returns the storage that a persistent id names, or before PyTorch 1.6 a module's class."""
     match identifier[:_MOST_ARGUMENTS] if isinstance(identifier, tuple) else None:
         case ("storage", Name(name=kind), str(key), _, int(length), *rest) if length >= 0:
             kind = kind.removesuffix("Storage")
@@ -110,7 +110,7 @@ def storage_of(identifier: Any) -> Storage | Name:
 
 
 def saved(value: Any) -> Saved | None:
-    """Returns `None` for what is no tensor."""
+    """Returns the tensor that a pickled value stands for, or `None` if it is no tensor."""
     if isinstance(value, Saved):
         return value
     if isinstance(value, Storage):

@@ -133,7 +133,7 @@ def slice_key(name: str, extents: list[tuple[int, int]]) -> bytes:
 
 
 def _ordered(number: int) -> bytes:
-    """Writes n bytes of two's complement, with the first n bits flipped."""
+    """Returns a number's ordered code: n bytes of two's complement, the first n bits flipped."""
     length = (~number if number < 0 else number).bit_length() // 7 + 1
     flipped = (number % (1 << 8 * length)) ^ (((1 << length) - 1) << 7 * length)
     return flipped.to_bytes(length, "big")

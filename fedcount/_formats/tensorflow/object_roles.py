@@ -146,7 +146,7 @@ def _is_metric(found: Object) -> bool:
 def _layer_flags(
     objects: Collection[Object], listed: Collection[Object]
 ) -> tuple[Collection[Object], Collection[Object]]:
-    """Returns what lies in a frozen Keras layer, and in one that doesn't say if it is.
+    """Returns the objects in frozen Keras layers, and those in layers that may be frozen.
 
     This matters where Keras wrote no lists: Keras 2 with `save_traces=False`, and Keras 3
     through `tf.saved_model.save`.

@@ -50,7 +50,7 @@ def read_meta_graph(path: Path) -> Any:
 
 
 def _meta_graphs(kind: str, message: Any) -> list[Any]:
-    """Returns none unless each has real nodes, since other bytes may parse too."""
+    """Returns a message's meta graphs if each has real nodes, as other bytes may parse too."""
     if kind == "GraphDef":
         message = tensorflow.graphs()["MetaGraphDef"](graph_def=message)
     metas = list(message.meta_graphs) if kind == "SavedModel" else [message]
