@@ -20,7 +20,7 @@ _MOST_STEPS = 200_000
 
 
 class Sources(NamedTuple):
-    """Places in a function's argument that a result is computed from, and that it may be."""
+    """The places in a function's argument that a result certainly, or possibly, comes from."""
 
     certain: list[Place]
     possible: list[Place]

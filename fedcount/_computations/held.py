@@ -75,7 +75,7 @@ def _sent_down(crossings: Iterable[Crossing]) -> Iterator[Value]:
 
 
 def _sources_of(sent: Iterable[Value], arguments: Sequence[Argument]) -> tuple[_Places, _Places]:
-    """Returns the places in the arguments that `sent` is computed from, and that it may be.
+    """Returns the places in the arguments that `sent` certainly, or possibly, comes from.
 
     What is computed after an upload only may be, as new weights are made from an optimizer's
     moments without the moments being sent.

@@ -113,7 +113,7 @@ class Labeller:
         return number and f"the constant {number}"
 
     def _relayed(self, operand: Operand) -> str | None:
-        """What crosses a second time unchanged has the name of what crossed first."""
+        """Returns a label for a value that crosses again unchanged, and so has its first name."""
         root, _ = values.root_of(operand.value)
         if type(root) is not Crossing or operand.name.basis != "origin":
             return None
@@ -211,7 +211,7 @@ def _in_words(constant: Constant) -> str:
 
 
 def _item_of(value: Value, place: Place) -> tuple[Value, Place]:
-    """Goes down the structs that the computation builds, and returns the rest of the way."""
+    """Returns the deepest visible item of `value` toward `place`, and the place left in it."""
     value = values.member(value)
     while place and type(value) is Struct and place[0] < len(value.after):
         value, place = values.member(value.after[place[0]]), place[1:]

@@ -41,7 +41,7 @@ Basis = Literal["argument", "origin", "result", "field", "constant", "feeds", "s
 
 
 class _Spot(NamedTuple):
-    """Where a value lies in `root`: by `path`, of which `named` starts at its first name."""
+    """A value's `path` inside `root`. `named` is that path from its first named field on."""
 
     root: Value
     path: str
@@ -223,7 +223,7 @@ class Namer:
 
     @functools.cached_property
     def _returned(self) -> dict[Value, _Destination]:
-        """Each value that the result holds as it is."""
+        """The place in the round's result of each value that is returned unchanged."""
         returned: dict[Value, _Destination] = {}
         seen = set()
         pending = [(self._result, "", self._result_type)]

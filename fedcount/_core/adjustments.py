@@ -128,7 +128,7 @@ class Adjustments:
         return tensors if kept == list(tensors) else part_of(tensors, kept)
 
     def apply_to_transfer(self, transfer: Transfer) -> Transfer:
-        """Does `apply_to_message`, and drops `wire_bytes` if that changes a size."""
+        """Returns `transfer` with its tensors adjusted, and no `wire_bytes` if a size changed."""
         tensors = self.apply_to_message(transfer.direction, transfer.tensors)
         return transfer if tensors is transfer.tensors else with_other_tensors(transfer, tensors)
 
@@ -168,7 +168,7 @@ def _matches(glob: str, side: Side, path: str) -> bool:
 
 
 def _may_match(glob: str, side: Side, tensor: Tensor) -> bool:
-    """Like `_matches`, but `PREFIX*`, whose names are unknown, may hold what the glob means."""
+    """Whether `glob` matches `tensor`, or may match one of the unnamed tensors in a `PREFIX*`."""
     if _matches(glob, side, tensor.path):
         return True
     if not paths.is_unnamed(tensor):

@@ -43,5 +43,5 @@ class Basis(enum.Enum):
         return sorted(tensors, key=lambda tensor: -size_sort_key(self.size(tensor)))
 
     def marked(self, words: str, pattern: str = "packed {}") -> str:
-        """Says that a figure is packed, where it is."""
+        """Returns `words` inside `pattern` if this basis is packed, and else as they are."""
         return pattern.format(words) if self is Basis.PACKED else words

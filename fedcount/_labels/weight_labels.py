@@ -69,7 +69,7 @@ def labelled(payload: Payload, model: Sequence[Weight]) -> Payload:
 
 
 def _with_name(tensor: Tensor, name: str) -> Tensor:
-    """Keeps what the label says in words, and drops the name that an earlier model gave."""
+    """Returns `tensor` labelled `name`. An earlier name goes, and any description stays."""
     words = [part for part in (tensor.label or "").split("; ") if " " in part and part != name]
     return with_label(tensor, "; ".join([name, *words]))
 
@@ -154,7 +154,10 @@ def _fit(group: Group, kind: str, weights: list[Weight]) -> list[Weight | None]:
 
 
 def _placed(group: Group, weights: list[Weight]) -> list[Weight | None] | Misfit:
-    """Finds the weight at each position. A dict's fields may be sorted, so in any order."""
+    """Returns the weight at each position of `group`, or why the weights don't fit it.
+
+    A dict's fields may have been sorted, so they are matched by shape and not by order.
+    """
     fit = weight_order.arranged if group.is_list else weight_order.by_shape
     return fit(group.shapes, weights)
 

@@ -11,7 +11,10 @@ from fedcount._report.table import Column, Table, numbers
 
 
 def table(payload: Payload, held: Inventory, basis: Basis) -> Table:
-    """What is sent is sized by `basis`, and what is held always takes its whole dtype."""
+    """Returns the table of the server against one client.
+
+    What is sent is sized by `basis`, and what is held always takes its whole dtype.
+    """
     listing = Table(
         "The server against one client",
         [Column("in one round"), *numbers("tensors", "elements", "size")],

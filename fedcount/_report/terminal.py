@@ -105,7 +105,7 @@ class _Layout:
 
 
 def _in_parts(table: Table, width: int) -> list[str]:
-    """Goes on below with the columns of numbers that don't fit, so that rows can be compared."""
+    """Returns a wide table of numbers as several, one below another; or nothing if it can't."""
     if not all(column.is_number for column in table.columns[1:]) or table.totals:
         return []
     rows = [list(map(visible, row)) for row in table.rows]

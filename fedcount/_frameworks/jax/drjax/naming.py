@@ -115,7 +115,7 @@ def _sizes(crossing: Crossing) -> set[Any]:
 def _alike(
     start: Value, crossing: Crossing, onward: Callable[[Value], Iterable[Value]]
 ) -> Iterable[Value]:
-    """Goes on from `start` through values of the size that is sent, at the server or clients."""
+    """Returns the values that `onward` reaches from `start` and that have the size sent."""
     sizes = _sizes(crossing)
 
     def is_alike(value: Value) -> bool:

@@ -82,12 +82,12 @@ class Crossing:
 
     @property
     def placed(self) -> Value:
-        """The side whose first axis runs over the clients."""
+        """The value at the clients: a broadcast's result, or a reduction's operand."""
         return self.result if self.direction == "down" else self.operand
 
 
 def users_among(values: Iterable[Value]) -> dict[Value, list[Value]]:
-    """Turns `after` around: for each of `values`, those that are computed from it."""
+    """Returns, for each of `values`, those of them that are computed directly from it."""
     users: dict[Value, list[Value]] = {value: [] for value in values}
     for value in users:
         for source in value.after:
