@@ -18,7 +18,7 @@ from fedcount._runs.prediction_events import Verdict
 
 @dataclasses.dataclass
 class Session:
-    """One run of a program. With data there are no hooks, and what they would see just passes.
+    """One run of a program, as the child sees it. Only a run without data has hooks.
 
     Attributes:
       helper: The command that runs `processes.py` on this child, with the parent's Python.

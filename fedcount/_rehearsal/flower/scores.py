@@ -23,7 +23,7 @@ class _Score(NamedTuple):
 
 @dataclasses.dataclass
 class _Loop:
-    """The loop's own numbers for its rounds, in rising order, and the run's for them."""
+    """One loop over rounds. `labels` are its own numbers, rising, and `rounds` the run's."""
 
     outcome: Any
     labels: list[int]
