@@ -54,7 +54,7 @@ class _Parent:
             os.register_at_fork(after_in_child=self._new_lock)
 
     def send(self, event: events.Event) -> None:
-        """Any thread of this process or of its forks may call this."""
+        """Sends `event` to the parent. Any thread of this process or its forks may call this."""
         line = memoryview(events.encode(event))
         with self._lock:
             self._lock_out_forks(True)

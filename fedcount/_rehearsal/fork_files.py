@@ -23,7 +23,7 @@ def divert() -> str:
 
 
 def restore() -> None:
-    """In a fork: undoes all of this."""
+    """In a fork: restores the user's own temporary folder, which `divert` replaced."""
     del os.environ["TMPDIR"], os.environ[FOLDER]
     if users := os.environ.pop(_USERS):
         os.environ["TMPDIR"] = users

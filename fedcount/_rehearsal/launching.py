@@ -69,7 +69,7 @@ class Interpreter(subprocess.Popen[bytes]):
         super().__init__(command, env=variables, start_new_session=True, **streams)
 
     def kill(self) -> None:
-        """Also ends its daemons, on a system where the child's keeper can't adopt them."""
+        """Kills the process, and its daemons too where the child's keeper can't adopt them."""
         super().kill()
         if sys.platform != "linux":
             processes.end_marked(self._mark, processes.orphans())

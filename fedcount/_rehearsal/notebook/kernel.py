@@ -17,7 +17,10 @@ _RESULT = "_fedcount_result"
 
 
 class Kernel:
-    """`user_ns` has the notebook's variables, under the name that IPython gives them."""
+    """Runs a notebook's cells.
+
+    `user_ns` has the notebook's variables, under the name that IPython gives them.
+    """
 
     def __init__(self, session: Session, namespace: dict[str, Any]) -> None:
         self._session, self.user_ns = session, namespace

@@ -43,7 +43,10 @@ class Lines(list[str]):
 
 
 class Magics:
-    """Each method takes the rest of its magic's line, with Python's values filled in."""
+    """IPython's magics, as a method each.
+
+    Each method takes the rest of its magic's line, with Python's values filled in.
+    """
 
     def __init__(self, kernel: Kernel, session: Session) -> None:
         self._kernel, self._session = kernel, session
@@ -65,7 +68,7 @@ class Magics:
         return os.getcwd()
 
     def cd(self, line: str) -> None:
-        """As in Jupyter, the notebook goes on where it is if there is no such folder."""
+        """Changes the working folder. As in Jupyter, a missing folder is no error."""
         name = line.removeprefix("-q").strip().strip("'\"").replace("\\ ", " ") or "~"
         folder = self._previous_folder if name == "-" else os.path.expanduser(name)
         if not os.path.isdir(folder):
@@ -102,7 +105,10 @@ class Magics:
         self._reloads = line not in ("0", "off")
 
     def output_of(self, command: str) -> Any:
-        """The call is run as the program's own, so that the rules without data hold for it."""
+        """Runs a shell command, and returns the lines that it prints.
+
+        The call is run as the program's own, so that the rules without data hold for it.
+        """
         options = (
             f"shell=True, executable={shutil.which('bash')!r}, stdout=-1, stderr=-2, text=True"
         )

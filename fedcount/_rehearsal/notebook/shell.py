@@ -12,7 +12,7 @@ from fedcount._rehearsal.session import Session
 
 
 class ZMQInteractiveShell(Kernel):
-    """Has the name and the methods of Jupyter's shell, as notebooks test for those."""
+    """A stand-in for Jupyter's shell, with its name and methods, as notebooks test for those."""
 
     def __init__(self, session: Session, namespace: dict[str, Any]) -> None:
         super().__init__(session, namespace)
@@ -59,7 +59,7 @@ class ZMQInteractiveShell(Kernel):
         return types.SimpleNamespace(stdout="", stderr="", outputs=[], show=_display)
 
     def _answer_for(self, ipython: types.ModuleType) -> None:
-        """Has IPython's own function find this shell, but not for libraries, which need more."""
+        """Makes `get_ipython` return this shell to the program, but not to libraries."""
         original = getattr(ipython, "get_ipython", lambda: None)
 
         def get_ipython() -> Any:

@@ -103,7 +103,7 @@ class Entered:
             self._enter_mirror()
 
     def confine(self) -> None:
-        """In the program's process: does all that can't be undone."""
+        """In the program's process: confines its writes to the workspace, for good."""
         self._at_guard.close()
         if self._has_landlock and not self._overlays:
             landlock.allow_only([self._space.root, *self._space.caches, SHARED_MEMORY])

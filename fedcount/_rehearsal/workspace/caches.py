@@ -54,7 +54,7 @@ def of_downloads(folders: Sequence[str]) -> list[str]:
 
 
 def divert_bytecode(space: Workspace | None, is_own: Callable[[str], bool]) -> None:
-    """In the child: writes no bytecode for the program, and a library's for `keep_bytecode`.
+    """In the child: drops the program's bytecode, and saves a library's for `keep_bytecode`.
 
     Without the libraries' bytecode, each rehearsal would compile PyTorch again.
     """

@@ -15,7 +15,9 @@ _WORD = re.compile(r"""[^\s'"=<>|;&(),]+""")
 
 
 class Commands:
-    """`site` is the folder with the module by which a new Python joins the mirror.
+    """Takes the subprocesses that the program starts into the mirror.
+
+    `site` is the folder with the module by which a new Python joins the mirror.
 
     Where the guard sees no system call, each file that a command names is copied first, as it
     would else be written through its proxy.

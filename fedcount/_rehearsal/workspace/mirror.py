@@ -40,14 +40,17 @@ _MOST_BYTES = 32_000_000
 
 
 class _PlainFolder(NamedTuple):
-    """A folder's place, in which each file's is found by its name, but for the `exceptions`."""
+    """A folder whose files are at `place` under their own names, except for `exceptions`."""
 
     place: str
     exceptions: frozenset[str]
 
 
 class Mirror:
-    """A *place* is a path as the kernel gets it. A *path* is one as the user knows it."""
+    """A throwaway copy of the file system, into which the program's paths are translated.
+
+    A *place* is a path as the kernel gets it. A *path* is one as the user knows it.
+    """
 
     def __init__(self, space: Workspace) -> None:
         self._space, self.top = space, space.part("mirror")

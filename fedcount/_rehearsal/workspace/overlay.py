@@ -39,7 +39,7 @@ _OF_THE_SYSTEM = ("/run", "/boot", "/efi")
 
 
 class Overlays:
-    """The view of one run.
+    """The overlay mounts through which one run sees the file system.
 
     Attributes:
       has_gaps: Whether the view lacks an overlay for something that the user may write.
@@ -213,7 +213,10 @@ def _mounts() -> dict[str, str]:
 
 
 def _copy_up(path: str) -> None:
-    """Has the overlay take over a folder, or a file's folder. It raises as a write would."""
+    """Makes the overlay copy a folder, or a file's folder, to its writable layer.
+
+    It raises where a write would.
+    """
     is_folder = os.path.isdir(path)
     os.chown(path if is_folder else os.path.dirname(path), -1, -1)
     if not is_folder and not _is_ours(path):  # To try it would copy the file's contents.

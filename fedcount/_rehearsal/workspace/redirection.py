@@ -45,7 +45,10 @@ _OF_OS = {
 
 
 class Redirection:
-    """Each public method is called in the place of a function, with that and its arguments."""
+    """Redirects the program's file functions to the workspace.
+
+    Each public method is called in the place of a function, with that and its arguments.
+    """
 
     def __init__(self, mirror: Mirror, guard: Guard) -> None:
         self._mirror, self._guard = mirror, guard
@@ -182,7 +185,7 @@ class Redirection:
 
 
 def _rename_in(error: OSError, given: dict[int, Any]) -> None:
-    """Has the error name the paths that were given, which are found by their places' identities."""
+    """Makes `error` name the paths that the program gave. `given` has them by a place's id."""
     for attribute in ("filename", "filename2"):
         with contextlib.suppress(KeyError, TypeError):
             setattr(error, attribute, os.fspath(given[id(getattr(error, attribute))]))

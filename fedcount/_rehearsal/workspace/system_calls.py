@@ -102,7 +102,10 @@ _LONGEST_PATH = 4096
 
 
 def submit(to_guard: socket.socket) -> bool:
-    """Has this process and its descendants wait for `watch`. Returns whether that sees them."""
+    """Installs a seccomp filter, and returns whether `watch` can see the calls.
+
+    The filtered calls of this process and its descendants then wait for `watch`.
+    """
     machine = _MACHINES.get(platform.machine())
     if machine is None or struct.calcsize("P") != 8:
         return False
