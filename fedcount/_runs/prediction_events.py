@@ -126,5 +126,3 @@ Note = (
     | ErrorBlamed
     | MemoryExceeded
 )
-
-GaveWay = MemoryExceeded
