@@ -1,11 +1,13 @@
 """Knows where the program would catch an error, so that raising it is one more branch."""
 
+import builtins
 import collections
 import contextlib
 import dis
 import functools
 import inspect
 import itertools
+import os
 import sys
 import traceback
 from types import CodeType, FrameType
@@ -18,18 +20,26 @@ _BOUNDARY = "ENDS_THE_RUN_ON_ERROR"
 
 
 class _Handler(NamedTuple):
-    """`classes` is a class, a tuple of them, or the code that names them after `except`."""
+    """An `except`, or a `with` that suppresses errors, and the lines that it covers.
+
+    Attributes:
+      classes: A class, a tuple of them, or the code that names them after `except`.
+      last_callee: The code that names the function which it calls last, if it ends in a call.
+    """
 
     first_line: int
     last_line: int
     classes: Any
+    last_callee: CodeType | None
 
 
 _BY_FILE: dict[str, set[_Handler]] = collections.defaultdict(set)
 
 
-def add(file: str, first_line: int, last_line: int, classes: Any) -> None:
-    _BY_FILE[file].add(_Handler(first_line, last_line, classes))
+def add(
+    file: str, first_line: int, last_line: int, classes: Any, last_callee: CodeType | None = None
+) -> None:
+    _BY_FILE[file].add(_Handler(first_line, last_line, classes, last_callee))
 
 
 def entered(manager: Any, first_line: int, last_line: int) -> Any:
@@ -82,10 +92,27 @@ def is_in_a_future() -> bool:
 
 
 def _takes(handler: _Handler, frame: FrameType, error: type[BaseException]) -> bool:
-    try:
-        classes = handler.classes
-        if isinstance(classes, CodeType):
-            classes = eval(classes, frame.f_globals, dict(frame.f_locals))
-        return issubclass(error, classes)
-    except Exception:  # It names a class of a stand-in, or one that isn't defined yet.
+    """Whether a handler catches the error, and doesn't then end the program."""
+    classes = _evaluated(handler.classes, frame)
+    is_class = all(
+        isinstance(one, type) for one in (classes if type(classes) is tuple else [classes])
+    )
+    if not is_class or not issubclass(error, classes):
         return False
+    exits = (
+        sys.exit,
+        os._exit,
+        getattr(builtins, "exit", sys.exit),
+        getattr(builtins, "quit", sys.exit),
+    )
+    callee = _evaluated(handler.last_callee, frame)
+    return not any(callee is one for one in exits)
+
+
+def _evaluated(code: Any, frame: FrameType) -> Any:
+    if not isinstance(code, CodeType):
+        return code
+    try:
+        return eval(code, frame.f_globals, dict(frame.f_locals))
+    except Exception:  # It names something that isn't defined yet.
+        return None

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from fedcount._runs.events import Finished
-from fedcount._runs.prediction_events import GaveWay
+from fedcount._runs.prediction_events import MemoryExceeded
 
 # The first run takes about as much as the second, and each may still double between two looks.
 _SHARE_OF_A_SECOND_RUN = 1 / 5
@@ -38,7 +38,7 @@ def exit_beyond(most_bytes: int, emit: Callable[[Any], None]) -> None:
     def watch() -> None:
         while _peak_bytes() <= most_bytes:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
-        emit(GaveWay())
+        emit(MemoryExceeded())
         emit(Finished())
         os._exit(0)
 

@@ -12,7 +12,7 @@ from fedcount._no_data import conclusion, memory, scenarios
 from fedcount._no_data.scenarios import Outcome
 from fedcount._no_data.setting import Scenario, Setting
 from fedcount._runs.message_log import MessageLog
-from fedcount._runs.prediction_events import GaveWay, LoaderSeen
+from fedcount._runs.prediction_events import LoaderSeen, MemoryExceeded
 
 _MOST_RUNS = 32
 _MOST_ERRORS = 3
@@ -70,7 +70,7 @@ class _Runner:
             finally:
                 # After Ctrl-C, the caller ends the children that the threads are waiting for.
                 pool.shutdown(wait=False)
-            if found[-1].notes(GaveWay):
+            if found[-1].notes(MemoryExceeded):
                 self._has_room_for_two = False
                 found.pop()
         found += [self._outcome(scenario, None) for scenario in wanted[len(found) :]]

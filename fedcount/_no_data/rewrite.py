@@ -26,6 +26,7 @@ Numba. It reads the structure of the source, and never its text or a name that t
 import ast
 import copy
 import itertools
+import types
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -224,8 +225,9 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Try(self, node: ast.Try) -> ast.stmt:
         for handler in node.handlers:
             if not isinstance(handler.body[-1], ast.Raise):
-                caught = handler.type and compile(ast.Expression(handler.type), "<except>", "eval")
-                handlers.add(self._filename, *syntax.lines_of_body(node), caught or BaseException)
+                caught = _compiled(handler.type) or BaseException
+                callee = _compiled(syntax.called_at_the_end(handler.body))
+                handlers.add(self._filename, *syntax.lines_of_body(node), caught, callee)
         self.generic_visit(node)
         for handler in node.handlers:
             handler.body[:0] = _parsed(f"{HOOKS}.caught()", handler)
@@ -328,6 +330,10 @@ def _hook(name: str, place: ast.AST, *arguments: Any) -> ast.Call:
     function = ast.Attribute(ast.Name(HOOKS, ast.Load()), name, ast.Load())
     given = [one if isinstance(one, ast.expr) else ast.Constant(one) for one in arguments]
     return ast.copy_location(ast.Call(function, given, []), place)
+
+
+def _compiled(node: ast.expr | None) -> types.CodeType | None:
+    return node and compile(ast.Expression(node), "<except>", "eval")
 
 
 def _named(name: str, value: ast.expr) -> ast.expr:

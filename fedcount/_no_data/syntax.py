@@ -152,6 +152,12 @@ def raised_at_the_end(block: list[ast.stmt]) -> ast.expr | None:
     return raised if raised and not _has_call([raised]) else None
 
 
+def called_at_the_end(block: list[ast.stmt]) -> ast.expr | None:
+    """Returns what names the function that a block calls last, if that is free to evaluate."""
+    call = block[-1].value if isinstance(block[-1], ast.Expr) else None
+    return call.func if isinstance(call, ast.Call) and not _has_call([call.func]) else None
+
+
 def may_only_log(node: ast.stmt) -> TypeGuard[ast.If]:
     """Whether it is an `if` with no `else`, in which only a call can have any effect."""
     if not isinstance(node, ast.If) or node.orelse:

@@ -10,7 +10,7 @@ from fedcount._no_data import memory
 from tests.support import base
 
 _OPENING = """\
-import glob, importlib, json, os, pathlib, random, time
+import glob, importlib, json, os, pathlib, random, sys, time
 import fedcount
 import numpy as np
 meter = fedcount.Meter()
@@ -20,9 +20,9 @@ def send(message, **options):
 
 
 class LoopsTest(base.TestCase):
-    def rehearse(self, code):
+    def rehearse(self, code, **options):
         self.write("main.py", _OPENING + textwrap.dedent(code))
-        run = fedcount.rehearse("main.py", data=False)
+        run = fedcount.rehearse("main.py", data=False, **options)
         self.warnings = "\n".join(run.warnings)
         return run
 
@@ -49,6 +49,8 @@ class LoopsTest(base.TestCase):
                 absent_plots.scatter(rows())
             except KeyboardInterrupt:
                 pass
+            except OSError:
+                sys.exit("there are no rows")
             try:
                 width = len(open("cache.txt").read())
             except OSError:
@@ -153,6 +155,16 @@ class LoopsTest(base.TestCase):
                     break
         """)
         self.assertEqual((run.total.up.exact, run.total.up.bytes), (False, 40))
+
+    def test_a_progress_bar_that_is_stood_in_for_gives_its_items(self):
+        code = """
+            from tqdm.auto import tqdm
+            for number in (bar := tqdm(range(4))):
+                bar.set_description(f"round {number}")
+                meter.up(np.ones(5), round=number, client=0)
+        """
+        up = self.rehearse(code, stubs=["tqdm"]).total.up
+        self.assertEqual((up.exact, up.bytes), (True, 4 * 40))
 
     def test_runs_go_one_at_a_time_where_memory_is_short(self):
         with mock.patch.object(memory, "for_a_second_run", return_value=1) as share:
