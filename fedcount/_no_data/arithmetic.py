@@ -32,9 +32,9 @@ def combined(*operands: Any, name: str = "") -> Unknown:
         one._is_float if isinstance(one, Unknown) else isinstance(one, float) for one in operands
     )
     with_rows = [one for one in sized if isinstance(one, Unknown) and not one._is_reduced]
-    # `x.T @ residuals` sums over the examples, and `x @ x.T` doesn't.
-    is_summed = name == "matmul" and [one._is_transposed for one in with_rows] == [True, False]
-    made._is_reduced = is_summed or not with_rows
+    made._is_reduced = not with_rows or (name == "matmul" and _sums_over_examples(with_rows))
+    if name == "matmul" and isinstance(operands[0], Unknown) and not is_unknown(operands[-1]):
+        operands[0]._has_rows = True
     made._is_product = name == "matmul" or any(one._is_product for one in unknowns)
     shape = None
     if len(sized) == 1 and isinstance(sized[0], Unknown) and name != "matmul":
@@ -43,6 +43,13 @@ def combined(*operands: Any, name: str = "") -> Unknown:
         shape = ()
     made._outline = Outline(shape, _common_float_dtype(operands))
     return made
+
+
+def _sums_over_examples(factors: list[Unknown]) -> bool:
+    """Whether a product is like `x.T @ errors` or `errors @ x`, and not like `x @ x.T`."""
+    if len(factors) != 2 or factors[1]._is_transposed:
+        return False
+    return factors[0]._is_transposed or factors[1]._has_rows
 
 
 def _common_float_dtype(operands: tuple[Any, ...]) -> str | None:

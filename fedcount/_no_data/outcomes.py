@@ -48,6 +48,7 @@ class Gives(enum.Enum):
     FLOAT_REDUCTION = enum.auto()
     CONVERSION = enum.auto()  # Its first operand, perhaps in another dtype.
     RESHAPED = enum.auto()  # Its first operand, in the shape that the others give.
+    TRANSPOSED = enum.auto()
     ELEMENTWISE = enum.auto()
     PRODUCT = enum.auto()  # A product of matrices.
     ARRAY = enum.auto()  # Arrays or numbers, and never a list of Python's numbers or a text.
@@ -129,7 +130,10 @@ def _reduction(call: Call, gives: Gives, causes: list[Any]) -> Unknown:
         axes = axis if isinstance(axis, tuple) else (axis,)
         has_first = any(type(one) is int and one == 0 for one in axes)
         is_of_rows = first is not None and has_first
-        made._is_reduced = len(others) == 1 and (is_of_rows or getattr(first, "_is_reduced", False))
+        made._is_product = call.kwargs.get("keepdims", call.kwargs.get("keepdim")) is True
+        made._is_reduced = len(others) == 1 + made._is_product and (
+            is_of_rows or getattr(first, "_is_reduced", False)
+        )
     made._is_float = gives is Gives.FLOAT_REDUCTION or getattr(first, "_is_float", False)
     dtype = getattr(first, "_outline", Outline()).dtype
     keeps_dtype = dtype and dtypes.kind(dtype) == "float" and gives is not Gives.TRUTH
@@ -175,6 +179,15 @@ def _known_shape(items: Any) -> tuple[int, ...] | None:
     }
     is_flat = all(isinstance(one, Unknown | int | float) for one in items)
     return (len(items),) if is_flat and shapes == {()} else None
+
+
+def _transposed(call: Call, gives: Gives, causes: list[Any]) -> Any:
+    first, *axes = call.operands
+    if axes or not isinstance(first, Unknown):
+        return _array(call, gives, causes)
+    made = first.T
+    made._kind, made._may_be_none = "array", False
+    return made
 
 
 def _reshaped(call: Call, gives: Gives, causes: list[Any]) -> Unknown:
@@ -224,6 +237,7 @@ _BY_KIND: dict[Gives, Callable[[Call, Gives, list[Any]], Any]] = {
     Gives.FLOAT_REDUCTION: _reduction,
     Gives.CONVERSION: _conversion,
     Gives.RESHAPED: _reshaped,
+    Gives.TRANSPOSED: _transposed,
     Gives.ELEMENTWISE: _arithmetic,
     Gives.PRODUCT: _arithmetic,
 }

@@ -333,7 +333,7 @@ def _hook(name: str, place: ast.AST, *arguments: Any) -> ast.Call:
 
 
 def _compiled(node: ast.expr | None) -> types.CodeType | None:
-    return node and compile(ast.Expression(node), "<except>", "eval")
+    return compile(ast.Expression(node), "<except>", "eval") if node else None
 
 
 def _named(name: str, value: ast.expr) -> ast.expr:

@@ -63,10 +63,12 @@ class Unknown(Made):
     _is_float = False
     # Whether the axis of the examples was summed away, as in a mean of rows or a gradient.
     _is_reduced = False
-    # Whether it is a product of matrices, which has the columns of its weights.
+    # Whether it may have an axis of 1 where its weights do, as a product of matrices has.
     _is_product = False
     # Whether values selected its items, so that there may be none.
     _may_be_empty = False
+    # Whether it was multiplied by weights, as in `x @ w`, and so has a row for each example.
+    _has_rows = False
     # Whether that axis comes last, as in `x.T`.
     _is_transposed = False
     # Whether it is one of several real arrays, and `+=` or its like has just been done to it.

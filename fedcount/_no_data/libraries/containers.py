@@ -11,7 +11,7 @@ from fedcount._no_data.control import gathered
 from fedcount._no_data.guesses import GUESSES
 from fedcount._no_data.ledger import LEDGER, Source
 from fedcount._no_data.library_call import Call, call_as_program, perform
-from fedcount._no_data.made_up import Float, Number, number
+from fedcount._no_data.made_up import Float, Number, number, plain
 from fedcount._no_data.unknown import (
     Unknown,
     as_unknown,
@@ -166,6 +166,8 @@ def ranked(call: Call) -> Any:
             either = number(GUESSES.by_dtype(wholes[0], float(call.function(items))), source)
             either._options = () if marks.source_in(wholes) or type(either) is Float else (*wholes,)
             return either
+        if 0 < len(wholes) < len(items):
+            items = list(map(GUESSES.by_dtype(int, float), map(plain, items)))
         return marks.mark(call.function(*before, items, **call.kwargs), source)
     if is_one:
         return choices.pick(items, source)

@@ -53,7 +53,8 @@ SAFE = Table[Sequence[int]](
     ((0, 1), "numpy", "searchsorted digitize isin array_equal append linspace geomspace logspace"),
     ((0, 1), "numpy", "full_like copyto fill_diagonal polyval"),
     ((0, 1, 2), "numpy", "clip interp put put_along_axis putmask place select"),
-    ((0, 2), "numpy", "average"),
+    ((0, 2), "numpy", "average insert"),
+    ((0, 1), "numpy", "trapezoid trapz"),
     ((1,), "numpy", "full"),
     (ANY, "numpy", "einsum allclose isclose meshgrid broadcast_arrays"),
     (
@@ -106,8 +107,10 @@ _GIVES = Table(
     (Gives.PRODUCT, "numpy numpy.ndarray", "dot matmul"),
     (Gives.SELECTION, "numpy", "unique nonzero flatnonzero argwhere bincount setdiff1d union1d"),
     (Gives.SELECTION, "numpy.ndarray", "nonzero"),
+    (Gives.TRANSPOSED, "numpy numpy.ndarray", "transpose"),
     (Gives.RESHAPED, "numpy numpy.ndarray", "reshape"),
-    (Gives.ARRAY, "numpy.ndarray", "ravel flatten squeeze transpose argsort cumsum"),
+    (Gives.ARRAY, "numpy.ndarray", "ravel flatten squeeze argsort cumsum cumprod repeat take"),
+    (Gives.ARRAY, "numpy.ndarray", "diagonal trace swapaxes searchsorted conj"),
 )
 _POSITIONS = listing(("numpy numpy.ndarray torch torch.Tensor", "argmin argmax"))
 _MOST_OPTIONS = 100
@@ -118,6 +121,10 @@ def _is_sized_by_shapes(call: Call) -> bool:
         return call.has_marks_only_at(ANY, _VALUE_KEYWORDS | {"where"})
     if _WHERE.has(call):
         return len(call.args) == 3
+    if call.function is np.apply_along_axis and len(call.args) == 3:
+        return not marks.source_in(call.args[:2]) and _is_sized_by_shapes(
+            Call(call.args[0], call.args[2:], call.kwargs)
+        )
     if _HISTOGRAM.has(call):
         bins = call.argument(1, "bins", 10)
         has_fixed_bins = np.ndim(bins) > 0 or type(bins) is int

@@ -49,6 +49,7 @@ SAFE = Table[Sequence[int]](
     (ANY, "torch.nn.init", "xavier_normal_ xavier_uniform_ kaiming_normal_ kaiming_uniform_"),
     (ANY, "torch.nn.utils", "parameters_to_vector vector_to_parameters clip_grad_norm_"),
     (ANY, "torch.nn.utils", "clip_grad_value_"),
+    ((0,), "torch.nn.utils torch.nn.utils.parametrizations", "weight_norm spectral_norm"),
     (ANY, "torch.nn.utils.prune", "l1_unstructured random_unstructured ln_structured remove"),
     (ANY, "torch.nn.utils.prune", "global_unstructured custom_from_mask"),
     ((0,), "torch.nn.Module", "load_state_dict"),
@@ -91,6 +92,7 @@ _GIVES = Table(
     (Gives.CONVERSION, "torch.Tensor", "float double half bfloat16 int long bool"),
     (Gives.CONVERSION, "torch", "tensor as_tensor from_numpy clone"),
     (Gives.ELEMENTWISE, _BOTH, "abs sqrt square exp log pow clamp neg add sub mul div"),
+    (Gives.TRANSPOSED, _BOTH, "t"),
     (Gives.RESHAPED, _BOTH, "reshape view"),
     (Gives.PRODUCT, _BOTH, "matmul mm"),
     (Gives.SELECTION, _BOTH, "unique nonzero bincount masked_select"),
@@ -218,6 +220,7 @@ def gives(call: Call) -> Gives | None:
     if isinstance(call.function, Unknown):
         found = _GIVES.by_name.get(f"torch.Tensor.{call.name}")
         is_tensors = call.owner is not None and call.owner._kind in ("data", "array", "mask")
+        is_tensors &= not hasattr(np.ndarray, call.name)  # NumPy's module knows more of those.
         return found or (Gives.ARRAY if is_tensors and _is_of_aten(call.name) else None)
     if is_forward(call) and is_stock(forward_of(call)):
         is_loss = getattr(call.owner, "reduction", None) in ("mean", "sum", "batchmean")

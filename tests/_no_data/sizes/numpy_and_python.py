@@ -686,3 +686,10 @@ def unknown_until_the_rows_run_out(x, y):
             next(rows)
             sent.append(np.ones(1))
     return arrays(*sent)
+
+
+def known_other_ways_to_sum_over_the_rows(x, y):
+    w, bias = np.zeros(8), np.zeros((1, 8))
+    errors = x @ w - y
+    steps = errors @ x, np.dot(x.transpose(), errors), x.sum(axis=0, keepdims=True)
+    return arrays(w - steps[0], w - steps[1], bias - steps[2])

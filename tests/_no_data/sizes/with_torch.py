@@ -301,3 +301,7 @@ def unknown_gradients_that_may_be_unused(x, y):
     loss = model(torch.tensor(x)).sum()
     found = torch.autograd.grad(loss, list(model.parameters()), allow_unused=True)
     return arrays(*[one for one in found if one is not None])
+
+
+def known_numpy_step_beside_pytorch(x, y):
+    return arrays(np.zeros(8) - 0.1 * x.transpose().dot(y))
