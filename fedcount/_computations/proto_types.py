@@ -15,7 +15,7 @@ Bulk = Literal["nothing", "scalars", "arrays", "data"]
 
 
 class Types:
-    """Each method takes a `Type` message, or its bytes."""
+    """Reads a computation's types. Each method takes a `Type` message, or its bytes."""
 
     def __init__(self, parser: Parser) -> None:
         self.parse = parser.type

@@ -28,7 +28,7 @@ class Value:
 
 
 class Struct(Value):
-    """An unplaced struct, whose items are `after`. Taking one drops the others."""
+    """An unplaced struct, whose items are `after`. An item doesn't depend on the others."""
 
     __slots__ = ("names",)
 
@@ -38,7 +38,7 @@ class Struct(Value):
 
 
 class Placed(Value):
-    """`member` at the server or the clients, `after` one value or two.
+    """`member`, placed at the server or the clients. It depends on the one or two in `after`.
 
     Any part of it needs all of it.
     """

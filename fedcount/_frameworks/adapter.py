@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class Adapter:
-    """A framework gives the parts that it needs. `None` in answer means "not mine".
+    """A framework's hooks, all optional. One returns `None` for another framework's object.
 
     Attributes:
       claim: Says what an object that the user passed is. What a framework claims is never

@@ -65,7 +65,7 @@ def fields_of(value: Any) -> Fields | None:
 
 
 def _is_setting(value: object) -> bool:
-    """Says whether it is sure to hold no tensor, as an epoch, a date or a run's options are."""
+    """Whether `value` is sure to hold no tensor, as an epoch, a date or a run's options are."""
     pending = [value]
     for item in pending:
         if item is None or isinstance(item, _PLAIN) or inspect.isroutine(item):
@@ -175,7 +175,7 @@ class Nest:
         return values if isinstance(values, list) else None
 
     def _settings(self, layer: str) -> dict[str, Any]:
-        """Returns those of the layer, or else of the nearest model around it."""
+        """Returns a layer's quantizer settings, or else those of the nearest model around it."""
         while layer and layer not in self.quantizers:
             layer = layer[: max(layer.rfind("."), layer.rfind("/"), 0)]
         return self.quantizers.get(layer, {})
@@ -201,7 +201,7 @@ class Nest:
         return Branch(())
 
     def branch(self, container: object, fields: Fields) -> Branch:
-        """Refuses a container that is inside itself."""
+        """Returns the node for a container's `fields`. Raises if it is inside itself."""
         if id(container) in self._entered:
             raise FedcountError(f"{self.path}: the nest contains itself")
         return walk.struct(self._within(container, fields))

@@ -78,7 +78,7 @@ def is_type(value: object) -> bool:
 
 
 def outline(value: Any, known: dict[int, Any]) -> tuple[Any, ...]:
-    """Outlines a type, or a nest of types and of NumPy's and TensorFlow's arrays."""
+    """Returns a type, or a nest of types and arrays, as plain tuples that can be pickled."""
     # Types share subtrees. Each value is kept, so that no other takes its id.
     if id(value) not in known:
         known[id(value)] = (value, (_of_type if is_type(value) else _of_nest)(value, known))
@@ -285,7 +285,7 @@ def module_at(where: str) -> ModuleType:
 
 
 class NoSuchName(Exception):
-    """Its arguments are the name that is missing, and the names that are there."""
+    """A module lacks a name. The arguments are that name, and the names that it has."""
 
 
 def object_at(where: str, name: str) -> Any:

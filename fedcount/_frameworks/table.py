@@ -8,7 +8,7 @@ from fedcount._frameworks.adapter import Adapter
 
 
 class Framework(NamedTuple):
-    """Our `module` is imported only once the user has imported one of `libraries`."""
+    """A framework's adapter `module`, which is imported once one of its `libraries` is loaded."""
 
     module: str
     libraries: tuple[str, ...]

@@ -185,7 +185,7 @@ def _live(value: object, complaint: str, purpose: Literal["anything", "shapes"])
 
 
 def _plain(value: Any) -> Source | None:
-    """Recognises what needs no framework."""
+    """Returns the source for a value of fedcount's, a path or type text, and else `None`."""
     from fedcount._core.payload import Payload
     from fedcount._core.run import Run
 

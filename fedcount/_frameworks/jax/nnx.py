@@ -41,7 +41,7 @@ def role_of(variable: Any) -> Role:
 
 
 def value_of(variable: Any) -> Any:
-    """Runs none of the variable's hooks."""
+    """Returns a variable's value, without running its hooks."""
     if hasattr(type(variable), "get_raw_value"):
         return variable.get_raw_value()
     return variable.raw_value

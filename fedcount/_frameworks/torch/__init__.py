@@ -169,7 +169,7 @@ def _deepspeed_checkpoint(checkpoint: dict[Any, Any], nest: nests.Nest) -> Branc
 
 
 def _are_named(items: Any) -> bool:
-    """Says whether they are pairs from `named_parameters()` or a `state_dict`'s `items()`."""
+    """Whether `items` are (name, tensor) pairs, as `named_parameters()` gives them."""
     tensor = sys.modules["torch"].Tensor
     return bool(items) and all(
         type(item) is tuple

@@ -20,7 +20,10 @@ class Member(NamedTuple):
 
 
 class Members(NamedTuple):
-    """`is_state_dict` says whether `state_dict()` sends all of them but those of role "state"."""
+    """A module's tensors by key, with warnings.
+
+    `is_state_dict` says whether `state_dict()` sends all of them but those of role "state".
+    """
 
     by_key: dict[str, Member]
     warnings: list[str]

@@ -17,7 +17,7 @@ _DTYPES = ("float32", "float16", "bfloat16", "float64", "int64", "bool")
 
 
 def inventory(module: Any) -> Inventory | None:
-    """Returns `None` for a module that isn't ordinary."""
+    """Returns an ordinary module's tensors, and `None` for any other module."""
     held = _held(module)
     if not held:
         return None
