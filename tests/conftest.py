@@ -21,7 +21,7 @@ _NEEDS = {
     "_current_test.py": {"current"},
     "_flower_test.py": {"current", "flower-oldest"},
     "_flower_oldest_test.py": {"flower-oldest"},
-    "_test.py": {"bare", "tff", "floors"},
+    "_test.py": {"bare", "floors"},
 }
 _SIGNS = {
     "tff": "tensorflow_federated",
