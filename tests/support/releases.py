@@ -19,10 +19,12 @@ def _as_json(cells):
     )
 
 
-# Where a release's figure was wrong: the file that holds it, and each text with its correction.
-# 0.3.0 held a Meter's 36 weights at bits=8 to their 144 bytes of float32. In the whole run, 6
-# messages of 144 bytes go down and 6 of 36 come up. A limit on growth is 5% above its figure.
+# Where a release's result was corrected: the file that holds it, and each text with its correction.
 _CORRECTED = {
+    # A list of unknown length has one dimension.
+    ("0.2.0", "run-without-data.json"): {'losses", "shape": null': 'losses", "shape": [null]'},
+    # 0.3.0 held a Meter's 36 weights at bits=8 to their 144 bytes of float32. In the whole run, 6
+    # messages of 144 bytes go down and 6 of 36 come up. A limit on growth is 5% above its figure.
     ("0.3.0", "check.csv"): {
         "max_up,bytes,144,true,1000,856": "max_up,bytes,36,true,1000,964",
         "max_total,bytes,1728,true,10000,8272": "max_total,bytes,1080,true,10000,8920",
