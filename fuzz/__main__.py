@@ -16,7 +16,8 @@ import atheris
 
 with atheris.instrument_imports(include=["fedcount"]):
     # The other packages need a framework, and parse no bytes.
-    for package in "analysis budgets computations core formats protos roles signatures".split():
+    parsers = "analysis budgets comparing.scores computations core formats protos roles signatures"
+    for package in parsers.split():
         found = importlib.import_module(f"fedcount._{package}")
         for module in pkgutil.walk_packages(found.__path__, f"{found.__name__}."):
             importlib.import_module(module.name)
