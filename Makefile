@@ -7,18 +7,20 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test quick-test lint bench bench-flower fuzz fuzz-chains bazel-test install-test docs pins clean
 .PHONY: test-tff test-language test-current test-flower-oldest test-oldest test-newest
-.PHONY: test-current-frameworks test-current-no-data current-environment test-old-tff
+.PHONY: test-current-frameworks test-current-no-data test-old-tff
 
 demo:
 	@env=$$($(ENV) --best) && "$$env/bin/python" examples/demo.py
 	@env=$$($(ENV) current) && printf '\n== A Flower app, rehearsed with no server\n\n' && \
 		"$$env/bin/fedcount" rehearse examples/flower_pytorch --nodes 4
 
+# The longest suites start first.
 test:
 	@for name in --best language current flower-oldest flower-1.5 flower-1.9 oldest newest; do \
 		$(ENV) $$name >/dev/null || exit; done
 	@$(MAKE) --no-print-directory -k -j3 $(if $(filter output-sync,$(.FEATURES)),--output-sync) \
-		test-current test-tff test-flower-oldest test-language test-oldest test-newest
+		test-current-no-data test-tff test-current-frameworks test-flower-oldest test-language \
+		test-oldest test-newest
 
 # One environment, with no framework.
 quick-test: test-newest
@@ -35,16 +37,13 @@ test-language:
 # In two halves, as the whole would keep the other suites waiting.
 test-current: test-current-frameworks test-current-no-data
 
-test-current-frameworks: current-environment
-	@echo "== PyTorch, JAX and the newest Flower" && \
-		.venvs/current/bin/python -m pytest tests --suite=current --ignore=tests/_no_data
+test-current-frameworks:
+	@env=$$($(ENV) current) && echo "== PyTorch, JAX and the newest Flower" && \
+		"$$env/bin/python" -m pytest tests --suite=current --ignore=tests/_no_data
 
-test-current-no-data: current-environment
-	@echo "== Rehearsals without data" && \
-		.venvs/current/bin/python -m pytest tests/_no_data --suite=current
-
-current-environment:
-	@$(ENV) current >/dev/null
+test-current-no-data:
+	@env=$$($(ENV) current) && echo "== Rehearsals without data" && \
+		"$$env/bin/python" -m pytest tests/_no_data --suite=current
 
 test-flower-oldest:
 	@$(ENV) flower-1.5 >/dev/null && $(ENV) flower-1.9 >/dev/null
