@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from fedcount._core.app_files import AppFiles
 from fedcount._rehearsal.request import Request
 
 _MOST_NEAR, _MOST_FILES, _MOST_BYTES = 1000, 20_000, 20_000_000
@@ -83,10 +84,11 @@ def of_target(request: Request) -> Source:
 def imported_by(main: Source, folder: str | Path) -> Iterator[Source]:
     """Yields `main`, and then the modules of the project that it leads to, the nearest first."""
     roots, found, seen = (main.path.parent, Path(folder)), [main], {main.path}
+    files = AppFiles(*roots)
     for source in itertools.islice(found, _MOST_NEAR):
         yield source
         for path in _imported_files(source, roots):
-            if path not in seen and os.path.isfile(path):
+            if path not in seen and os.path.isfile(path) and files.is_own(str(path)):
                 seen.add(path)
                 found.append(Source(path))
 
