@@ -1,5 +1,7 @@
 """Times functions and processes, and prints the results as Markdown."""
 
+import concurrent.futures
+import contextlib
 import statistics
 import subprocess
 import sys
@@ -7,6 +9,8 @@ import time
 import timeit
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+
+import psutil
 
 FEDCOUNT = str(Path(sys.executable).with_name("fedcount"))
 
@@ -46,6 +50,26 @@ def processes(*commands: Sequence[object], repeats: int = 7) -> list[tuple[float
         (statistics.median(run[0] for run in runs), statistics.median(run[1] for run in runs))
         for runs in zip(*rounds, strict=True)
     ]
+
+
+def peak_of_descendants(function: Callable[[], object]) -> int:
+    """Calls a function, and returns the most bytes that the processes it starts hold together.
+
+    It samples them, as the kernel tells a parent nothing of a process that is killed with its own
+    parent, as a rehearsal's are. On Linux, a page that several of them share counts once.
+    """
+    earlier, peak = set(psutil.Process().children(recursive=True)), 0
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        call = pool.submit(function)
+        while not concurrent.futures.wait([call], timeout=0.2).done:
+            held = 0
+            for process in set(psutil.Process().children(recursive=True)) - earlier:
+                with contextlib.suppress(psutil.Error):
+                    memory = process.memory_full_info()
+                    held += getattr(memory, "pss", memory.rss)
+            peak = max(peak, held)
+    call.result()
+    return peak
 
 
 def time_text(duration: float) -> str:

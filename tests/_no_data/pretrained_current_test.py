@@ -1,12 +1,12 @@
 """`from_pretrained` builds from a config, and trainers are skipped."""
 
 import json
-import resource
 
 import tokenizers
 from absl.testing import absltest
 
 import fedcount
+from benchmarks import measure
 from tests.support import base, flower_apps
 
 _CONFIG = {
@@ -131,12 +131,13 @@ class PretrainedTest(base.TestCase):
 
     def test_lora_on_seven_billion_weights_is_held_to_its_budget(self):
         project = base.ROOT / "examples" / "flower_lora" / "pyproject.toml"
-        shown = self.output("check", project)
+        shown = []
+        peak = measure.peak_of_descendants(lambda: shown.append(self.output("check", project)))
         one_message = 4 * 32 * 32 * ((4096 + 4096) + (4096 + 1024))
         total = 200 * 4 * (2 * one_message + 3 * 8)
-        self.assertIn(f"{total / 1e9:.2f} GB", shown)
-        # The weights alone would take 14 GB.
-        self.assertLess(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, 3_000_000)
+        self.assertIn(f"{total / 1e9:.2f} GB", shown[0])
+        # Two runs side by side, whose weights would take 14 GB each. The imports take over 200 MB.
+        self.assertBetween(peak, 200e6, 4e9)
 
 
 if __name__ == "__main__":
