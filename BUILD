@@ -53,7 +53,10 @@ py_library(
         ],
         exclude = ["fuzz/__main__.py"],
     ),
-    data = ["README.md"] + glob([
+    data = [
+        "CHANGELOG.md",
+        "README.md",
+    ] + glob([
         "benchmarks/*.py",
         "docs/**",
         "examples/**",
