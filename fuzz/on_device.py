@@ -61,7 +61,12 @@ def tflite_seeds() -> list[bytes]:
         builder.StartVector(4, len(items), 4)
         for item in reversed(items):
             prepend(item)
-        return builder.EndVector()
+        # Before 2.0, flatbuffers wants the length again.
+        return (
+            builder.EndVector()
+            if hasattr(builder, "vectorNumElems")
+            else builder.EndVector(len(items))
+        )
 
     def tensor(name: str, dtype: int, size: int, buffer: int) -> int:
         scaled = table({2: vector([1], builder.PrependFloat32)})
