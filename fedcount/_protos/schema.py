@@ -5,6 +5,7 @@ A message is a string of fields, each `[repeated | ONEOF:] TYPE NAME=NUMBER` and
 """
 
 import re
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ from fedcount._protos import data_types
 _Field = descriptor_pb2.FieldDescriptorProto
 _SCALARS = {name.removeprefix("TYPE_").lower(): number for name, number in _Field.Type.items()}
 _PACKAGE = "fedcount"
+_IS_PROTOBUF_3 = not hasattr(message_factory, "GetMessageClass")
 
 
 class Schema:
@@ -42,8 +44,9 @@ class Schema:
         return self._classes[name]
 
     def try_parse(self, name: str, data: bytes) -> Any | None:
+        kind = self[name]
         try:
-            return self[name].FromString(data)
+            return _parsed_whole(kind, data) if _IS_PROTOBUF_3 else kind.FromString(data)
         except (DecodeError, UnicodeDecodeError):
             return None
 
@@ -52,6 +55,16 @@ class Schema:
         if message is None:
             raise damaged(f"{what} can't be parsed")
         return message
+
+
+def _parsed_whole(kind: Any, data: bytes) -> Any:
+    """Parses with protobuf 3, which at a stray tag only warns, and returns what came before it."""
+    message = kind()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        if message.MergeFromString(data) != len(data):
+            raise DecodeError("not all of the data was read")
+    return message
 
 
 def unrolled(messages: Mapping[str, str], root: str, levels: int) -> dict[str, str]:
