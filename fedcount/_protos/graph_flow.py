@@ -2,6 +2,7 @@
 
 import functools
 
+from fedcount._protos.local_code import BLOCK
 from fedcount._protos.schema import Schema
 
 
@@ -9,14 +10,8 @@ from fedcount._protos.schema import Schema
 def schema() -> Schema:
     return Schema(
         {
-            "TensorFlow": "PackedGraph graph_def=1; Binding parameter=2; Binding result=3",
-            "PackedGraph": "GraphDef value=2",
-            "Binding": "binding: StructBinding struct=1; binding: TensorBinding tensor=2",
-            "StructBinding": "repeated Binding element=1",
-            "TensorBinding": "string tensor_name=1",
+            **BLOCK,
             "GraphDef": "repeated NodeDef node=1; FunctionDefLibrary library=2",
-            "NodeDef": """string name=1; string op=2; repeated string input=3;
-                map<string,AttrValue> attr=5""",
             "AttrValue": "ListValue list=1; NameAttrList func=10",
             "ListValue": "repeated NameAttrList func=9",
             "NameAttrList": "string name=1",
